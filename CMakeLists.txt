@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.22)
+project(recfourier VERSION 1.0.0 LANGUAGES C CXX
+        DESCRIPTION "Cryo-EM 3-D reconstruction by direct Fourier inversion")
+
+set(RECFOURIER_CUDA AUTO CACHE STRING "Build the GPU backend: ON, OFF, or AUTO (when CUDA 12 or later is found)")
+option(RECFOURIER_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RECFOURIER_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RECFOURIER_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(GNUInstallDirs)
+include(cmake/Library.cmake)
+include(cmake/Cuda.cmake)
+
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(fmt REQUIRED)
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+find_package(FFTW REQUIRED)
+
+add_subdirectory(core)
+add_subdirectory(io)
+add_subdirectory(metadata)
+add_subdirectory(cpu_reference)
+add_subdirectory(gpu)
+add_subdirectory(plugin)
+
+if(RECFOURIER_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,28 @@
+# Warnings and sanitizers for one of the project's own targets.
+function(recfourier_compile_options target)
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -fno-math-errno>)
+  if(RECFOURIER_WERROR)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Werror>)
+  endif()
+  if(RECFOURIER_SANITIZE)
+    target_compile_options(${target} PRIVATE
+      $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer>)
+    target_link_options(${target} PUBLIC -fsanitize=address,undefined)
+  endif()
+endfunction()
+
+# The library recfourier::FOLDER, from the given sources of the current folder.
+# Its headers are included as "recfourier/FOLDER/...", and only targets that link it can see them.
+function(recfourier_library folder)
+  set(target recfourier_${folder})
+  set(headers ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${headers}/recfourier)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${headers}/recfourier/${folder} SYMBOLIC)
+  add_library(${target} STATIC ${ARGN})
+  add_library(recfourier::${folder} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${folder})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${headers}>
+                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  recfourier_compile_options(${target})
+endfunction()

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "recfourier/core/blob.hpp"
+#include "recfourier/core/grid.hpp"
+#include "recfourier/core/particle.hpp"
+#include "recfourier/core/settings.hpp"
+#include "recfourier/core/symmetry.hpp"
+
+namespace recfourier {
+
+/// How the images of one box and pixel size meet the grid. Their frequencies p are in cycles per `padded_px`.
+struct Frame {
+  int box_px = 0;
+  int padded_px = 0;
+  double pixel_angstrom = 1;
+  int radius_sq = 0;          ///< Samples with |p|² <= radius_sq
+  int reach = 0;              ///< and |px|, |py| <= reach are kept.
+  double spacing_voxels = 1;  ///< The distance between samples, on the grid.
+  double value_scale = 1;     ///< Multiplies F: ratios of pixel sizes, and the sign of the contrast.
+  double weight_scale = 1;    ///< Multiplies y and w, so that images of every frame count the same.
+};
+
+/// Checked settings and everything that follows from them. It does not change during a run.
+class Plan {
+ public:
+  /// The map takes the box and pixel size of optics[0]. Throws UsageError or Error for what cannot work.
+  Plan(Settings settings, std::vector<Optics> optics);
+
+  /// With its defaults resolved: blob, map_box and mask_diameter_angstrom are set, and refine_steps is what will run.
+  const Settings& settings() const { return settings_; }
+  const std::vector<Optics>& optics() const { return optics_; }
+  const Blob& blob() const { return blob_; }
+  const SymmetrySplit& symmetry() const { return symmetry_; }
+
+  int map_box() const { return settings_.map_box; }
+  double voxel_angstrom() const { return voxel_angstrom_; }
+  Grid grid() const { return grid_; }
+  /// R, the resolution limit on the grid.
+  double radius_voxels() const { return radius_voxels_; }
+
+  const std::vector<Frame>& frames() const { return frames_; }
+  std::uint32_t frame_index(std::uint32_t optics_group) const { return frame_of_optics_.at(optics_group); }
+  const Frame& frame_of(std::uint32_t optics_group) const { return frames_[frame_index(optics_group)]; }
+
+  /// (The mean MTF of all groups) / (this group's), or 1 if it has no curve.
+  double mtf_gain(std::uint32_t optics_group, double frequency_per_angstrom) const;
+
+  /// What the user should be told about the settings.
+  const std::vector<std::string>& notices() const { return notices_; }
+
+ private:
+  void check_blob();
+  void add_frames();
+
+  Settings settings_;
+  std::vector<Optics> optics_;
+  Blob blob_;
+  SymmetrySplit symmetry_;
+  double voxel_angstrom_ = 1;
+  Grid grid_;
+  double radius_voxels_ = 0;
+  std::vector<Frame> frames_;
+  std::vector<std::uint32_t> frame_of_optics_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace recfourier

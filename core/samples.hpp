@@ -1,0 +1,220 @@
+#pragma once
+
+// From an image's Fourier coefficient to the value and weight that are inserted (docs/method.md).
+// The cpu and gpu backends share these formulas; the reference backend has its own in core/ctf.hpp.
+
+#include <cmath>
+#include <cstdint>
+
+#include "recfourier/core/grid.hpp"
+#include "recfourier/core/limits.hpp"
+#include "recfourier/core/particle.hpp"
+#include "recfourier/core/settings.hpp"
+
+namespace recfourier {
+
+/// The density compensation ρ(p).
+enum class Density { flat, radial, doubled_axis };
+
+/// What all spectra of one frame have in common.
+struct SampleRule {
+  int radius_sq;
+  int reach;
+  Density density;
+  CtfMode ctf;
+  bool phase_flipped;
+  double min_ctf;
+  double step_per_angstrom;  ///< The frequency of p = 1.
+  float mask_diameter_angstrom;
+
+  RECFOURIER_SHARED bool keeps(int px, int py) const {
+    return px * px + py * py <= radius_sq && px <= reach && -px <= reach && py <= reach && -py <= reach;
+  }
+};
+
+inline constexpr int kMtfIntervals = 2048;
+
+struct OpticsTerms {
+  double magnification[4];
+  double wavelength_angstrom;
+  double spherical_aberration_angstrom;
+  double amplitude_phase_rad;  ///< asin of the amplitude contrast.
+  XmippCtfTerms xmipp;
+  double chromatic_angstrom2;  ///< The chromatic envelope is exp(-(this · k²)²).
+  /// Γ and Θ in turns, as polynomials in the magnified frequency (1/Å). Each holds its degrees (0, 2, ... or
+  /// 1, 3, ...) in rising order, and within degree n the coefficients of xⁿ, xⁿ⁻¹y, ... yⁿ.
+  float even_turns[limits::kMaxEvenZernikeTerms];
+  float odd_turns[limits::kMaxOddZernikeTerms];
+  int even_degree;  ///< -1 if there is no such term.
+  int odd_degree;
+  int mtf_offset;  ///< Of kMtfIntervals + 2 gains over |p| from 0 to the frame's reach + 1; -1 if it has none.
+  bool premultiplied;
+};
+
+/// One image's spectrum, as one symmetry copy or side band needs it.
+struct SpectrumTerms {
+  std::uint32_t image;
+  std::uint32_t optics;
+  float shift_x_turns, shift_y_turns;  ///< F is multiplied by exp(-2πi (px · shift_x + py · shift_y))
+  float value_scale;                   ///< and by this.
+  /// With --ctf, k² = k2_xx px² + k2_xy px py + k2_yy py² in 1/Å²,
+  /// χ / 2π = chi_0 + chi_xx px² + chi_xy px py + chi_yy py² + chi_4 k⁴, and c = ctf.scale exp(decay k²) sin χ.
+  float k2_xx, k2_xy, k2_yy;
+  float chi_0, chi_xx, chi_xy, chi_yy, chi_4;
+  float decay_angstrom2;
+  float side_band;             ///< With --ewald, +1 multiplies by sin χ + i cos χ and -1 by its conjugate. Else 0.
+  float rise_turns_angstrom2;  ///< The helix's phase for the height of a curved slice, per k².
+  /// The formulas above are all that is needed: no Zernike term, MTF, premultiplication, --ewald or --useCTF.
+  bool plain;
+  ParticleCtf ctf;
+};
+
+struct Sample {
+  float re, im;  ///< y
+  float weight;  ///< w
+};
+
+namespace detail {
+
+RECFOURIER_SHARED void sincos_turns(float turns, float& sine, float& cosine) {
+  const float angle_rad = 6.28318530718F * (turns - rintf(turns));
+#ifdef __CUDA_ARCH__
+  __sincosf(angle_rad, &sine, &cosine);  // Good to 5e-7 within ±π.
+#else
+  sine = sinf(angle_rad);
+  cosine = cosf(angle_rad);
+#endif
+}
+
+RECFOURIER_SHARED float aberration_turns(const float* coefficients, int lowest, int degree, float x, float y) {
+  float total = 0;
+  for (int n = lowest; n <= degree; n += 2) {
+    float term = *coefficients++;
+    float y_power = 1;
+    for (int i = 0; i < n; ++i) {
+      y_power *= y;
+      term = term * x + *coefficients++ * y_power;
+    }
+    total += term;
+  }
+  return total;
+}
+
+/// Xmipp's CTF. In double, because --useCTF divides by values near zero and switches rule at a threshold.
+RECFOURIER_SHARED double xmipp_ctf(const OpticsTerms& optics, const ParticleCtf& ctf, double kx, double ky) {
+  constexpr double kPi = 3.14159265358979323846;
+  const XmippCtfTerms& terms = optics.xmipp;
+  const double lambda = optics.wavelength_angstrom;
+  const double k2 = kx * kx + ky * ky;
+  const double k = sqrt(k2);
+  const double twice_angle_rad = ctf.defocus_angle_deg * (kPi / 90);
+  const double u = ctf.defocus_u_angstrom;
+  const double v = ctf.defocus_v_angstrom;
+  const double defocus_k2 =
+      0.5 *
+      ((u + v) * k2 + (u - v) * ((kx * kx - ky * ky) * cos(twice_angle_rad) + 2 * kx * ky * sin(twice_angle_rad)));
+  const double spherical_k4 = optics.spherical_aberration_angstrom * lambda * lambda * k2 * k2;
+  double chi = kPi * lambda * (defocus_k2 - 0.5 * spherical_k4) + optics.amplitude_phase_rad;
+  const double plate = terms.phase_plate_radius_per_angstrom;
+  if (fabs(plate) >= 0.0005) chi += ctf.phase_shift_rad * (1 - exp(-k2 / (2 * plate * plate)));
+
+  const double chromatic = optics.chromatic_angstrom2 * k2;
+  const double cone = k2 > 0 ? kPi * terms.convergence_cone_rad * (spherical_k4 - defocus_k2) / k : 0;
+  const double drift = kPi * k * terms.transversal_displacement_angstrom;
+  double envelope = exp(-chromatic * chromatic - cone * cone);
+  if (terms.longitudinal_displacement_angstrom != 0) {
+    envelope *= j0(kPi * lambda * terms.longitudinal_displacement_angstrom * k2);
+  }
+  if (drift != 0) envelope *= sin(drift) / drift;
+  envelope += terms.envelope_r0 + terms.envelope_r1_angstrom * k + terms.envelope_r2_angstrom2 * k2;
+  return terms.gain * terms.gain * ctf.scale * fmax(envelope, 0.0) * sin(chi);
+}
+
+/// The transform of a uniform ball, 3 (sin x - x cos x) / x³.
+RECFOURIER_SHARED float ball_transform(float x) {
+  const float x2 = x * x;
+  if (x < 1) return 1 - x2 / 10 * (1 - x2 / 28 * (1 - x2 / 54 * (1 - x2 / 88)));
+  float sine = 0;
+  float cosine = 0;
+  sincos_turns(x * 0.159154943092F, sine, cosine);
+  return 3 * (sine - x * cosine) / (x * x2);
+}
+
+RECFOURIER_SHARED Sample times(Sample a, float re, float im, float weight) {
+  return {a.re * re - a.im * im, a.re * im + a.im * re, a.weight * weight};
+}
+
+RECFOURIER_SHARED float chi_turns(const SpectrumTerms& t, float x, float y, float k2) {
+  return t.chi_0 + t.chi_4 * k2 * k2 + (t.chi_xx * x + t.chi_xy * y) * x + t.chi_yy * y * y;
+}
+
+}  // namespace detail
+
+/// ρ at a kept frequency. Without a CTF it is the whole weight, the same for every image.
+RECFOURIER_SHARED float sample_density(Density density, int px, int py) {
+  if (density == Density::radial) return fmaxf(sqrtf(static_cast<float>(px * px + py * py)), 1.0F / 6);
+  return density == Density::doubled_axis && px == 0 ? 2.0F : 1.0F;
+}
+
+/// The sample at a kept frequency, of either sign, where the padded image's transform is re + i im.
+/// With Plain, `terms.plain` must hold, and `optics` and `mtf_gains` are not read.
+template <bool Plain>
+RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms& terms, const OpticsTerms* optics,
+                                     const float* mtf_gains, int px, int py, float re, float im) {
+  const auto x = static_cast<float>(px);
+  const auto y = static_cast<float>(py);
+  const float density = sample_density(rule.density, px, py);
+  float gain = density * terms.value_scale;
+  float phase_turns = x * terms.shift_x_turns + y * terms.shift_y_turns;
+  Sample sample{re, im, density};
+
+  if (rule.ctf == CtfMode::weighted) {
+    const float k2 = (terms.k2_xx * x + terms.k2_xy * y) * x + terms.k2_yy * y * y;
+    float chi_turns = detail::chi_turns(terms, x, y, k2);
+    if constexpr (!Plain) {
+      const double* m = optics->magnification;
+      const auto step = static_cast<float>(rule.step_per_angstrom);
+      const float kx = step * (static_cast<float>(m[0]) * x + static_cast<float>(m[1]) * y);
+      const float ky = step * (static_cast<float>(m[2]) * x + static_cast<float>(m[3]) * y);
+      chi_turns -= detail::aberration_turns(optics->even_turns, 0, optics->even_degree, kx, ky);
+      phase_turns += detail::aberration_turns(optics->odd_turns, 1, optics->odd_degree, kx, ky);
+      phase_turns += terms.rise_turns_angstrom2 * k2;
+      if (optics->mtf_offset >= 0) {
+        const float at = sqrtf(x * x + y * y) * kMtfIntervals / static_cast<float>(rule.reach + 1);
+        const float* near = mtf_gains + optics->mtf_offset + static_cast<int>(at);
+        gain *= near[0] + (at - floorf(at)) * (near[1] - near[0]);
+      }
+    }
+    float sin_chi = 0;
+    float cos_chi = 0;
+    detail::sincos_turns(chi_turns, sin_chi, cos_chi);
+    const float envelope = terms.ctf.scale * (terms.decay_angstrom2 == 0 ? 1 : expf(terms.decay_angstrom2 * k2));
+    const float c = envelope * sin_chi;
+    const float flip = rule.phase_flipped && c < 0 ? -1.0F : 1.0F;
+    if (Plain || terms.side_band == 0) {
+      if (Plain || !optics->premultiplied) gain *= flip * c;
+      sample.weight *= c * c;
+    } else {
+      const float coherence = detail::ball_transform(3.14159265359F * static_cast<float>(optics->wavelength_angstrom) *
+                                                     k2 * rule.mask_diameter_angstrom);
+      const float weight = 0.5F * (1 - coherence) + coherence * sin_chi * sin_chi;
+      sample = detail::times(sample, sin_chi, terms.side_band * cos_chi, 0.5F * envelope * envelope * weight);
+      gain *= 0.5F * flip * envelope;
+    }
+  } else if (!Plain && rule.ctf == CtfMode::divided) {
+    const double* m = optics->magnification;
+    double c = detail::xmipp_ctf(*optics, terms.ctf, rule.step_per_angstrom * (m[0] * px + m[1] * py),
+                                 rule.step_per_angstrom * (m[2] * px + m[3] * py));
+    if (rule.phase_flipped) c = fabs(c);
+    const bool inverted = fabs(c) >= rule.min_ctf;
+    gain *= static_cast<float>(inverted ? 1 / c : c);
+    if (!inverted) sample.weight *= static_cast<float>(fabs(c));
+  }
+
+  float sine = 0;
+  float cosine = 0;
+  detail::sincos_turns(phase_turns, sine, cosine);
+  return detail::times(sample, gain * cosine, -gain * sine, 1);
+}
+
+}  // namespace recfourier
