@@ -1,0 +1,52 @@
+#pragma once
+
+// The one list of options. The command line, the Xmipp adapter and Python's keywords are all made from it.
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recfourier/plugin/options.hpp"
+
+namespace recfourier {
+
+enum class ValueType { text, path, integer, real };
+
+struct OptionValue {
+  std::string_view name;  ///< Letters, digits and underscores.
+  ValueType type = ValueType::text;
+  /// What it takes when the option is given without it. Empty if it must be given.
+  std::string_view fallback{};
+};
+
+struct OptionSpec {
+  std::string_view name;  ///< With its dashes: "-i", "--sym", "-gpusPerNode".
+  std::string_view section;
+  std::vector<OptionValue> values;  ///< None for a flag.
+  std::string_view help;            ///< One paragraph, which states the default.
+  std::string_view alias{};
+  bool list = false;  ///< Its last value may repeat.
+
+  /// The name for Python: the long name without its dashes.
+  std::string_view keyword() const;
+};
+
+/// In the order of the help page. Options of one section are adjacent.
+std::vector<OptionSpec> option_table(Personality personality = Personality::native);
+
+/// An option that was given, by its name, alias or keyword, with the values that were given: none for a flag.
+struct Argument {
+  std::string name;
+  std::vector<std::string> values{};
+  bool operator==(const Argument&) const = default;
+};
+
+/// Checked options. Throws UsageError for an unknown or repeated option, or a value that is missing, surplus,
+/// malformed or out of range. Numbers are read the same in every locale. -i may be absent.
+Options make_options(std::span<const Argument> arguments, Personality personality = Personality::native);
+
+/// The arguments that give these options, by name and in the table's order. Flags that are off are left out.
+std::vector<Argument> to_arguments(const Options& options);
+
+}  // namespace recfourier

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "recfourier/core/settings.hpp"
+#include "recfourier/core/symmetry.hpp"
+
+namespace recfourier {
+
+enum class BackendChoice { automatic, gpu, cpu, reference };
+
+/// Whose defaults a run has: its own, or those of the Xmipp program that it stands in for.
+enum class Personality { native, xmipp_cpu, xmipp_cuda };
+
+inline constexpr int kAllClasses = -1;
+
+/// Everything that a user can ask for. docs/options.md describes each option.
+struct Options {
+  Personality personality = Personality::native;
+
+  std::string input;                      ///< -i
+  std::string output = "rec_fourier.h5";  ///< -o
+  std::string datadir;
+  std::string passthrough;
+  std::optional<double> sampling_angstrom;  ///< Else the table's, else the stack's.
+
+  bool use_weights = false;  ///< --weight
+  int subset = 0;            ///< 1 or 2, or 0 for both halves.
+  int class_number = 0;      ///< From 1. 0 ignores classes, and kAllClasses makes a map of each.
+
+  Method method = Method::least_squares;
+  std::string symmetry = "c1";  ///< --sym: a group's name, or a file.
+  std::optional<Helix> helix;
+  double image_padding = 2;
+  double grid_padding = 2;
+  double max_resolution_per_px = 0.5;
+  std::optional<BlobShape> blob;
+  bool fast = false;
+  std::optional<int> refine_steps;  ///< Else 2, where the method refines.
+  int box = 0;                      ///< 0 is the images' box.
+  bool invert_contrast = false;
+
+  CtfMode ctf = CtfMode::none;  ///< --ctf or --useCTF. `ewald` implies --ctf.
+  bool phase_flipped = false;
+  std::optional<double> min_ctf;  ///< Else 0.01.
+  Ewald ewald = Ewald::off;
+  double mask_diameter_angstrom = 0;
+
+  bool half_maps = false;
+  bool regularize = false;
+  std::string prepare_fsc;  ///< The root of Xmipp's two half maps.
+  std::string report;
+  std::string timings;
+  std::string save_sums;
+  std::string checkpoint;
+
+  BackendChoice backend = BackendChoice::automatic;
+  std::vector<int> devices;          ///< Empty for the first GPU, or under MPI the node's next.
+  int threads = 0;                   ///< 0 is every CPU that the process may use.
+  std::size_t buffer_images = 0;     ///< --bufferSize. 0 is no cap.
+  std::size_t max_memory_bytes = 0;  ///< 0 is what is free.
+  int gpus_per_node = 0;             ///< 0 is all of them.
+  int threads_per_gpu = 0;           ///< Replaces `threads` unless it is 0.
+  bool cross_check = false;
+  int verbosity = 1;
+};
+
+/// The defaults of a personality. Options{} has the native ones.
+Options default_options(Personality personality);
+
+/// Throws UsageError, naming the option, for values that are out of range or in conflict. It reads no file,
+/// and lets `input` be empty.
+void validate(const Options& options);
+
+/// The part that defines the map. Reads the symmetry file, if `options.symmetry` is one.
+Settings make_settings(const Options& options, DihedralAxis dihedral = DihedralAxis::x);
+
+/// The number of threads that a run with these options uses.
+int thread_count(const Options& options);
+
+}  // namespace recfourier

@@ -1,0 +1,62 @@
+#pragma once
+
+// The library's entry points. Each throws UsageError for wrong options, and Error for a run that fails.
+//
+//   recfourier::Options options;
+//   options.input = "particles.star";
+//   options.ctf = recfourier::CtfMode::weighted;
+//   const recfourier::Result result = recfourier::reconstruct(options);
+//   recfourier::save(result, "map.mrc");
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "recfourier/core/backend.hpp"
+#include "recfourier/core/volume.hpp"
+#include "recfourier/plugin/observer.hpp"
+#include "recfourier/plugin/options.hpp"
+
+namespace recfourier {
+
+/// The maps of one class, or of all the particles.
+struct Reconstruction {
+  int class_number = 0;  ///< 0 when classes were ignored.
+  std::size_t images = 0;
+  Volume map;
+  std::vector<Volume> halves;  ///< Two with half_maps or prepare_fsc, else none.
+  /// Between the halves, for shells 0 to box / 2. Shell i lies at i / (box · voxel size). Empty without halves.
+  std::vector<double> fsc;
+  std::optional<double> resolution_angstrom;  ///< Where the FSC falls through 0.143.
+};
+
+struct Result {
+  Options options;  ///< As they were in effect: backend, threads, pixel size, blob and so on are filled in.
+  std::size_t table_rows = 0;
+  std::vector<Reconstruction> classes;  ///< One, unless every class was asked for.
+  std::vector<std::string> notices;
+  std::vector<StageTime> timings;  ///< Wall time of the run's stages, in order.
+  std::vector<StageTime> backend_timings;
+
+  const Volume& map() const { return classes.at(0).map; }
+};
+
+/// Reconstructs in memory. It ignores the options that name a map, a report or timings.
+Result reconstruct(const Options& options, Observer& observer);
+Result reconstruct(const Options& options);
+
+/// Writes a result's maps and FSC as run() would with `-o path`: all of them, or none. Returns their names.
+std::vector<std::string> save(const Result& result, const std::string& path);
+
+/// Does what the command line does: reconstructs, and writes every output that the options name.
+/// The outputs appear together at the very end. After a failure, earlier files of their names are intact.
+void run(const Options& options, Observer& observer);
+
+/// Runs every check that needs no pixels, and gives the plan to Observer::outcome.
+void inspect(const Options& options, Observer& observer);
+
+/// What `reconstruct-fourier devices` prints: the GPUs, or exactly why there is none.
+std::string describe_devices();
+
+}  // namespace recfourier
