@@ -1,0 +1,49 @@
+#pragma once
+
+// Comparing two maps. Both must have the same box, or Error is thrown. No result depends on `threads`.
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "recfourier/core/volume.hpp"
+
+namespace recfourier {
+
+/// The threshold for two independent half maps (Rosenthal and Henderson, 2003).
+inline constexpr double kHalfMapThreshold = 0.143;
+
+struct FscCurve {
+  int box = 0;
+  double voxel_angstrom = 1;
+  /// For shells round(|k|) = 0 to box / 2. It is 0 in a shell where either map has no power.
+  std::vector<double> correlation{};
+
+  double frequency_per_angstrom(double shell) const { return shell / (box * voxel_angstrom); }
+};
+
+/// Unmasked. The curve takes the voxel size of `a`. It needs two more volumes of memory while it runs.
+FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads = 1);
+
+struct Resolution {
+  double angstrom = 0;   ///< Infinite if shell 1 is already below the threshold.
+  bool crossed = false;  ///< False if the curve never falls below the threshold: `angstrom` is then the last shell's.
+};
+
+/// Where the curve first falls below `threshold`, interpolated between shells. Shell 0, the mean, is left out.
+Resolution resolution_at(const FscCurve& curve, double threshold = kHalfMapThreshold);
+/// For people: "3.21 Å", "2.00 Å (the sampling limit)" or "none (the maps do not correlate)".
+std::string to_string(const Resolution& resolution);
+
+/// Measured inside the sphere of radius box / 2 - 1, beyond which projections do not determine a map.
+struct MapError {
+  double relative = 0;  ///< |map - reference| / |reference|, on the grey scale as it is.
+  double scale = 1;     ///< The least-squares fit map = scale · reference + offset.
+  double offset = 0;
+  double fitted = 0;  ///< `relative` for (map - offset) / scale.
+};
+
+/// A ratio with a zero divisor is infinite, or 0 if its dividend is zero too.
+MapError map_error(const Volume& map, const Volume& reference, int threads = 1);
+
+}  // namespace recfourier
