@@ -1,0 +1,1 @@
+#include "recfourier/io/stack.hpp"

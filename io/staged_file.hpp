@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace recfourier::io {
+
+/// An output that appears under its name only when it is complete. Until commit() it is a hidden file in the same
+/// folder, which the destructor removes. Every failure, a full disk included, throws Error with the output's name.
+class StagedFile {
+ public:
+  /// Throws if `path` is a folder or a device, is write-protected, or lies where no file can be made.
+  /// A symbolic link is followed.
+  explicit StagedFile(std::string path);
+  StagedFile(StagedFile&& other) noexcept;
+  StagedFile& operator=(StagedFile&& other) noexcept;
+  ~StagedFile();
+
+  /// The name that it will have.
+  const std::string& path() const { return path_; }
+
+  /// Claims disk space for the file's final size, so that a full disk shows before the work is done.
+  void reserve(std::uint64_t bytes);
+  /// Several threads may write different parts at once.
+  void write_at(std::uint64_t offset, std::span<const std::byte> bytes);
+  /// Writes after what was appended before.
+  void append(std::span<const std::byte> bytes);
+  void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
+  /// Waits until the bytes are on the disk, for a file that has to survive a power cut.
+  void sync();
+
+  /// Replaces any earlier file of that name in one step.
+  void commit();
+  friend void commit_all(std::span<StagedFile> files);
+
+ private:
+  void close();
+  void discard() noexcept;
+
+  std::string path_;
+  std::string target_;
+  std::string temporary_;
+  int descriptor_ = -1;
+  std::uint64_t appended_bytes_ = 0;
+};
+
+/// Commits the files only after all of them were written and closed without error.
+void commit_all(std::span<StagedFile> files);
+
+/// Throws what StagedFile's constructor would, or if the disk has fewer than `bytes` free. Leaves nothing behind.
+void check_writable(const std::string& path, std::uint64_t bytes = 0);
+
+/// Throws Error if an output is one of the inputs under any name or link, or if two outputs are one file.
+void check_distinct(std::span<const std::string> outputs, std::span<const std::string> inputs);
+
+}  // namespace recfourier::io

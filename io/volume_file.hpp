@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "recfourier/core/volume.hpp"
+#include "recfourier/io/stack.hpp"
+#include "recfourier/io/staged_file.hpp"
+
+namespace recfourier::io {
+
+/// The version of /reconstruction that this release writes, and the newest that it reads.
+inline constexpr int kMapFormatVersion = 1;
+
+/// How a map was made. HDF5 keeps all of it under /reconstruction, MRC only the version, and SPIDER nothing.
+struct MapRecord {
+  std::string program_version{};
+  std::string options{};  ///< The options in effect, as a command line.
+  std::string input_name{};
+  std::vector<std::pair<std::string, std::int64_t>> counts{};  ///< Such as {"particles", 5000}. Read back by name.
+  std::vector<double> fsc{};  ///< The half maps' FSC for shells 0 to box / 2, or empty.
+  bool operator==(const MapRecord&) const = default;
+};
+
+/// A map's file name, split from Xmipp's optional suffix, as in "map.vol:mrc".
+struct VolumeName {
+  std::string path;
+  FileFormat format;
+};
+
+/// HDF5 for .h5, .hdf and .hdf5, MRC for .mrc, .map and .rec, SPIDER for .vol, .spi and .xmp, in any letter case.
+/// Nothing for another extension.
+std::optional<VolumeName> parse_volume_name(std::string_view name);
+
+/// Writes the whole file. The caller commits it.
+void write_volume(StagedFile& file, FileFormat format, const Volume& volume, const MapRecord& record = {},
+                  int threads = 1);
+/// Writes and commits, in the format that the name asks for. Throws UsageError if it asks for none.
+void write_volume(const std::string& name, const Volume& volume, const MapRecord& record = {}, int threads = 1);
+
+/// Reads a cubic map in any of the three formats. The voxel size is 1 where the file states none.
+Volume read_volume(const std::string& name);
+/// Nothing unless `name` is an HDF5 map with /reconstruction.
+std::optional<MapRecord> read_map_record(const std::string& name);
+
+/// Writes an MRC2014 stack of float32 images, a batch at a time.
+class MrcStackWriter {
+ public:
+  /// `file` must outlive the writer. The caller commits it after finish().
+  MrcStackWriter(StagedFile& file, int box_px, double pixel_angstrom);
+
+  /// Whole images, back to back.
+  void append(std::span<const float> pixels);
+  /// Writes the header, with the count and statistics of what was appended.
+  void finish();
+
+ private:
+  StagedFile* file_;
+  int box_px_;
+  double pixel_angstrom_;
+  std::uint64_t pixel_count_ = 0;
+  float minimum_ = 0;
+  float maximum_ = 0;
+  double sum_ = 0;
+  double squares_ = 0;
+};
+
+}  // namespace recfourier::io

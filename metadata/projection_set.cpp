@@ -1,0 +1,1 @@
+#include "recfourier/metadata/projection_set.hpp"

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recfourier/core/particle.hpp"
+#include "recfourier/core/settings.hpp"
+#include "recfourier/core/symmetry.hpp"
+#include "recfourier/io/stack.hpp"
+
+namespace recfourier::metadata {
+
+inline constexpr std::size_t kMaxRows = 500'000'000;
+inline constexpr std::size_t kMaxLineBytes = 1U << 20U;
+inline constexpr std::size_t kMaxColumns = 4096;
+inline constexpr std::size_t kMaxListedProblems = 20;
+
+enum class TableFormat { xmipp, relion, cryosparc };
+enum class PixelSource { none, option, table, header };
+
+struct ReadOptions {
+  std::string datadir{};
+  std::string passthrough{};
+  std::optional<double> sampling_angstrom{};  ///< Overrides the table and the headers. Shifts keep their pixels.
+  bool use_weights = false;                   ///< Else every weight is 1.
+  CtfMode ctf = CtfMode::none;                ///< With none, every CTF is left at its defaults.
+  bool need_halves = false;                   ///< Check the table's half column, if it has one.
+  bool need_classes = false;                  ///< Refuse a table without a valid class column.
+  bool need_pixel_size = false;               ///< For options in angstroms. A CtfMode implies it.
+  int threads = 1;
+};
+
+/// What the table says about a particle besides its geometry.
+struct RowInfo {
+  std::uint32_t row = 0;           ///< From 1, counting disabled rows too.
+  std::uint32_t line = 0;          ///< From 1. 0 in a .cs file.
+  std::uint32_t class_number = 0;  ///< From 1. 0 if it has none.
+  std::uint32_t half = 0;          ///< 1 or 2. 0 if the table has no split.
+  bool operator==(const RowInfo&) const = default;
+};
+
+/// The enabled rows of a table, in its order, with every file convention converted.
+struct ProjectionSet {
+  std::string table;  ///< As the user named it.
+  TableFormat format = TableFormat::xmipp;
+
+  /// Three lists of one length. Particle::id is the position in them, and Particle::sum is 0.
+  std::vector<Particle> particles;
+  std::vector<io::ImageRef> images;
+  std::vector<RowInfo> rows;
+
+  /// Only groups that have particles, in an order that does not depend on the rows'.
+  std::vector<Optics> optics;
+  /// Ordered by name, so sorting by ImageRef gives one order however the rows were shuffled.
+  std::vector<io::Stack> stacks;
+  /// Every file that was read or will be: tables, sidecars and stacks.
+  std::vector<std::string> input_files;
+
+  std::size_t row_count = 0;  ///< Disabled rows included.
+  std::size_t disabled_count = 0;
+  bool has_ctf = false;
+  bool has_weights = false;
+  bool has_halves = false;
+  bool has_classes = false;
+  PixelSource pixel_source = PixelSource::none;  ///< With none, the pixel size is 1.
+
+  std::vector<std::string> conventions;  ///< How the table was understood, a short line each.
+  /// What is ignored or assumed. The one about CTFs that no option applies is among them.
+  std::vector<std::string> notices;
+  std::vector<std::string> problems;  ///< The first kMaxListedProblems reasons to refuse the set.
+  std::size_t problem_count = 0;
+
+  DihedralAxis dihedral_axis() const { return format == TableFormat::cryosparc ? DihedralAxis::y : DihedralAxis::x; }
+  /// For messages: "image 12 of a.mrcs (run.star, row 7, line 31)".
+  std::string describe(std::uint32_t particle_id) const;
+};
+
+std::string_view format_name(TableFormat format);
+
+/// Reads a table ("file" or "block@file") and its stacks' headers. Throws Error with the list of problems.
+ProjectionSet read_projection_set(const std::string& table, const ReadOptions& options = {});
+
+/// The same, but problems are returned. A set that has any is good only for its counts and optics: it may be empty,
+/// a stack may have no header, and a box may be 0.
+ProjectionSet inspect_projection_set(const std::string& table, const ReadOptions& options = {});
+
+/// The set's problems as one message.
+std::string problem_summary(const ProjectionSet& set);
+
+}  // namespace recfourier::metadata
