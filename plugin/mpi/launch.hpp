@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "recfourier/plugin/scale/ranks.hpp"
+
+namespace recfourier::mpi {
+
+/// The ranks that a launcher started together with this process, or else a process on its own, for which MPI is
+/// neither loaded nor started. Throws Error if there are several ranks and they cannot be joined.
+std::unique_ptr<scale::Ranks> join_ranks();
+
+}  // namespace recfourier::mpi
