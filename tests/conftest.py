@@ -1,0 +1,116 @@
+"""Fixtures for every pytest suite.
+
+RECFOURIER_BIN_DIR      the folder of the programs under test (default build/bin)
+RECFOURIER_SHARED       the folder of reference data (default ../shared); tests that need it skip without it
+RECFOURIER_REQUIRE_GPU  if 1, tests marked `gpu` fail without a GPU instead of skipping
+"""
+
+import functools
+import itertools
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import phantom
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN_DIR = Path(os.environ.get("RECFOURIER_BIN_DIR", ROOT / "build" / "bin")).resolve()
+SHARED = Path(os.environ.get("RECFOURIER_SHARED", ROOT.parent / "shared")).resolve()
+PROGRAM = BIN_DIR / "reconstruct-fourier"
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+@functools.cache
+def gpu_problem():
+    """What `devices` says when it finds no GPU, or None when it finds one."""
+    done = subprocess.run([PROGRAM, "devices"], capture_output=True, text=True, timeout=120, check=False)
+    return " ".join((done.stdout + done.stderr).split()) if done.returncode else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "shared" in getattr(item, "fixturenames", ()):
+            item.add_marker("shared")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and gpu_problem() is not None:
+        if os.environ.get("RECFOURIER_REQUIRE_GPU") == "1":
+            pytest.fail(f"a GPU is required: {gpu_problem()}", pytrace=False)
+        pytest.skip(gpu_problem())
+    if item.get_closest_marker("shared") and not (SHARED / "realdata").is_dir():
+        pytest.skip("no reference data: set RECFOURIER_SHARED")
+
+
+@pytest.fixture(scope="session")
+def bin_dir():
+    return BIN_DIR
+
+
+@pytest.fixture(scope="session")
+def program():
+    if not PROGRAM.exists():
+        pytest.fail(f"{PROGRAM} is missing: build it, or set RECFOURIER_BIN_DIR", pytrace=False)
+    return PROGRAM
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return SHARED
+
+
+@pytest.fixture(params=["cpu", "reference", GPU])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", GPU])
+def fast_backend(request):
+    """For sets that would take the reference backend too long."""
+    return request.param
+
+
+@pytest.fixture
+def run(program, tmp_path):
+    """run(*arguments) runs the program in tmp_path, and returns the CompletedProcess with text output.
+
+    It asserts the exit status, unless `status` is None. `name` picks another program of the same folder,
+    `env` adds to the environment, and other keywords go to subprocess.run.
+    """
+
+    def run_program(*arguments, status=0, name=program.name, env=None, **keywords):
+        command = [str(word) for word in (program.with_name(name), *arguments)]
+        keywords = {"cwd": tmp_path, "timeout": 600, "encoding": "utf-8", "errors": "replace", **keywords}
+        done = subprocess.run(command, capture_output=True, check=False, env={**os.environ, **(env or {})}, **keywords)
+        assert status in (None, done.returncode), f"{' '.join(command)}: status {done.returncode}\n{done.stderr}"
+        return done
+
+    return run_program
+
+
+@pytest.fixture
+def reconstruct(run, tmp_path):
+    """reconstruct(table, *options) returns the map as a float64 array, indexed [z, y, x]."""
+    numbers = itertools.count(1)
+
+    def reconstruct_map(table, *options, **keywords):
+        output = tmp_path / f"map{next(numbers)}.mrc"
+        run("-i", table, "-o", output, *options, **keywords)
+        return phantom.read_map(output)
+
+    return reconstruct_map
+
+
+@pytest.fixture(scope="session")
+def small_set(tmp_path_factory):
+    """A phantom.DataSet of 200 images of box 24, with shifts and no CTF. Tests share it, so leave it unchanged."""
+    return phantom.make_set(tmp_path_factory.mktemp("small_set"))
+
+
+@pytest.fixture(scope="session")
+def small_ctf_set(tmp_path_factory):
+    """The same with CTFs."""
+    return phantom.make_set(tmp_path_factory.mktemp("small_ctf_set"), with_ctf=True)
