@@ -4,13 +4,13 @@
 
 #include <array>
 #include <cstddef>
-#include <filesystem>
 #include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "recfourier/core/backend.hpp"
@@ -25,6 +25,11 @@ struct SumLayout {
   int halves = 1;               ///< 1 or 2.
 };
 
+struct ImageLocation {
+  std::string_view file;  ///< A path that can be opened. The text outlives the job.
+  std::size_t index = 0;
+};
+
 struct Job {
   /// Ordered by frame, pixel format, file and index. Particle::sum is (position in `classes`) · halves + half.
   std::span<const Particle> particles;
@@ -33,16 +38,16 @@ struct Job {
   /// Copies the stored pixels of particles of one frame and format to `out`, back to back. They are in the job's
   /// order, but may have gaps, and only `id` tells them apart. Called from several threads at once.
   std::function<void(std::span<const Particle>, std::byte* out)> read{};
-  /// The particle's file and its index there. It identifies the input of a checkpoint or of saved sums.
-  std::function<std::pair<const std::filesystem::path*, std::size_t>(const Particle&)> locate{};
+  /// A checkpoint recognises its input by this.
+  std::function<ImageLocation(const Particle&)> locate{};
   std::string input_name{};
 };
 
 struct EngineOptions {
   std::optional<std::size_t> max_memory_bytes{};
   std::size_t host_images = std::numeric_limits<std::size_t>::max();  ///< --bufferSize.
-  std::filesystem::path save_sums{};
-  std::filesystem::path checkpoint{};
+  std::string save_sums{};
+  std::string checkpoint{};
   double checkpoint_interval_seconds = 600;
 };
 
@@ -85,15 +90,14 @@ Outcome reconstruct(const Plan& plan, const Job& job, const Placement& placement
 struct SavedSums {
   /// Reads their headers. Throws Error if one is unreadable, if their parameters differ (naming the difference),
   /// or if two hold the same particles.
-  explicit SavedSums(std::vector<std::filesystem::path> paths);
+  explicit SavedSums(std::vector<std::string> paths);
 
   /// Set refine_steps as wished, then make the Plan from these two.
   Settings settings;
   std::vector<Optics> optics;
-  std::string symmetry_name;  ///< For display, such as "14 operators".
   SumLayout layout;           ///< The classes of any file. Two halves only if every file has them.
   std::size_t particles = 0;
-  std::vector<std::filesystem::path> files;
+  std::vector<std::string> files;
 };
 
 /// What to take from saved sums: --half_maps, --subset and --class.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "recfourier/plugin/scale/ranks.hpp"
@@ -25,7 +26,8 @@ struct BackendRequest {
 struct Device {
   int index = 0;
   std::size_t free_bytes = 0;
-  int sharers = 1;  ///< The backends on it, over all ranks.
+  int backends = 1;   ///< Those that share it, over all ranks.
+  int processes = 1;  ///< The ranks that share it.
 };
 
 struct Placement {
@@ -40,6 +42,11 @@ struct Placement {
 /// Starts the devices, which takes some tenths of a second: call it through std::async while reading the table.
 /// It makes no collective call. Throws Error with the cause if a GPU was asked for and is not usable.
 Placement choose_backend(const BackendRequest& request, const Ranks& ranks = {});
+
+/// The devices that a process takes when `count` are usable, without their free bytes. Empty for a spare rank.
+/// `visible` is the value of CUDA_VISIBLE_DEVICES.
+std::vector<Device> assign_devices(const BackendRequest& request, int count, std::string_view visible, int node_rank,
+                                   int node_size);
 
 /// "auto", "gpu", "cpu" or "reference".
 const char* name_of(BackendKind kind);
