@@ -22,6 +22,9 @@ struct Frame {
   double spacing_voxels = 1;  ///< The distance between samples, on the grid.
   double value_scale = 1;     ///< Multiplies F: ratios of pixel sizes, and the sign of the contrast.
   double weight_scale = 1;    ///< Multiplies y and w, so that images of every frame count the same.
+
+  /// The frequency of p = 1.
+  double step_per_angstrom() const { return 1 / (padded_px * pixel_angstrom); }
 };
 
 /// Checked settings and everything that follows from them. It does not change during a run.
