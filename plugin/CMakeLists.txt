@@ -1,0 +1,9 @@
+find_package(nlohmann_json 3 REQUIRED)
+
+recfourier_library(plugin
+  cpus.cpp inspect.cpp option_table.cpp option_values.cpp options.cpp outputs.cpp selection.cpp session.cpp
+  stopwatch.cpp summary.cpp workload.cpp)
+target_link_libraries(recfourier_plugin
+  PUBLIC recfourier::core recfourier::metadata
+  PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set_source_files_properties(reconstruct.cpp PROPERTIES COMPILE_DEFINITIONS RECFOURIER_VERSION="${PROJECT_VERSION}")

@@ -56,6 +56,7 @@ struct Options {
   std::string timings;
   std::string save_sums;
   std::string checkpoint;
+  std::optional<double> checkpoint_interval_seconds;  ///< Else 600.
 
   BackendChoice backend = BackendChoice::automatic;
   std::vector<int> devices;          ///< Empty for the first GPU, or under MPI the node's next.
@@ -75,8 +76,14 @@ Options default_options(Personality personality);
 /// and lets `input` be empty.
 void validate(const Options& options);
 
+/// Whether --sym is a file. As in Xmipp, a file wins over a group of the same name.
+bool names_symmetry_file(const Options& options);
+
 /// The part that defines the map. Reads the symmetry file, if `options.symmetry` is one.
 Settings make_settings(const Options& options, DihedralAxis dihedral = DihedralAxis::x);
+
+/// A notice for each option that the others leave without effect.
+std::vector<std::string> idle_option_notices(const Options& options);
 
 /// The number of threads that a run with these options uses.
 int thread_count(const Options& options);

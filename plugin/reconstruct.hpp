@@ -8,9 +8,11 @@
 //   const recfourier::Result result = recfourier::reconstruct(options);
 //   recfourier::save(result, "map.mrc");
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "recfourier/core/backend.hpp"
@@ -24,17 +26,19 @@ namespace recfourier {
 struct Reconstruction {
   int class_number = 0;  ///< 0 when classes were ignored.
   std::size_t images = 0;
+  std::array<std::size_t, 2> half_images{};
   Volume map;
   std::vector<Volume> halves;  ///< Two with half_maps or prepare_fsc, else none.
-  /// Between the halves, for shells 0 to box / 2. Shell i lies at i / (box · voxel size). Empty without halves.
+  /// Between the halves, for shells 0 to box / 2. Shell i lies at i / (box · voxel size). Only with half_maps.
   std::vector<double> fsc;
   std::optional<double> resolution_angstrom;  ///< Where the FSC falls through 0.143.
 };
 
 struct Result {
-  Options options;  ///< As they were in effect: backend, threads, pixel size, blob and so on are filled in.
-  std::size_t table_rows = 0;
-  std::vector<Reconstruction> classes;  ///< One, unless every class was asked for.
+  Options options;             ///< As they were in effect: backend, threads, pixel size, blob and so on are filled in.
+  std::size_t table_rows = 0;  ///< Disabled and unselected ones included.
+  std::vector<std::string> input_files;  ///< Which save() will not overwrite.
+  std::vector<Reconstruction> classes;   ///< One, unless every class was asked for.
   std::vector<std::string> notices;
   std::vector<StageTime> timings;  ///< Wall time of the run's stages, in order.
   std::vector<StageTime> backend_timings;
@@ -49,14 +53,17 @@ Result reconstruct(const Options& options);
 /// Writes a result's maps and FSC as run() would with `-o path`: all of them, or none. Returns their names.
 std::vector<std::string> save(const Result& result, const std::string& path);
 
-/// Does what the command line does: reconstructs, and writes every output that the options name.
+/// Does what the command line does: reconstructs, and writes every output that the options name. Returns their names.
 /// The outputs appear together at the very end. After a failure, earlier files of their names are intact.
-void run(const Options& options, Observer& observer);
+std::vector<std::string> run(const Options& options, Observer& observer);
 
 /// Runs every check that needs no pixels, and gives the plan to Observer::outcome.
 void inspect(const Options& options, Observer& observer);
 
 /// What `reconstruct-fourier devices` prints: the GPUs, or exactly why there is none.
 std::string describe_devices();
+
+/// Such as "1.0.0".
+std::string_view version();
 
 }  // namespace recfourier

@@ -1,0 +1,21 @@
+find_package(Boost REQUIRED COMPONENTS program_options)
+
+# Everything but main(), so that tests can link it.
+add_library(recfourier_cli STATIC command_line.cpp console.cpp help.cpp signals.cpp)
+target_link_libraries(recfourier_cli PUBLIC recfourier::plugin PRIVATE Boost::program_options fmt::fmt)
+recfourier_compile_options(recfourier_cli)
+
+add_executable(reconstruct-fourier main.cpp)
+target_link_libraries(reconstruct-fourier PRIVATE recfourier_cli recfourier_tools recfourier::gpu fmt::fmt)
+target_compile_definitions(reconstruct-fourier PRIVATE $<$<BOOL:${RECFOURIER_SANITIZE}>:RECFOURIER_SANITIZE>)
+recfourier_compile_options(reconstruct-fourier)
+
+# The program takes Xmipp's defaults when it is called by one of these names.
+set(RECFOURIER_XMIPP_NAMES
+  xmipp_reconstruct_fourier xmipp_reconstruct_fourier_accel xmipp_cuda_reconstruct_fourier
+  xmipp_mpi_reconstruct_fourier xmipp_mpi_reconstruct_fourier_accel xmipp_mpi_cuda_reconstruct_fourier
+  CACHE INTERNAL "")
+foreach(name IN LISTS RECFOURIER_XMIPP_NAMES)
+  add_custom_command(TARGET reconstruct-fourier POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E create_symlink reconstruct-fourier $<TARGET_FILE_DIR:reconstruct-fourier>/${name})
+endforeach()

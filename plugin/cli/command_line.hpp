@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recfourier/plugin/option_table.hpp"
+
+namespace recfourier::cli {
+
+/// The program as it was called.
+struct Program {
+  std::string name;  ///< One of Xmipp's, or else "reconstruct-fourier".
+  Personality personality = Personality::native;
+};
+Program program_called(std::string_view path);
+
+/// The options that the command line handles itself, such as --help.
+std::vector<OptionSpec> builtin_options();
+
+struct CommandLine {
+  std::vector<std::string> leading;  ///< The words before the first option.
+  std::vector<Argument> arguments;   ///< Options of the table, by name.
+  std::optional<std::string> help;   ///< The option to explain, or empty for all of them.
+  bool version = false;
+  bool validate_only = false;
+};
+
+/// Xmipp's grammar: an option takes all the words up to the next one, a negative number is a value, and names match
+/// exactly. Throws UsageError for an unknown option.
+CommandLine parse(const std::vector<std::string>& words);
+
+/// The options of a reconstruction. A leading word is the table.
+Options job_options(const CommandLine& line, Personality personality);
+
+/// Whether `merge` takes an option. The saved sums decide the others.
+bool merge_takes(std::string_view option);
+/// The options of a merge. The leading words are its files.
+Options merge_options(const CommandLine& line);
+
+}  // namespace recfourier::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "recfourier/plugin/cli/command_line.hpp"
+
+namespace recfourier::cli {
+
+/// The ways to call the program.
+std::string usage(const Program& program);
+
+/// The page of --help for a command (empty for the reconstruction), or only the part on `option` if that is not empty.
+std::string help(const Program& program, std::string_view command, std::string_view option);
+
+}  // namespace recfourier::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "recfourier/core/sums.hpp"
+#include "recfourier/plugin/observer.hpp"
+#include "recfourier/plugin/scale/placement.hpp"
+#include "recfourier/plugin/workload.hpp"
+
+namespace recfourier {
+
+struct CrossCheck {
+  std::string backend;
+  std::size_t particles = 0;
+  int cropped_box = 0;        ///< The smaller map that was compared, if memory was short. Else 0.
+  SumsDifference difference;  ///< The largest over the devices.
+  double tolerance = 0;
+
+  bool passed() const { return difference.num <= tolerance && difference.den <= tolerance; }
+};
+
+/// Sums a sample of the particles on each backend of `placement` and on the reference, and compares the sums.
+/// The sample is spread over the whole set, and small enough for the reference to take seconds.
+CrossCheck cross_check(const Workload& workload, const scale::Placement& placement, const scale::EngineOptions& options,
+                       Observer& observer);
+
+/// Gives the difference to Observer::outcome, and throws Error if it is above the tolerance.
+void announce(const CrossCheck& check, Observer& observer);
+
+}  // namespace recfourier

@@ -1,0 +1,150 @@
+#include "recfourier/plugin/option_values.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "recfourier/core/error.hpp"
+
+namespace recfourier {
+namespace {
+
+/// Takes a finite number off the front of `text`. from_chars ignores the locale.
+std::optional<double> take_number(std::string_view& text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || !std::isfinite(number)) return std::nullopt;
+  text.remove_prefix(end - text.data());
+  return number;
+}
+
+std::optional<double> whole_text_as_number(std::string_view text) {
+  const auto number = take_number(text);
+  return text.empty() ? number : std::nullopt;
+}
+
+/// Lower case, without dashes and underscores: what two spellings of one word share.
+std::string letters(std::string_view text) {
+  std::string kept;
+  for (const char c : text) {
+    if (c != '-' && c != '_') kept += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  }
+  return kept;
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter == b[j - 1] ? 0 : 1)});
+      diagonal = std::exchange(row[j], best);
+    }
+  }
+  return row.back();
+}
+
+std::string suggestion(std::span<const OptionSpec> table, std::string_view name) {
+  if (name.find('=') != std::string_view::npos) return ": put a blank between an option and its value, not '='";
+  const std::string wanted = letters(name);
+  const OptionSpec* nearest = nullptr;
+  std::size_t least = std::min<std::size_t>(3, wanted.size() / 3 + 1);
+  for (const OptionSpec& spec : table) {
+    const std::string known = letters(spec.keyword());
+    const bool abbreviates = wanted.size() >= 3 && known.starts_with(wanted);
+    const std::size_t distance = abbreviates && known != wanted ? 1 : edit_distance(wanted, known);
+    if (distance < least) {
+      least = distance;
+      nearest = &spec;
+    }
+  }
+  if (nearest == nullptr) return "";
+  return fmt::format(" (did you mean {}?)", name.starts_with('-') ? nearest->name : nearest->keyword());
+}
+
+}  // namespace
+
+OptionValues::OptionValues(const OptionSpec& spec, std::vector<std::string> given)
+    : option_(spec.name), values_(std::move(given)) {
+  if (values_.size() > spec.values.size() && !spec.list) {
+    throw UsageError(fmt::format("'{}' is one value too many for {}", values_[spec.values.size()], synopsis(spec)));
+  }
+  for (std::size_t i = values_.size(); i < spec.values.size(); ++i) {
+    const OptionValue& value = spec.values[i];
+    if (value.fallback.empty()) throw UsageError(fmt::format("{} lacks its {}", synopsis(spec), value.name));
+    values_.emplace_back(value.fallback);
+  }
+  for (const std::string& value : values_) {
+    if (value.empty()) throw UsageError(fmt::format("{} is given an empty value", option_));
+    if (value.find('\0') != std::string::npos) throw UsageError(fmt::format("{} is given a zero byte", option_));
+  }
+}
+
+double OptionValues::real(std::size_t i) const {
+  const auto number = whole_text_as_number(text(i));
+  if (!number) refuse(i, text(i).find(',') == std::string::npos ? "a number" : "a number with a decimal point");
+  return *number;
+}
+
+int OptionValues::integer(std::size_t i) const {
+  const auto number = whole_text_as_number(text(i));
+  if (!number || *number != std::floor(*number)) refuse(i, "a whole number");
+  if (std::abs(*number) > std::numeric_limits<int>::max()) refuse(i, "a smaller number");
+  return static_cast<int>(*number);
+}
+
+int OptionValues::positive_integer(std::size_t i) const {
+  const int number = integer(i);
+  if (number < 1) refuse(i, "a whole number from 1");
+  return number;
+}
+
+std::size_t OptionValues::bytes() const {
+  constexpr std::string_view kExpected = "a size such as 8G or 512M";
+  std::string_view rest = text();
+  const auto number = take_number(rest);
+  if (!number) refuse(0, kExpected);
+  double size = *number;
+  std::string unit = letters(rest);
+  if (const auto power = std::string_view("kmgt").find(unit[0]); power != std::string_view::npos) {
+    size = std::ldexp(size, 10 * static_cast<int>(power + 1));
+    unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
+  }
+  if ((!unit.empty() && unit != "b") || size < 1 || size > 0x1p60) refuse(0, kExpected);
+  return static_cast<std::size_t>(size);
+}
+
+std::size_t OptionValues::choice(std::span<const std::string_view> names) const {
+  const auto found = std::find(names.begin(), names.end(), text());
+  if (found == names.end()) {
+    refuse(0, fmt::format("{} or {}", fmt::join(names.first(names.size() - 1), ", "), names.back()));
+  }
+  return found - names.begin();
+}
+
+void OptionValues::refuse(std::size_t i, std::string_view expected) const {
+  throw UsageError(fmt::format("{} needs {}, not '{}'", option_, expected, text(i)));
+}
+
+std::string synopsis(const OptionSpec& spec) {
+  std::string text(spec.name);
+  for (const OptionValue& value : spec.values) text += fmt::format(" {}", value.name);
+  return spec.list ? text + "..." : text;
+}
+
+const OptionSpec& find_option(std::span<const OptionSpec> table, std::string_view name) {
+  for (const OptionSpec& spec : table) {
+    if (!name.empty() && (name == spec.name || name == spec.alias || name == spec.keyword())) return spec;
+  }
+  throw UsageError(fmt::format("unknown option {}{}", name, suggestion(table, name)));
+}
+
+}  // namespace recfourier

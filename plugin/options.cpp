@@ -1,0 +1,142 @@
+#include "recfourier/plugin/options.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+
+#include "recfourier/core/error.hpp"
+#include "recfourier/plugin/cpus.hpp"
+
+namespace recfourier {
+namespace {
+
+constexpr int kMaxThreads = 4096;
+constexpr std::uintmax_t kMaxSymmetryFileBytes = 1U << 20U;
+
+void require(bool holds, const char* message) {
+  if (!holds) throw UsageError(message);
+}
+
+Settings settings_without_symmetry(const Options& options) {
+  Settings settings;
+  settings.method = options.method;
+  settings.image_padding = options.image_padding;
+  settings.grid_padding = options.grid_padding;
+  settings.max_resolution_per_px = options.max_resolution_per_px;
+  settings.blob = options.blob;
+  settings.fast = options.fast;
+  settings.refine_steps = options.refine_steps.value_or(settings.refine_steps);
+  settings.ctf = options.ewald == Ewald::off ? options.ctf : CtfMode::weighted;
+  settings.phase_flipped = options.phase_flipped;
+  settings.min_ctf = options.min_ctf.value_or(settings.min_ctf);
+  settings.invert_contrast = options.invert_contrast;
+  settings.helix = options.helix;
+  settings.ewald = options.ewald;
+  settings.mask_diameter_angstrom = options.ewald == Ewald::off ? 0 : options.mask_diameter_angstrom;
+  settings.map_box = options.box;
+  return settings;
+}
+
+std::vector<Matrix3> read_symmetry_file(const std::string& path) {
+  std::error_code error;
+  if (std::filesystem::file_size(path, error) > kMaxSymmetryFileBytes) {
+    throw Error(fmt::format("{} is too large to be a symmetry file", path));
+  }
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw Error(fmt::format("cannot open the symmetry file {}", path));
+  return parse_symmetry(std::string(std::istreambuf_iterator<char>(file), {}), path);
+}
+
+void validate_selection(const Options& options) {
+  const bool halves = options.half_maps || options.regularize;
+  require(options.subset >= 0 && options.subset <= 2, "--subset must be 1 or 2");
+  require(options.class_number >= kAllClasses, "--class must be a number from 1, or all");
+  require(options.subset == 0 || !halves, "--subset takes one half, but --half_maps and --regularize need both");
+  if (options.prepare_fsc.empty()) return;
+  require(!halves, "--prepare_fsc splits the rows in its own way, so it excludes --half_maps and --regularize");
+  require(options.class_number != kAllClasses, "--prepare_fsc names one pair of maps, so it excludes --class all");
+}
+
+void validate_machine(const Options& options) {
+  for (const int device : options.devices) require(device >= 0, "--device needs ids from 0");
+  for (const int threads : {options.threads, options.threads_per_gpu}) {
+    if (threads < 0 || threads > kMaxThreads) {
+      throw UsageError(fmt::format("--thr and -threadsPerGPU must be between 1 and {}", kMaxThreads));
+    }
+  }
+  require(options.gpus_per_node >= 0, "-gpusPerNode must be at least 1");
+  require(options.verbosity >= 0, "-v must not be negative");
+  if (const auto seconds = options.checkpoint_interval_seconds) {
+    require(*seconds >= 0, "--checkpoint_interval must not be negative");
+    require(!options.checkpoint.empty(), "--checkpoint_interval needs --checkpoint");
+  }
+}
+
+}  // namespace
+
+Options default_options(Personality personality) {
+  Options options;
+  options.personality = personality;
+  if (personality != Personality::native) {
+    options.method = Method::xmipp;
+    options.output = "rec_fourier.vol";
+  }
+  if (personality == Personality::xmipp_cpu) options.backend = BackendChoice::cpu;
+  return options;
+}
+
+void validate(const Options& options) {
+  if (const auto pixel = options.sampling_angstrom) {
+    require(std::isfinite(*pixel) && *pixel > 0, "--sampling must be a positive number of angstroms");
+  }
+  require(options.ewald == Ewald::off || options.ctf != CtfMode::divided,
+          "--ewald implies --ctf, so it excludes --useCTF");
+  validate_selection(options);
+  validate_machine(options);
+  validate(settings_without_symmetry(options));
+}
+
+bool names_symmetry_file(const Options& options) {
+  std::error_code error;
+  return std::filesystem::is_regular_file(options.symmetry, error);
+}
+
+Settings make_settings(const Options& options, DihedralAxis dihedral) {
+  Settings settings = settings_without_symmetry(options);
+  if (names_symmetry_file(options)) {
+    settings.symmetry = read_symmetry_file(options.symmetry);
+  } else if (auto group = point_group(options.symmetry, dihedral)) {
+    settings.symmetry = std::move(*group);
+  } else {
+    throw UsageError(
+        fmt::format("--sym {} is neither a point group (such as c1, c7, d2, t, o or i2) nor a file", options.symmetry));
+  }
+  return settings;
+}
+
+std::vector<std::string> idle_option_notices(const Options& options) {
+  std::vector<std::string> notices;
+  const auto note = [&](bool idle, std::string_view option, std::string_view when) {
+    if (idle) notices.push_back(fmt::format("{} has no effect {}", option, when));
+  };
+  const CtfMode ctf = settings_without_symmetry(options).ctf;
+  const bool refining = options.refine_steps.value_or(0) > 0;
+  const bool on_host = options.backend == BackendChoice::cpu || options.backend == BackendChoice::reference;
+  note(options.phase_flipped && ctf == CtfMode::none, "--phaseFlipped", "without --ctf or --useCTF");
+  note(options.min_ctf && ctf != CtfMode::divided, "--minCTF", "without --useCTF");
+  note(options.mask_diameter_angstrom != 0 && options.ewald == Ewald::off, "--mask_diameter", "without --ewald");
+  note(refining && options.method == Method::xmipp, "--refine", "with --method xmipp");
+  note(refining && options.method != Method::xmipp && options.fast, "--refine", "with --fast");
+  note(!options.devices.empty() && on_host, "--device", "on the CPU");
+  return notices;
+}
+
+int thread_count(const Options& options) {
+  if (options.threads_per_gpu > 0) return options.threads_per_gpu;
+  return options.threads > 0 ? options.threads : usable_cpus();
+}
+
+}  // namespace recfourier

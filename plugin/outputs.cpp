@@ -1,0 +1,129 @@
+#include "recfourier/plugin/outputs.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <iterator>
+#include <utility>
+
+#include "recfourier/metadata/table_writer.hpp"
+#include "recfourier/plugin/option_table.hpp"
+
+namespace recfourier {
+namespace {
+
+io::MapRecord record_of(const Result& result, const Reconstruction& maps) {
+  io::MapRecord record{.program_version = std::string(version()),
+                       .options = to_command_line(result.options),
+                       .input_name = result.options.input};
+  if (result.table_rows > 0) record.counts.emplace_back("rows", result.table_rows);
+  if (maps.class_number != 0) record.counts.emplace_back("class", maps.class_number);
+  return record;
+}
+
+}  // namespace
+
+MapNames map_names(const Options& options, int class_number) {
+  const auto name = io::parse_volume_name(options.output);
+  if (!name) {
+    throw UsageError(
+        fmt::format("-o {} names no format: end it in .h5, .hdf, .mrc, .map, .vol or .spi", options.output));
+  }
+  const std::string extension = std::filesystem::path(name->path).extension();
+  std::string stem = name->path.substr(0, name->path.size() - extension.size());
+  if (options.class_number == kAllClasses) stem += fmt::format("_class{:03}", class_number);
+
+  MapNames names{.map = {stem + extension, name->format}};
+  for (const int half : {1, 2}) {
+    if (options.half_maps || options.regularize) {
+      names.halves.push_back({fmt::format("{}_half{}{}", stem, half, extension), name->format});
+      names.fsc = stem + "_fsc.star";
+    } else if (!options.prepare_fsc.empty()) {
+      names.halves.push_back({fmt::format("{}_{}_recons.vol", options.prepare_fsc, half), io::FileFormat::spider});
+    }
+  }
+  return names;
+}
+
+PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes) {
+  PlannedOutputs outputs;
+  for (const int class_number : classes) {
+    const MapNames names = map_names(options, class_number);
+    outputs.maps.push_back(names.map.path);
+    for (const io::VolumeName& half : names.halves) outputs.maps.push_back(half.path);
+    if (!names.fsc.empty()) outputs.others.push_back(names.fsc);
+  }
+  for (const std::string* path : {&options.report, &options.timings, &options.save_sums, &options.checkpoint}) {
+    if (!path->empty()) outputs.others.push_back(*path);
+  }
+  return outputs;
+}
+
+void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> inputs, int map_box) {
+  std::vector<std::string> all = outputs.maps;
+  all.insert(all.end(), outputs.others.begin(), outputs.others.end());
+  io::check_distinct(all, inputs);
+
+  const std::uint64_t map_bytes = sizeof(float) * map_box * map_box * map_box;
+  std::filesystem::path folder;
+  std::uint64_t folder_bytes = 0;
+  for (const std::string& path : outputs.maps) {
+    const std::filesystem::path own_folder = std::filesystem::path(path).parent_path();
+    folder_bytes = map_bytes + (std::exchange(folder, own_folder) == own_folder ? folder_bytes : 0);
+    io::check_writable(path, folder_bytes);
+  }
+  for (const std::string& path : outputs.others) io::check_writable(path);
+}
+
+void Outputs::write_half(const Reconstruction& maps, std::size_t half) {
+  io::MapRecord record = record_of(*result_, maps);
+  record.counts.emplace_back("half", half + 1);
+  record.counts.emplace_back("particles", maps.half_images.at(half));
+  write_volume(map_names(result_->options, maps.class_number).halves.at(half), maps.halves.at(half), std::move(record));
+}
+
+void Outputs::write_map(const Reconstruction& maps) {
+  const MapNames names = map_names(result_->options, maps.class_number);
+  io::MapRecord record = record_of(*result_, maps);
+  record.counts.emplace_back("particles", maps.images);
+  for (std::size_t half = 0; half < maps.halves.size(); ++half) {
+    record.counts.emplace_back(fmt::format("half{}_particles", half + 1), maps.half_images.at(half));
+  }
+  record.fsc = maps.fsc;
+  write_volume(names.map, maps.map, std::move(record));
+  if (!names.fsc.empty()) {
+    metadata::write_fsc_table(files_.emplace_back(names.fsc), maps.fsc, maps.map.box, maps.map.voxel_angstrom);
+  }
+}
+
+void Outputs::write_text(const std::string& path, std::string_view text) { files_.emplace_back(path).append(text); }
+
+void Outputs::write_volume(const io::VolumeName& name, const Volume& volume, io::MapRecord record) {
+  io::StagedFile& file = files_.emplace_back(name.path);
+  writing_.push_back(std::async(std::launch::async, [&file, format = name.format, &volume, record = std::move(record),
+                                                     threads = thread_count(result_->options)] {
+    io::write_volume(file, format, volume, record, threads);
+  }));
+}
+
+void Outputs::wait(std::size_t unfinished) {
+  while (writing_.size() > unfinished) {
+    std::future<void> oldest = std::move(writing_.front());
+    writing_.pop_front();
+    oldest.get();
+  }
+}
+
+std::vector<std::string> Outputs::commit() {
+  wait();
+  std::vector<io::StagedFile> files(std::make_move_iterator(files_.begin()), std::make_move_iterator(files_.end()));
+  files_.clear();
+  std::vector<std::string> names;
+  names.reserve(files.size());
+  for (const io::StagedFile& file : files) names.push_back(file.path());
+  io::commit_all(files);
+  return names;
+}
+
+}  // namespace recfourier

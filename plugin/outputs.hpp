@@ -1,0 +1,63 @@
+#pragma once
+
+// The files of a run: their names, the checks made before the work, and writing them all or not at all.
+
+#include <cstddef>
+#include <deque>
+#include <future>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recfourier/io/staged_file.hpp"
+#include "recfourier/io/volume_file.hpp"
+#include "recfourier/plugin/reconstruct.hpp"
+
+namespace recfourier {
+
+/// The files of one class.
+struct MapNames {
+  io::VolumeName map;
+  std::vector<io::VolumeName> halves{};
+  std::string fsc{};
+};
+
+/// Throws UsageError if -o names no format.
+MapNames map_names(const Options& options, int class_number);
+
+/// The files that a run writes for these classes of maps.
+struct PlannedOutputs {
+  std::vector<std::string> maps;
+  std::vector<std::string> others;
+};
+PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes);
+
+/// Throws Error if an output is an input or another output, cannot be written, or will not fit on its disk.
+void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> inputs, int map_box);
+
+/// Writes files in the background, under hidden names that it removes unless they are committed.
+class Outputs {
+ public:
+  /// For a result whose options and counts are filled in. Each volume must stay in place until it is written.
+  explicit Outputs(const Result& result) : result_(&result) {}
+
+  void write_half(const Reconstruction& maps, std::size_t half);
+  /// The full map, and the FSC if it has one.
+  void write_map(const Reconstruction& maps);
+  void write_text(const std::string& path, std::string_view text);
+
+  /// Waits until all but the last `unfinished` maps are written, and throws what their writing threw.
+  void wait(std::size_t unfinished = 0);
+  /// Gives every file its name, and returns the names.
+  std::vector<std::string> commit();
+
+ private:
+  void write_volume(const io::VolumeName& name, const Volume& volume, io::MapRecord record);
+
+  const Result* result_;
+  std::deque<io::StagedFile> files_;
+  std::deque<std::future<void>> writing_;  ///< After files_, so that the writers end before their files go.
+};
+
+}  // namespace recfourier

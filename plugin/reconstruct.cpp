@@ -1,0 +1,62 @@
+#include "recfourier/plugin/reconstruct.hpp"
+
+#include <fmt/core.h>
+
+#include "recfourier/gpu/gpu_backend.hpp"
+#include "recfourier/plugin/outputs.hpp"
+#include "recfourier/plugin/scale/memory_plan.hpp"
+#include "recfourier/plugin/session.hpp"
+
+namespace recfourier {
+
+Result reconstruct(const Options& options, Observer& observer) {
+  scale::Ranks alone;
+  return Session(options, observer, alone).reconstruct();
+}
+
+Result reconstruct(const Options& options) {
+  Observer silent;
+  return reconstruct(options, silent);
+}
+
+std::vector<std::string> save(const Result& result, const std::string& path) {
+  if (result.classes.empty()) throw Error("the result holds no map to save");
+  Result header;
+  header.table_rows = result.table_rows;
+  header.options = result.options;
+  header.options.output = path;
+
+  std::vector<int> classes;
+  classes.reserve(result.classes.size());
+  for (const Reconstruction& maps : result.classes) classes.push_back(maps.class_number);
+  check_outputs(planned_outputs(header.options, classes), result.input_files, result.map().box);
+
+  Outputs outputs(header);
+  for (const Reconstruction& maps : result.classes) {
+    for (std::size_t half = 0; half < maps.halves.size(); ++half) outputs.write_half(maps, half);
+    outputs.write_map(maps);
+    outputs.wait();
+  }
+  return outputs.commit();
+}
+
+std::vector<std::string> run(const Options& options, Observer& observer) {
+  scale::Ranks alone;
+  return Session(options, observer, alone).run();
+}
+
+std::string describe_devices() {
+  const gpu::Diagnosis diagnosis = gpu::diagnose();
+  std::string text;
+  if (diagnosis.devices.empty()) text = fmt::format("No usable GPU: {}\n", diagnosis.problem);
+  for (const gpu::DeviceInfo& device : diagnosis.devices) {
+    text += fmt::format("GPU {}: {}, compute capability {}.{}, {}\n", device.index, device.name,
+                        device.compute_capability / 10, device.compute_capability % 10,
+                        scale::format_bytes(device.total_bytes));
+  }
+  return diagnosis.versions.empty() ? text : text + diagnosis.versions + "\n";
+}
+
+std::string_view version() { return RECFOURIER_VERSION; }
+
+}  // namespace recfourier

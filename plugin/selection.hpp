@@ -1,0 +1,31 @@
+#pragma once
+
+// Which of a table's particles a run uses, the sums that each adds to, and the order in which they are read.
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "recfourier/core/plan.hpp"
+#include "recfourier/metadata/projection_set.hpp"
+#include "recfourier/plugin/options.hpp"
+#include "recfourier/plugin/scale/engine.hpp"
+
+namespace recfourier {
+
+struct Selection {
+  std::vector<Particle> particles;  ///< Particle::id is the position in the set, and Particle::sum follows `layout`.
+  scale::SumLayout layout;
+  std::vector<std::size_t> counts;  ///< Of the particles in each pair of sums.
+  std::size_t zero_weights = 0;     ///< Rows that were left out for their weight alone.
+  bool own_split = false;           ///< Halves were needed, and the table has none.
+};
+
+/// Applies --class, --subset and the half split, and drops rows of weight zero. It takes the set's particles.
+/// Throws Error if nothing is left, or if a half is empty.
+Selection select_particles(metadata::ProjectionSet& set, const Options& options);
+
+/// Orders the particles by frame, pixel format, file and index, so that each file is read once, front to back.
+void order_for_reading(std::vector<Particle>& particles, const metadata::ProjectionSet& set, const Plan& plan);
+
+}  // namespace recfourier

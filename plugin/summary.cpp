@@ -1,0 +1,205 @@
+#include "recfourier/plugin/summary.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+namespace recfourier {
+namespace {
+
+using metadata::PixelSource;
+using metadata::ProjectionSet;
+
+constexpr std::size_t kListed = 12;
+
+std::string pixel_text(const ProjectionSet& set) {
+  if (set.pixel_source == PixelSource::none) return "no pixel size stated";
+  const std::string_view source = set.pixel_source == PixelSource::option  ? "--sampling"
+                                  : set.pixel_source == PixelSource::table ? "the table"
+                                                                           : "the stack's header";
+  const auto [low, high] = std::ranges::minmax_element(set.optics, {}, &Optics::pixel_angstrom);
+  if (low->pixel_angstrom == high->pixel_angstrom) {
+    return fmt::format("{:g} Å a pixel (from {})", low->pixel_angstrom, source);
+  }
+  return fmt::format("{:g} to {:g} Å a pixel (from {})", low->pixel_angstrom, high->pixel_angstrom, source);
+}
+
+std::string optics_text(const Optics& optics, bool pixel_known) {
+  std::vector<std::string> parts{optics.box_px > 0 ? fmt::format("box {}", optics.box_px) : "box unknown"};
+  const auto add_if = [&](bool present, std::string text) {
+    if (present) parts.push_back(std::move(text));
+  };
+  add_if(pixel_known, fmt::format("{:g} Å a pixel", optics.pixel_angstrom));
+  add_if(optics.voltage_kv > 0, fmt::format("{:g} kV, Cs {:g} mm, amplitude contrast {:g}", optics.voltage_kv,
+                                            optics.spherical_aberration_mm, optics.amplitude_contrast));
+  add_if(optics.premultiplied, "premultiplied");
+  add_if(optics.magnification != Optics{}.magnification, "anisotropic magnification");
+  add_if(optics.beam_tilt_mrad != Optics{}.beam_tilt_mrad, "beam tilt");
+  add_if(!optics.odd_zernike_rad.empty(), "odd Zernike terms");
+  add_if(!optics.even_zernike_rad.empty(), "even Zernike terms");
+  add_if(!optics.mtf.empty(), "MTF");
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string ctf_text(const Settings& settings) {
+  if (settings.ctf == CtfMode::none) return "not corrected";
+  std::string text = settings.ctf == CtfMode::weighted
+                         ? "corrected, weighted by its square"
+                         : fmt::format("divided out of each image, where it is above {:g}", settings.min_ctf);
+  if (settings.phase_flipped) text += ", phases already flipped";
+  if (settings.ewald != Ewald::off) {
+    text += fmt::format(", {} Ewald curvature for a particle of {:g} Å",
+                        settings.ewald == Ewald::positive ? "positive" : "negative", settings.mask_diameter_angstrom);
+  }
+  return text;
+}
+
+std::string method_text(const Plan& plan) {
+  const Settings& settings = plan.settings();
+  const BlobShape& blob = plan.blob().shape();
+  std::string text = settings.method == Method::xmipp
+                         ? "xmipp"
+                         : fmt::format("least_squares with {}", counted(settings.refine_steps, "refinement step"));
+  text += fmt::format(", padding {:g} {:g}, blob {:g} {} {:g}", settings.image_padding, settings.grid_padding,
+                      blob.radius_voxels, blob.order, blob.alpha);
+  if (settings.fast) text += ", fast";
+  if (settings.invert_contrast) text += ", contrast inverted";
+  return text;
+}
+
+}  // namespace
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+Facts table_facts(const ProjectionSet& set) {
+  std::string table = fmt::format("{} ({}, {}", set.table, format_name(set.format), counted(set.row_count, "row"));
+  table += set.disabled_count > 0 ? fmt::format(", {} disabled)", set.disabled_count) : ")";
+  Facts facts{{"Table", table}};
+  if (set.optics.empty()) return facts;
+
+  std::set<int> boxes;
+  for (const Optics& optics : set.optics) boxes.insert(optics.box_px);
+  boxes.erase(0);
+  facts.emplace_back("Images", fmt::format("{}, box {}{}, {}, {}", counted(set.stacks.size(), "file"),
+                                           fmt::join(boxes, " and "), boxes.empty() ? "unknown" : "", pixel_text(set),
+                                           counted(set.optics.size(), "optics group")));
+  return facts;
+}
+
+Facts optics_facts(const ProjectionSet& set) {
+  std::vector<std::size_t> counts(set.optics.size());
+  for (const Particle& particle : set.particles) {
+    if (particle.optics < counts.size()) ++counts[particle.optics];
+  }
+  Facts facts;
+  for (std::size_t i = 0; i < std::min(counts.size(), kListed); ++i) {
+    facts.emplace_back("Optics group", fmt::format("{}: {}", counted(counts[i], "particle"),
+                                                   optics_text(set.optics[i], set.pixel_source != PixelSource::none)));
+  }
+  if (counts.size() > kListed) facts.emplace_back("", fmt::format("and {} more", counts.size() - kListed));
+  return facts;
+}
+
+Facts selection_facts(const Selection& selection, const Options& options) {
+  std::string used = fmt::format("{}", selection.particles.size());
+  if (options.class_number > 0) used += fmt::format(" of class {}", options.class_number);
+  if (options.subset != 0) used += fmt::format(" in half {}", options.subset);
+  if (options.use_weights) used += ", weighted";
+  if (selection.zero_weights > 0) used += fmt::format(", without {} of weight 0", selection.zero_weights);
+  Facts facts{{"Particles", used}};
+
+  const scale::SumLayout& layout = selection.layout;
+  std::array<std::size_t, 2> halves{};
+  std::vector<std::size_t> classes(layout.classes.size());
+  for (std::size_t sum = 0; sum < selection.counts.size(); ++sum) {
+    halves.at(sum % layout.halves) += selection.counts[sum];
+    classes[sum / layout.halves] += selection.counts[sum];
+  }
+  if (layout.halves == 2) {
+    const std::string_view origin = !options.prepare_fsc.empty() ? "the first and the last rows"
+                                    : selection.own_split        ? "split by image"
+                                                                 : "the table's split";
+    facts.emplace_back("Halves", fmt::format("{} and {} ({})", halves[0], halves[1], origin));
+  }
+  if (options.class_number == kAllClasses) {
+    std::vector<std::string> parts;
+    for (std::size_t i = 0; i < std::min(classes.size(), kListed); ++i) {
+      parts.push_back(fmt::format("{} ({})", layout.classes[i], classes[i]));
+    }
+    if (classes.size() > kListed) parts.push_back(fmt::format("and {} more", classes.size() - kListed));
+    facts.emplace_back("Classes", fmt::format("{}", fmt::join(parts, ", ")));
+  }
+  return facts;
+}
+
+Facts plan_facts(const Plan& plan, const std::string& symmetry_name) {
+  const Settings& settings = plan.settings();
+  std::string symmetry = counted(settings.symmetry.size(), "operator");
+  if (!symmetry_name.empty()) symmetry = fmt::format("{} ({})", symmetry_name, symmetry);
+  if (const auto& helix = settings.helix) {
+    symmetry += fmt::format(", helix of {:g}° and {:g} Å over {}", helix->twist_deg, helix->rise_angstrom,
+                            counted(helix->count, "unit"));
+  }
+  const double limit_angstrom = plan.voxel_angstrom() * plan.grid().size / plan.radius_voxels();
+  return {{"Symmetry", symmetry},
+          {"CTF", ctf_text(settings)},
+          {"Method", method_text(plan)},
+          {"Map", fmt::format("box {}, {:g} Å a voxel, frequencies up to {:.3g} Å", plan.map_box(),
+                              plan.voxel_angstrom(), limit_angstrom)}};
+}
+
+std::string symmetry_name(const Options& options, const ProjectionSet& set) {
+  if (names_symmetry_file(options)) return fmt::format("the file {}", options.symmetry);
+  const bool dihedral = options.symmetry.starts_with('d') || options.symmetry.starts_with('D');
+  if (!dihedral) return options.symmetry;
+  return options.symmetry +
+         (set.dihedral_axis() == DihedralAxis::x ? ", two-fold on x" : ", two-fold on y as in cryoSPARC");
+}
+
+std::vector<std::string> table_notices(const ProjectionSet& set, const Selection& selection, const Options& options) {
+  std::vector<std::string> notices = set.notices;
+  if (selection.own_split) {
+    notices.emplace_back(
+        "the table has no half split, so the images are split here; if their poses were refined together, the halves "
+        "are not independent and their FSC is too optimistic");
+  }
+  if ((options.half_maps || options.regularize) && set.pixel_source == PixelSource::none) {
+    notices.emplace_back("the resolution assumes 1 Å a pixel; give the true size with --sampling");
+  }
+  return notices;
+}
+
+std::string to_line(const Facts::value_type& fact) { return fmt::format("{:<13}{}", fact.first, fact.second); }
+
+Options options_in_effect(Options options, const Plan& plan, const scale::Placement& placement) {
+  const Settings& settings = plan.settings();
+  options.method = settings.method;
+  options.helix = settings.helix;
+  options.image_padding = settings.image_padding;
+  options.grid_padding = settings.grid_padding;
+  options.max_resolution_per_px = settings.max_resolution_per_px;
+  options.blob = settings.blob;
+  options.fast = settings.fast;
+  options.refine_steps = settings.refine_steps;
+  options.box = plan.map_box();
+  options.invert_contrast = settings.invert_contrast;
+  options.ctf = settings.ctf;
+  options.phase_flipped = settings.phase_flipped && settings.ctf != CtfMode::none;
+  options.min_ctf = settings.ctf == CtfMode::divided ? std::optional(settings.min_ctf) : std::nullopt;
+  options.ewald = settings.ewald;
+  options.mask_diameter_angstrom = settings.ewald == Ewald::off ? 0 : settings.mask_diameter_angstrom;
+  options.half_maps = options.half_maps || options.regularize;
+
+  options.backend = placement.kind == scale::BackendKind::gpu   ? BackendChoice::gpu
+                    : placement.kind == scale::BackendKind::cpu ? BackendChoice::cpu
+                                                                : BackendChoice::reference;
+  options.threads = placement.threads;
+  options.devices.clear();
+  for (const scale::Device& device : placement.devices) options.devices.push_back(device.index);
+  return options;
+}
+
+}  // namespace recfourier
