@@ -1,0 +1,188 @@
+#include "recfourier/plugin/tools/phantom.hpp"
+
+#include <algorithm>
+#include <array>
+#include <boost/random/uniform_real_distribution.hpp>
+#include <cmath>
+
+#include "recfourier/core/ctf.hpp"
+#include "recfourier/core/grid.hpp"
+
+namespace recfourier::tools {
+namespace {
+
+constexpr double kPi = std::numbers::pi;
+constexpr double kLeastSigmaPx = 1.2;  // Narrower Gaussians would alias by more than 1e-3.
+constexpr double kMostSigmaPx = 2;
+constexpr double kCutSigmas = 5;  // A Gaussian is 4e-6 of its height there.
+constexpr int kChainLength = 8;
+constexpr double kChainStepPx = 3;
+
+/// A Gaussian of height 1 along one axis, at the indices of an array where it is not negligible.
+struct Profile {
+  Profile(double centre_px, double sigma_px, int size) {
+    const int origin = size / 2;
+    const double centre = centre_px + origin;
+    first = std::clamp(static_cast<int>(std::ceil(centre - kCutSigmas * sigma_px)), 0, size);
+    count = std::clamp(static_cast<int>(std::floor(centre + kCutSigmas * sigma_px)) + 1, 0, size) - first;
+    for (int i = 0; i < count; ++i) {
+      const auto distance = static_cast<float>((first + i - centre) / sigma_px);
+      values[i] = std::exp(-0.5F * distance * distance);
+    }
+  }
+
+  int first;
+  int count;
+  std::array<float, static_cast<std::size_t>(2 * kCutSigmas * kMostSigmaPx) + 1> values{};
+};
+
+void add_spot(float* pixels, std::size_t size, const Profile& x, const Profile& y, double height) {
+  for (int j = 0; j < y.count; ++j) {
+    float* row = pixels + (y.first + j) * size + x.first;
+    const float factor = static_cast<float>(height) * y.values[j];
+#pragma omp simd
+    for (int i = 0; i < x.count; ++i) row[i] += factor * x.values[i];
+  }
+}
+
+Vector3 point_in_ball(std::mt19937_64& random, double radius) {
+  boost::random::uniform_real_distribution<double> coordinate(-1, 1);
+  for (;;) {
+    const Vector3 point{coordinate(random), coordinate(random), coordinate(random)};
+    if (dot(point, point) <= 1) return {radius * point[0], radius * point[1], radius * point[2]};
+  }
+}
+
+Vector3 plus(const Vector3& a, double factor, const Vector3& b) {
+  return {a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]};
+}
+
+/// sin(2π turns) to 1e-6, in a form that compilers vectorise: std::sin would take most of a simulation's time.
+float sine_of_turns(float turns) {
+  const float half_turns = 2 * turns;
+  const int nearest = static_cast<int>(half_turns + std::copysign(0.5F, half_turns));
+  const float x = (half_turns - static_cast<float>(nearest)) * static_cast<float>(kPi);
+  const float x2 = x * x;
+  const float series =
+      1 + x2 * (-1.F / 6 + x2 * (1.F / 120 + x2 * (-1.F / 5040 + x2 * (1.F / 362880 + x2 * (-1.F / 39916800)))));
+  return static_cast<float>(1 - 2 * (nearest & 1)) * x * series;
+}
+
+/// The least of 4, 5 or 6 times a power of two that is `size` or more.
+int quick_fft_size(int size) {
+  for (int unit = 2;; unit *= 2) {
+    for (const int factor : {4, 5, 6}) {
+      if (factor * unit >= size) return factor * unit;
+    }
+  }
+}
+
+}  // namespace
+
+Phantom random_phantom(std::mt19937_64& random, double radius_px, int count, std::span<const Matrix3> group) {
+  boost::random::uniform_real_distribution<double> sigma_px(kLeastSigmaPx, kMostSigmaPx);
+  boost::random::uniform_real_distribution<double> height(0.5, 1.5);
+  Phantom phantom{{}, radius_px + kCutSigmas * kMostSigmaPx};
+  Vector3 centre{};
+  Vector3 heading{};
+  const int unique_count = std::max(1, count / static_cast<int>(group.size()));
+  for (int i = 0; i < unique_count; ++i) {
+    heading = plus(point_in_ball(random, 1), 1, heading);
+    heading = plus({}, 1 / std::sqrt(dot(heading, heading)), heading);
+    centre = plus(centre, kChainStepPx, heading);
+    if (i % kChainLength == 0 || dot(centre, centre) > radius_px * radius_px) centre = point_in_ball(random, radius_px);
+    Gaussian gaussian{centre, sigma_px(random), height(random)};
+    for (const Matrix3& symmetry : group) {
+      gaussian.centre_px = multiply(symmetry, centre);
+      phantom.gaussians.push_back(gaussian);
+    }
+  }
+  return phantom;
+}
+
+Volume sample_volume(const Phantom& phantom, int box, double voxel_angstrom, int threads) {
+  Volume volume(box, voxel_angstrom);
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+  for (int z = 0; z < box; ++z) {
+    const int z_px = z - box / 2;
+    for (const auto& [centre, sigma, height] : phantom.gaussians) {
+      const double distance = (z_px - centre[2]) / sigma;
+      if (std::abs(distance) > kCutSigmas) continue;
+      add_spot(&volume.at(0, 0, z), box, {centre[0], sigma, box}, {centre[1], sigma, box},
+               height * std::exp(-0.5 * distance * distance));
+    }
+  }
+  return volume;
+}
+
+Projector::Projector(const Phantom& phantom, const Optics& optics, double most_shift_px, double most_defocus_angstrom)
+    : phantom_(&phantom), optics_(optics) {
+  if (optics.voltage_kv == 0) return;
+  // Defocus moves frequency k by λ Δ k. What that pushes over the frame's edge must not come back into the box.
+  const double pixel = optics.pixel_angstrom;
+  const double spread_px = wavelength_angstrom(optics.voltage_kv) * most_defocus_angstrom / (2 * pixel * pixel);
+  const double box = optics.box_px;
+  frame_px_ = quick_fft_size(
+      static_cast<int>(std::clamp(box / 2 + phantom.extent_px + most_shift_px + spread_px, box, 2 * box)));
+  const auto size = static_cast<std::size_t>(frame_px_);
+  frame_ = HostArray<float>(size * size);
+  spectrum_ = HostArray<std::complex<float>>(size * (size / 2 + 1));
+  auto* spectrum = reinterpret_cast<fftwf_complex*>(spectrum_.data());
+  forward_ = make_fft_plan(
+      [&] { return fftwf_plan_dft_r2c_2d(frame_px_, frame_px_, frame_.data(), spectrum, FFTW_ESTIMATE); });
+  inverse_ = make_fft_plan(
+      [&] { return fftwf_plan_dft_c2r_2d(frame_px_, frame_px_, spectrum, frame_.data(), FFTW_ESTIMATE); });
+}
+
+void Projector::project(const Particle& particle, std::span<float> image) {
+  const int box = optics_.box_px;
+  if (frame_.empty()) return draw(particle, box, image.data());
+  draw(particle, frame_px_, frame_.data());
+  apply_ctf(particle.ctf);
+  const std::size_t margin = frame_px_ / 2 - box / 2;
+  for (int y = 0; y < box; ++y) std::copy_n(&frame_[(margin + y) * frame_px_ + margin], box, &image[y * box]);
+}
+
+void Projector::draw(const Particle& particle, int size, float* pixels) const {
+  std::fill_n(pixels, size * size, 0.F);
+  const Matrix3 pose = euler_matrix(particle.angles);
+  for (const auto& [centre, sigma, height] : phantom_->gaussians) {
+    add_spot(pixels, size, {dot(pose[0], centre) - particle.shift_x_px, sigma, size},
+             {dot(pose[1], centre) - particle.shift_y_px, sigma, size}, height * sigma * std::sqrt(2 * kPi));
+  }
+}
+
+void Projector::apply_ctf(const ParticleCtf& ctf) {
+  // χ / 2π = constant + along · u² + across · v² - spherical · (u² + v²)², with u the index along defocus U.
+  const double lambda = wavelength_angstrom(optics_.voltage_kv);
+  const double step_sq = std::pow(frame_px_ * optics_.pixel_angstrom, -2);
+  const auto constant = static_cast<float>(std::asin(optics_.amplitude_contrast) / (2 * kPi));
+  const auto along = static_cast<float>(lambda * ctf.defocus_u_angstrom * step_sq / 2);
+  const auto across = static_cast<float>(lambda * ctf.defocus_v_angstrom * step_sq / 2);
+  const auto spherical =
+      static_cast<float>(1e7 * optics_.spherical_aberration_mm * std::pow(lambda, 3) * step_sq * step_sq / 4);
+  const auto cosine = static_cast<float>(std::cos(radians(ctf.defocus_angle_deg)));
+  const auto sine = static_cast<float>(std::sin(radians(ctf.defocus_angle_deg)));
+  const float normalization = 1.F / static_cast<float>(frame_.size());
+
+  fftwf_execute(forward_.get());
+  const Grid frame{frame_px_};
+  const int length = frame.row_length();
+  for (int row = 0; row < frame_px_; ++row) {
+    const auto y = static_cast<float>(frame.unwrap(row));
+    auto* parts = reinterpret_cast<float*>(&spectrum_[row * length]);
+#pragma omp simd
+    for (int x = 0; x < length; ++x) {
+      const float u = cosine * static_cast<float>(x) + sine * y;
+      const float v = cosine * y - sine * static_cast<float>(x);
+      const float k_sq = u * u + v * v;
+      const float factor =
+          normalization * sine_of_turns(constant + along * u * u + across * v * v - spherical * k_sq * k_sq);
+      parts[2 * x] *= factor;
+      parts[2 * x + 1] *= factor;
+    }
+  }
+  fftwf_execute(inverse_.get());
+}
+
+}  // namespace recfourier::tools

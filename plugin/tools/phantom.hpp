@@ -1,0 +1,53 @@
+#pragma once
+
+#include <complex>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "recfourier/core/fft.hpp"
+#include "recfourier/core/particle.hpp"
+#include "recfourier/core/volume.hpp"
+
+namespace recfourier::tools {
+
+struct Gaussian {
+  Vector3 centre_px;
+  double sigma_px;
+  double height;
+};
+
+/// A sum of Gaussians. Its projections are known in closed form, so no interpolation takes part in them.
+struct Phantom {
+  std::vector<Gaussian> gaussians;
+  double extent_px = 0;  ///< It is zero beyond this distance from the origin.
+};
+
+/// Short chains of about `count` Gaussians in all, centred within `radius_px`, with the symmetry of `group`.
+Phantom random_phantom(std::mt19937_64& random, double radius_px, int count, std::span<const Matrix3> group);
+
+Volume sample_volume(const Phantom& phantom, int box, double voxel_angstrom, int threads);
+
+/// Makes one thread's images. The phantom must outlive it.
+class Projector {
+ public:
+  /// With a voltage in `optics`, images get RELION's CTF. The limits are over all the particles to come.
+  Projector(const Phantom& phantom, const Optics& optics, double most_shift_px, double most_defocus_angstrom);
+
+  void project(const Particle& particle, std::span<float> image);
+
+ private:
+  void draw(const Particle& particle, int size, float* pixels) const;
+  void apply_ctf(const ParticleCtf& ctf);
+
+  const Phantom* phantom_;
+  Optics optics_;
+  /// The CTF acts in a wider frame, so that what it spreads beyond the box is lost, as in a micrograph.
+  int frame_px_ = 0;
+  HostArray<float> frame_;
+  HostArray<std::complex<float>> spectrum_;
+  FloatFftPlan forward_;
+  FloatFftPlan inverse_;
+};
+
+}  // namespace recfourier::tools

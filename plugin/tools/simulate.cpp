@@ -1,0 +1,248 @@
+#include "recfourier/plugin/tools/simulate.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <boost/random/normal_distribution.hpp>
+#include <boost/random/uniform_real_distribution.hpp>
+#include <cmath>
+#include <exception>
+#include <filesystem>
+#include <numeric>
+#include <ostream>
+
+#include "recfourier/core/symmetry.hpp"
+#include "recfourier/io/volume_file.hpp"
+#include "recfourier/metadata/table_writer.hpp"
+#include "recfourier/plugin/tools/phantom.hpp"
+
+namespace recfourier::tools {
+namespace {
+
+constexpr double kLeastDefocusAngstrom = 6000;
+constexpr double kMostDefocusAngstrom = 16000;
+constexpr double kHalfAstigmatismAngstrom = 400;
+constexpr double kPreferredTiltDeg = 15;
+constexpr std::size_t kWriteBytes = 1U << 20U;
+constexpr std::uint32_t kOpenStacks = 64;
+
+enum class Stream : std::uint32_t { phantom, particles, row_order, noise };
+
+/// Separate streams, so that one option does not change what another gives, nor one thread another's noise.
+std::mt19937_64 random_stream(std::int64_t seed, Stream stream, std::uint32_t index = 0) {
+  std::seed_seq words{static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32),
+                      static_cast<std::uint32_t>(stream), index};
+  return std::mt19937_64(words);
+}
+
+/// The nearest IEEE binary16, saturating.
+std::uint16_t to_half(float value) {
+  const float magnitude = std::min(std::abs(value), 65504.F);
+  // Subnormal values are multiples of 2⁻²⁴, to which adding 0.5 rounds. For others the exponent's bias moves by 112.
+  const std::uint32_t subnormal = std::bit_cast<std::uint32_t>(magnitude + 0.5F) - std::bit_cast<std::uint32_t>(0.5F);
+  const std::uint32_t normal = (std::bit_cast<std::uint32_t>(magnitude) - (112U << 23U) + 0x1000U) >> 13U;
+  const std::uint32_t sign = (std::bit_cast<std::uint32_t>(value) >> 16U) & 0x8000U;
+  return static_cast<std::uint16_t>(sign | (magnitude < 0x1p-14F ? subnormal : normal));
+}
+
+Particle random_particle(const Simulation& simulation, std::mt19937_64& random) {
+  const auto uniform = [&](double low, double high) {
+    return static_cast<float>(low + (high - low) * boost::random::uniform_real_distribution<double>()(random));
+  };
+  const double least_cosine = uniform(0, 1) < simulation.preferred ? std::cos(radians(kPreferredTiltDeg)) : -1;
+  Particle particle;
+  particle.angles = {uniform(-180, 180), static_cast<float>(degrees(std::acos(uniform(least_cosine, 1)))),
+                     uniform(-180, 180)};
+  particle.shift_x_px = uniform(-simulation.shift_px, simulation.shift_px);
+  particle.shift_y_px = uniform(-simulation.shift_px, simulation.shift_px);
+  const float defocus = uniform(kLeastDefocusAngstrom, kMostDefocusAngstrom);
+  const ParticleCtf ctf{static_cast<float>(defocus + kHalfAstigmatismAngstrom),
+                        static_cast<float>(defocus - kHalfAstigmatismAngstrom), uniform(0, 180)};
+  if (simulation.ctf) particle.ctf = ctf;
+  return particle;
+}
+
+/// What follows the prefix in a stack's name.
+std::string stack_ending(const Simulation& simulation, std::uint32_t stack) {
+  return simulation.stacks == 1 ? ".mrcs" : fmt::format("_{:04}.mrcs", stack + 1);
+}
+
+/// The particles, in the order of the stacks.
+metadata::ProjectionSet random_set(const Simulation& simulation) {
+  metadata::ProjectionSet set;
+  set.has_ctf = simulation.ctf;
+  set.has_halves = true;
+  set.pixel_source = metadata::PixelSource::table;
+  set.optics = {{.box_px = simulation.box_px,
+                 .pixel_angstrom = simulation.pixel_angstrom,
+                 .voltage_kv = 300,
+                 .spherical_aberration_mm = 2.7,
+                 .amplitude_contrast = 0.1}};
+  std::mt19937_64 random = random_stream(simulation.seed, Stream::particles);
+  const std::string name = std::filesystem::path(simulation.prefix).filename().string();
+  for (std::uint32_t index = 0; index < static_cast<std::uint32_t>(simulation.stacks); ++index) {
+    const std::size_t end = (index + std::size_t{1}) * simulation.count / simulation.stacks;
+    const auto count = static_cast<std::uint32_t>(end - set.particles.size());
+    set.stacks.push_back({.path = name + stack_ending(simulation, index),
+                          .box_px = simulation.box_px,
+                          .count = count,
+                          .format = {simulation.float16 ? PixelType::float16 : PixelType::float32}});
+    for (std::uint32_t image = 0; image < count; ++image) {
+      set.rows.push_back({.half = static_cast<std::uint32_t>(set.particles.size() % 2 + 1)});
+      set.particles.push_back(random_particle(simulation, random));
+      set.images.push_back({index, image});
+    }
+  }
+  return set;
+}
+
+void shuffle_rows(metadata::ProjectionSet& set, std::mt19937_64 random) {
+  for (std::size_t row = 1; row < set.particles.size(); ++row) {
+    const std::size_t other = random() % (row + 1);
+    std::swap(set.particles[row], set.particles[other]);
+    std::swap(set.images[row], set.images[other]);
+    std::swap(set.rows[row], set.rows[other]);
+  }
+}
+
+/// Makes a set's images and writes its stacks, from all threads at once. Its arguments must outlive it.
+class StackMaker {
+ public:
+  StackMaker(const Simulation& simulation, const Phantom& phantom, const metadata::ProjectionSet& set)
+      : simulation_(simulation), phantom_(phantom), set_(set), pixels_(simulation.box_px * simulation.box_px) {
+    if (simulation.snr > 0) noise_sigma_ = static_cast<float>(std::sqrt(signal_variance() / simulation.snr));
+  }
+
+  std::vector<io::StagedFile> write(const std::function<void()>& poll) const {
+    std::vector<io::StagedFile> files;
+    std::size_t row = 0;
+    while (files.size() < set_.stacks.size()) {
+      const std::size_t first = files.size();
+      std::vector<Run> runs;
+      for (std::size_t index = first; index < std::min(first + kOpenStacks, set_.stacks.size()); ++index) {
+        const io::Stack& stack = set_.stacks[index];
+        io::StagedFile& file = files.emplace_back(simulation_.prefix + stack_ending(simulation_, index));
+        file.reserve(io::kMrcHeaderBytes + stack.count * stack.image_bytes());
+        io::write_mrc_stack_header(file, stack.box_px, stack.count, simulation_.pixel_angstrom, stack.format.type);
+        const std::size_t step = std::max<std::size_t>(1, kWriteBytes / stack.image_bytes());
+        for (const std::size_t end = row + stack.count; row < end; row += runs.back().count) {
+          runs.push_back({row, std::min(step, end - row)});
+        }
+      }
+      write_runs(runs, files, poll);
+      for (std::size_t index = first; index < files.size(); ++index) files[index].close();
+    }
+    return files;
+  }
+
+ private:
+  /// Consecutive images of one stack.
+  struct Run {
+    std::size_t first_row;
+    std::size_t count;
+  };
+
+  Projector make_projector() const {
+    Optics optics = set_.optics.front();
+    if (!simulation_.ctf) optics.voltage_kv = 0;
+    return {phantom_, optics, simulation_.shift_px, kMostDefocusAngstrom + kHalfAstigmatismAngstrom};
+  }
+
+  /// Over the whole box, in the first few images.
+  double signal_variance() const {
+    const std::size_t count = std::min<std::size_t>(set_.particles.size(), 32);
+    Projector projector = make_projector();
+    std::vector<float> image(pixels_);
+    double sum = 0;
+    double squares = 0;
+    for (std::size_t row = 0; row < count; ++row) {
+      projector.project(set_.particles[row], image);
+      sum = std::accumulate(image.begin(), image.end(), sum);
+      squares = std::inner_product(image.begin(), image.end(), image.begin(), squares);
+    }
+    const auto total = static_cast<double>(count * pixels_);
+    return std::max(0.0, squares / total - sum * sum / (total * total));
+  }
+
+  void make_image(Projector& projector, std::size_t row, std::span<float> image) const {
+    projector.project(set_.particles[row], image);
+    if (noise_sigma_ == 0) return;
+    std::mt19937_64 random = random_stream(simulation_.seed, Stream::noise, row);
+    boost::random::normal_distribution<float> noise(0, noise_sigma_);
+    for (float& pixel : image) pixel += noise(random);
+  }
+
+  void write_runs(std::span<const Run> runs, std::span<io::StagedFile> files, const std::function<void()>& poll) const {
+    std::atomic<std::size_t> next = 0;
+    std::exception_ptr failure;
+#pragma omp parallel num_threads(simulation_.threads)
+    try {
+      Projector projector = make_projector();
+      std::vector<float> images;
+      std::vector<std::uint16_t> halves;
+      for (std::size_t index = next++; index < runs.size(); index = next++) {
+        if (poll) poll();
+        const auto [first_row, count] = runs[index];
+        images.resize(count * pixels_);
+        for (std::size_t i = 0; i < count; ++i) make_image(projector, first_row + i, {&images[i * pixels_], pixels_});
+        if (simulation_.float16) {
+          halves.resize(images.size());
+          std::transform(images.begin(), images.end(), halves.begin(), [](float value) { return to_half(value); });
+        }
+        const auto [stack, image] = set_.images[first_row];
+        files[stack].write_at(
+            io::kMrcHeaderBytes + image * set_.stacks[stack].image_bytes(),
+            simulation_.float16 ? std::as_bytes(std::span(halves)) : std::as_bytes(std::span(images)));
+      }
+    } catch (...) {
+      next = runs.size();
+#pragma omp critical
+      failure = std::current_exception();
+    }
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  const Simulation& simulation_;
+  const Phantom& phantom_;
+  const metadata::ProjectionSet& set_;
+  std::size_t pixels_;
+  float noise_sigma_ = 0;
+};
+
+}  // namespace
+
+void simulate(const Simulation& simulation, std::ostream& out, const std::function<void()>& poll) {
+  const auto group = point_group(simulation.symmetry);
+  if (!group) throw UsageError(fmt::format("--sym: '{}' is not a point group", simulation.symmetry));
+  // Shifted images keep three sigmas of the outermost Gaussians inside the box, unless that leaves no particle.
+  const double box = simulation.box_px;
+  const double radius_px = std::clamp(box / 2 - 6 - std::sqrt(2) * simulation.shift_px, 0.1 * box, 0.32 * box);
+  std::mt19937_64 random = random_stream(simulation.seed, Stream::phantom);
+  const Phantom phantom = random_phantom(random, radius_px, simulation.gaussians, *group);
+  metadata::ProjectionSet set = random_set(simulation);
+
+  io::StagedFile xmd(simulation.prefix + ".xmd");
+  io::StagedFile star(simulation.prefix + ".star");
+  io::StagedFile truth(simulation.prefix + "_truth.mrc");
+  io::check_writable(truth.path(), set.stacks.front().image_bytes() * simulation.count +
+                                       static_cast<std::uint64_t>(sizeof(float) * box * box * box));
+  io::write_volume(truth, io::FileFormat::mrc,
+                   sample_volume(phantom, simulation.box_px, simulation.pixel_angstrom, simulation.threads), {},
+                   simulation.threads);
+  std::vector<io::StagedFile> files = StackMaker(simulation, phantom, set).write(poll);
+  if (simulation.shuffle) shuffle_rows(set, random_stream(simulation.seed, Stream::row_order));
+  metadata::write_xmipp_table(xmd, set);
+  metadata::write_relion_table(star, set);
+
+  const std::string stacks = files.front().path() + (files.size() > 1 ? " to " + files.back().path() : "");
+  const std::string summary =
+      fmt::format("images: {} ({} of box {}, {} Å pixels)\ntables: {}, {}\ntrue volume: {}\n", stacks, simulation.count,
+                  simulation.box_px, simulation.pixel_angstrom, xmd.path(), star.path(), truth.path());
+  for (io::StagedFile* file : {&truth, &xmd, &star}) files.push_back(std::move(*file));
+  io::commit_all(files);
+  out << summary;
+}
+
+}  // namespace recfourier::tools

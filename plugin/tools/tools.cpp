@@ -1,0 +1,133 @@
+#include "recfourier/plugin/tools/tools.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/program_options.hpp>
+#include <filesystem>
+#include <limits>
+#include <ostream>
+
+#include "recfourier/core/error.hpp"
+#include "recfourier/core/limits.hpp"
+#include "recfourier/metadata/projection_set.hpp"
+#include "recfourier/plugin/cpus.hpp"
+#include "recfourier/plugin/tools/compare.hpp"
+#include "recfourier/plugin/tools/simulate.hpp"
+
+namespace recfourier::tools {
+namespace {
+
+namespace po = boost::program_options;
+
+/// One subcommand's options, each bound to a variable that holds its default.
+class Parser {
+ public:
+  explicit Parser(std::string usage) : usage_(std::move(usage)) {}
+
+  void flag(const char* name, bool& value, const char* help) {
+    options_.add_options()(name, po::bool_switch(&value), help);
+  }
+
+  void text(const char* name, const char* value_name, std::string& value, const char* help) {
+    options_.add_options()(name, po::value(&value)->value_name(value_name), help);
+  }
+
+  template <class T>
+  void number(const char* name, T& value, std::type_identity_t<T> least, std::type_identity_t<T> most,
+              const char* help) {
+    const auto store = [=, &value](T given) {
+      if (!(given >= least && given <= most)) {
+        throw UsageError(fmt::format("--{} must be from {} to {}, not {}", name, least, most, given));
+      }
+      value = given;
+    };
+    options_.add_options()(name, po::value<T>()->value_name(std::is_integral_v<T> ? "N" : "X")->notifier(store),
+                           fmt::format(fmt::runtime(help), value).c_str());
+  }
+
+  void threads(int& value) {
+    value = usable_cpus();
+    number("thr", value, 1, 4096, "Threads. The default is every core. The result does not depend on it.");
+  }
+
+  /// Returns false if it printed the help instead.
+  bool parse(const std::vector<std::string>& arguments, std::ostream& out) try {
+    options_.add_options()("help,h", "Print this page.");
+    const int style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+    const po::parsed_options parsed = po::command_line_parser(arguments).options(options_).style(style).run();
+    po::variables_map values;
+    po::store(parsed, values);
+    if (values.count("help") > 0) {
+      out << usage_ << "\n\n" << options_;
+      return false;
+    }
+    po::notify(values);
+    positional_ = po::collect_unrecognized(parsed.options, po::include_positional);
+    return true;
+  } catch (const po::error& error) {
+    throw UsageError(error.what());
+  }
+
+  const std::vector<std::string>& positional() const { return positional_; }
+
+ private:
+  std::string usage_;
+  po::options_description options_{"Options", 100};
+  std::vector<std::string> positional_;
+};
+
+}  // namespace
+
+void run_simulate(const std::vector<std::string>& arguments, std::ostream& out, const std::function<void()>& poll) {
+  Simulation job;
+  Parser parser(
+      "Usage: reconstruct-fourier simulate -o PREFIX [options]\n\n"
+      "Writes exact projections of a sum of Gaussians (PREFIX.mrcs), their tables for Xmipp and RELION\n"
+      "(PREFIX.xmd, PREFIX.star) and the true volume (PREFIX_truth.mrc).");
+  parser.text("output,o", "PREFIX", job.prefix, "The start of the files' names.");
+  parser.number("box", job.box_px, limits::kMinBox, limits::kMaxBox, "Image size in pixels. The default is {}.");
+  parser.number("count", job.count, 1, metadata::kMaxRows, "Images. The default is {}.");
+  parser.number("sampling", job.pixel_angstrom, 0.1, 1000, "Pixel size in angstroms. The default is {}.");
+  parser.text("sym", "GROUP", job.symmetry, "The volume's point group. The default is c1.");
+  parser.number("gaussians", job.gaussians, 1, 10'000'000,
+                "Gaussians in the volume, rounded to whole sets of symmetry copies. The default is {}.");
+  parser.number("shift", job.shift_px, 0, limits::kMaxBox, "Largest shift along x and y in pixels. The default is {}.");
+  parser.number("preferred", job.preferred, 0, 1,
+                "The fraction of views confined to within 15 degrees of +z. The default is {}.");
+  parser.flag("ctf", job.ctf, "Apply CTFs: 300 kV, Cs 2.7 mm, defocus 0.6 to 1.6 micrometres, with astigmatism.");
+  parser.number("snr", job.snr, 0, 1e12,
+                "Add white noise, at this ratio of signal variance to noise variance. The default, {}, adds none.");
+  parser.number("seed", job.seed, 0, std::numeric_limits<std::int64_t>::max(), "Random seed. The default is {}.");
+  parser.flag("float16", job.float16, "Store the images as float16 (MRC mode 12).");
+  parser.number("stacks", job.stacks, 1, 1'000'000,
+                "Share the images among this many files, PREFIX_0001.mrcs and on. The default is {}.");
+  parser.flag("shuffle", job.shuffle, "Put the tables' rows in random order.");
+  parser.threads(job.threads);
+  if (!parser.parse(arguments, out)) return;
+
+  if (!parser.positional().empty()) throw UsageError(fmt::format("unexpected argument '{}'", parser.positional()[0]));
+  if (!std::filesystem::path(job.prefix).has_filename()) {
+    throw UsageError("simulate needs -o PREFIX, the start of a file name");
+  }
+  if (job.stacks > job.count) throw UsageError("--stacks must not be above --count");
+  if (job.snr > 0 && job.snr < 1e-12) throw UsageError("--snr must be 0, or at least 1e-12");
+  simulate(job, out, poll);
+}
+
+void run_compare(const std::vector<std::string>& arguments, std::ostream& out) {
+  Comparison job;
+  Parser parser(
+      "Usage: reconstruct-fourier compare MAP REFERENCE [options]\n\n"
+      "Prints the relative L2 error of MAP inside the inscribed sphere, and the unmasked FSC of the two.\n"
+      "Each can be an HDF5, MRC or SPIDER map.");
+  parser.number("max_error", job.max_error, 0, job.max_error, "Exit with status 1 if the relative error is above X.");
+  parser.threads(job.threads);
+  if (!parser.parse(arguments, out)) return;
+
+  if (parser.positional().size() != 2) throw UsageError("compare needs two maps: MAP REFERENCE");
+  job.map = parser.positional()[0];
+  job.reference = parser.positional()[1];
+  compare(job, out);
+}
+
+}  // namespace recfourier::tools
