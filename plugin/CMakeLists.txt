@@ -7,3 +7,5 @@ target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata
   PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_source_files_properties(reconstruct.cpp PROPERTIES COMPILE_DEFINITIONS RECFOURIER_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(report)

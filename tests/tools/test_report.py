@@ -1,0 +1,104 @@
+"""The page of --report."""
+
+import base64
+import struct
+import zlib
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import phantom
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.elements, self.text, self.open_tags = [], "", []
+        self.feed(path.read_text("utf-8"))
+        assert not self.open_tags
+
+    def handle_starttag(self, tag, attrs):
+        self.elements.append((tag, dict(attrs)))
+        if tag not in ("meta", "img"):
+            self.open_tags.append(tag)
+
+    def handle_endtag(self, tag):
+        assert self.open_tags.pop() == tag
+
+    def handle_data(self, data):
+        self.text += data + " "
+
+    def all(self, name):
+        return [attributes for tag, attributes in self.elements if tag == name]
+
+
+def decode_png(uri):
+    """An unfiltered 8-bit grey picture, with its lowest row first."""
+    content = base64.b64decode(uri.removeprefix("data:image/png;base64,"), validate=True)
+    assert content[:8] == b"\x89PNG\r\n\x1a\n"
+    chunks, at = {}, 8
+    while at < len(content):
+        (length,) = struct.unpack_from(">I", content, at)
+        body = content[at + 4 : at + 8 + length]
+        assert struct.unpack_from(">I", content, at + 8 + length) == (zlib.crc32(body),)
+        chunks[body[:4]] = body[4:]
+        at += 12 + length
+    width, height = struct.unpack_from(">II", chunks[b"IHDR"])
+    return np.frombuffer(zlib.decompress(chunks[b"IDAT"]), np.uint8).reshape(height, width + 1)[::-1, 1:]
+
+
+def test_page_shows_the_map_that_was_written(run, tmp_path):
+    data = phantom.make_set(tmp_path, box=25, with_ctf=True, snr=0.3)
+    done = run("-i", data.star, "-o", "map.mrc", "--half_maps", "--refine", 3, "--report", "report.html")
+    page, volume = Page(tmp_path / "report.html"), phantom.read_map(tmp_path / "map.mrc")
+
+    expected = [volume.take(12, axis) for axis in range(3)] + [volume.sum(axis) for axis in range(3)]
+    for image, plane in zip(page.all("img"), expected, strict=True):
+        assert np.corrcoef(decode_png(image["src"]).ravel(), plane.ravel())[0, 1] > 0.999
+
+    (curve,) = page.all("polyline")
+    heights = [-float(point.split(",")[1]) for point in curve["points"].split()]
+    fsc = phantom.fsc(*(phantom.read_map(tmp_path / f"map_half{half}.mrc") for half in (1, 2)))
+    assert np.corrcoef(heights, fsc[1:])[0, 1] > 0.9999
+
+    resolution = page.text.split("Resolution at FSC 0.143")[1].split()[0]
+    assert resolution in done.stdout
+    # The notice is the one about CTFs that no option applies.
+    for words in ("Distribution of views", "Particles 200", "--refine 3", "Notices", "--ctf", "Timings", "map.mrc"):
+        assert words in page.text
+
+
+def test_views_land_in_their_cell(run, tmp_path):
+    data = phantom.make_set(tmp_path, box=12, count=10, gaussians=phantom.Gaussians.random(np.random.default_rng(1), 2))
+    # The same direction as rot 95, tilt 63.
+    table = phantom.write_xmd(tmp_path / "one.xmd", data.xmd_columns() | {"angleRot": 275, "angleTilt": -63})
+    run("-i", table, "-o", "map.mrc", "--report", "report.html")
+    page = Page(tmp_path / "report.html")
+    fills = np.array([path["fill"] for path in page.all("path") if "fill" in path][: 18 * 36]).reshape(18, 36)
+    assert np.argwhere(fills != fills[0, 0]).tolist() == [[int(9 * (1 - np.cos(np.radians(63)))), (95 + 180) // 10]]
+    assert "Add --half_maps" in page.text
+
+
+@pytest.mark.parametrize("name", ["<script>alert(1)<", "<img src=x onerror=alert(1)>", "a\"b'c&amp; {0} é"])
+def test_file_names_stay_text_and_nothing_is_fetched(run, small_set, name, tmp_path):
+    table = phantom.write_star(tmp_path / f"{name}.star", small_set.star_blocks())
+    run("-i", table.name, "--datadir", small_set.stack.parent, "-o", f"{name}.mrc", "--report", "report.html")
+    page = Page(tmp_path / "report.html")
+    assert f"{name}.star" in page.text
+    assert f"{name}.mrc" in page.text
+    assert not page.all("script") + page.all("link")
+    assert [image["src"][:5] for image in page.all("img")] == ["data:"] * 6
+
+
+def test_every_class_has_a_section(run, small_set, tmp_path):
+    blocks = small_set.star_blocks()
+    blocks["particles"]["rlnClassNumber"] = np.repeat([1, 4], [120, 80])
+    table = phantom.write_star(tmp_path / "classes.star", blocks)
+    options = ["--datadir", small_set.stack.parent, "--class", "all", "--half_maps"]
+    run("-i", table, "-o", "map.mrc", *options, "--report", "report.html")
+    page = Page(tmp_path / "report.html")
+    assert (len(page.all("img")), len(page.all("polyline"))) == (12, 2)
+    for words in ("Class 1 120", "Class 4 80", "map_class004.mrc"):
+        assert words in page.text
+    assert [link["href"] for link in page.all("a")] == [f"#{s['id']}" for s in page.all("section") if "id" in s]
