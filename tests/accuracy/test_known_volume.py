@@ -1,0 +1,70 @@
+"""The default map against the volume that the images came from, with no rescaling."""
+
+import numpy as np
+import pytest
+
+import phantom
+
+# Each set's options for the phantom and for the program, and the error allowed.
+SETS = {
+    "even": ({}, [], 0.003),
+    "odd_box": ({"box": 33}, [], 0.003),
+    "ctf": ({"with_ctf": True, "pixel": 5.0}, ["--ctf"], 0.003),
+    "preferred": ({"preferred": 0.8}, [], 0.015),
+    "d3": ({"sym": "d3", "count": 120}, ["--sym", "d3"], 0.003),
+}
+
+
+@pytest.fixture(scope="module", params=SETS)
+def known(request, tmp_path_factory):
+    keywords, options, tolerance = SETS[request.param]
+    data = phantom.make_set(tmp_path_factory.mktemp(request.param), **{"box": 32, "count": 600, **keywords})
+    return data, options, tolerance
+
+
+def with_images(data, images, folder):
+    """A table of the first particles of `data`, with other pixels."""
+    phantom.write_mrc(folder / data.stack.name, images, data.pixel)
+    count = len(images)
+    columns = {label: np.broadcast_to(values, len(data.images))[:count] for label, values in data.xmd_columns().items()}
+    return phantom.write_xmd(folder / "changed.xmd", columns)
+
+
+def test_error_against_the_truth(known, backend, reconstruct, measured):
+    data, options, tolerance = known
+    found = reconstruct(data.star, *options, "--backend", backend)
+    assert measured("error", phantom.error(found, data.truth)) < tolerance
+
+
+def test_closer_to_the_truth_than_relion(known, relion, reconstruct, measured):
+    data, options, _ = known
+    theirs = measured("RELION", phantom.error(relion(data.star, *options), data.truth, fit=True))
+    assert phantom.error(reconstruct(data.star, *options, "--backend", "cpu"), data.truth) < theirs / 2
+
+
+def test_a_constant_in_each_image_changes_nothing(small_set, backend, reconstruct, tmp_path):
+    levels = np.random.default_rng(1).normal(3, 5, (len(small_set.images), 1, 1)) * small_set.images.std()
+    found = reconstruct(with_images(small_set, small_set.images + levels, tmp_path), "--backend", backend)
+    assert phantom.difference(found, reconstruct(small_set.xmd, "--backend", backend)) < 2e-5
+
+
+@pytest.mark.parametrize("options", [[], ["--method", "xmipp"], ["--ctf", "--refine", 20], ["--ctf", "--regularize"]])
+def test_blank_images_give_a_blank_map(small_ctf_set, backend, options, reconstruct, tmp_path):
+    table = with_images(small_ctf_set, np.zeros_like(small_ctf_set.images[:20]), tmp_path)
+    assert not reconstruct(table, *options, "--backend", backend).any()
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_few_images_do_not_diverge(small_set, backend, count, reconstruct, tmp_path):
+    found = reconstruct(
+        with_images(small_set, small_set.images[:count], tmp_path), "--refine", 20, "--backend", backend
+    )
+    # An empty map has the error 1.
+    assert phantom.error(found, small_set.truth) < 1
+
+
+@pytest.mark.parametrize("steps", [2, 20])
+def test_padding_1_does_not_diverge(small_set, backend, steps, reconstruct, measured):
+    options = [small_set.xmd, "--padding", 1, 1, "--backend", backend]
+    error = measured("error", phantom.error(reconstruct(*options, "--refine", steps), small_set.truth))
+    assert error <= phantom.error(reconstruct(*options, "--refine", 0), small_set.truth) < 0.25
