@@ -95,7 +95,7 @@ struct SavedSums {
   /// Set refine_steps as wished, then make the Plan from these two.
   Settings settings;
   std::vector<Optics> optics;
-  SumLayout layout;           ///< The classes of any file. Two halves only if every file has them.
+  SumLayout layout;  ///< The classes of any file. Two halves only if every file has them.
   std::size_t particles = 0;
   std::vector<std::string> files;
 };

@@ -44,7 +44,7 @@ struct Placement {
 Placement choose_backend(const BackendRequest& request, const Ranks& ranks = {});
 
 /// The devices that a process takes when `count` are usable, without their free bytes. Empty for a spare rank.
-/// `visible` is the value of CUDA_VISIBLE_DEVICES.
+/// `visible` is the value of CUDA_VISIBLE_DEVICES, and `node_size` is 0 for a process on its own.
 std::vector<Device> assign_devices(const BackendRequest& request, int count, std::string_view visible, int node_rank,
                                    int node_size);
 

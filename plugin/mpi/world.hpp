@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "recfourier/plugin/scale/ranks.hpp"
+
+namespace recfourier::mpi {
+
+/// Loads and starts MPI. Throws Error with the cause if that cannot be done, as in a build without MPI.
+std::unique_ptr<scale::Ranks> start_mpi();
+
+}  // namespace recfourier::mpi
