@@ -1,7 +1,6 @@
 #include "recfourier/plugin/scale/placement.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <charconv>
@@ -12,6 +11,7 @@
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
+#include "recfourier/plugin/cpus.hpp"
 
 namespace recfourier::scale {
 namespace {
@@ -19,9 +19,7 @@ namespace {
 /// The cores that this process may use, but no more than its share of the machine's.
 int share_of_cores(int node_size) {
   const int online = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-  cpu_set_t allowed;
-  const int usable = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : online;
-  return std::max(1, std::min(usable, online / node_size));
+  return std::max(1, std::min(usable_cpus(), online / node_size));
 }
 
 /// The numbers at the start of a list such as "2,3,".
