@@ -1,6 +1,7 @@
 #include "recfourier/core/fsc.hpp"
 
 #include <fmt/core.h>
+#include <omp.h>
 
 #include <algorithm>
 #include <array>
@@ -21,53 +22,59 @@ void check_same_box(const Volume& a, const Volume& b) {
   if (a.box < 1) throw Error("empty maps cannot be compared");
 }
 
-/// The kx >= 0 half of a volume's transform. Threads share whole planes, then whole sheets of equal ky,
-/// and each runs the same serial plan, so the bits do not depend on their number.
-class HalfSpectrum {
+using Complex = std::complex<float>;
+
+/// The kx >= 0 half of a volume's transform, in two steps: along x and y for every plane, then along z for one
+/// sheet of equal ky at a time. Every thread runs the same serial plans, so the bits do not depend on their number.
+class SheetTransform {
  public:
-  HalfSpectrum(const Volume& volume, int threads)
-      : box_(volume.box),
-        row_stride_((box_ / 2 + kAlignment) / kAlignment * kAlignment),
-        values_(plane_stride() * box_) {
-    const auto n = static_cast<std::ptrdiff_t>(box_);
-    const auto stride = static_cast<std::ptrdiff_t>(plane_stride());
-    const FloatFftPlan plane_plan = make_fft_plan([&] {
-      const std::array<fftwf_iodim64, 2> axes{{{n, 2 * row_stride_, row_stride_}, {n, 1, 1}}};
-      return fftwf_plan_guru64_dft_r2c(2, axes.data(), 0, nullptr, as_real(row(0, 0)), as_fftw(row(0, 0)),
-                                       FFTW_ESTIMATE);
+  explicit SheetTransform(int box) : box_(box), row_length_((box / 2 + kAlignment) / kAlignment * kAlignment) {
+    HostArray<Complex> sheet(sheet_size());
+    auto* values = reinterpret_cast<fftwf_complex*>(sheet.data());
+    const fftwf_iodim along_row{box, 1, 1};
+    const fftwf_iodim rows{box, 2 * row_length_, row_length_};
+    const fftwf_iodim along_column{box, row_length_, row_length_};
+    const fftwf_iodim columns{box / 2 + 1, 1, 1};
+    rows_ = make_fft_plan(
+        [&] { return fftwf_plan_guru_dft_r2c(1, &along_row, 1, &rows, &values[0][0], values, FFTW_ESTIMATE); });
+    columns_ = make_fft_plan([&] {
+      return fftwf_plan_guru_dft(1, &along_column, 1, &columns, values, values, FFTW_FORWARD, FFTW_ESTIMATE);
     });
-    const FloatFftPlan sheet_plan = make_fft_plan([&] {
-      const fftwf_iodim64 along_z{n, stride, stride};
-      const fftwf_iodim64 along_x{n / 2 + 1, 1, 1};
-      return fftwf_plan_guru64_dft(1, &along_z, 1, &along_x, as_fftw(row(0, 0)), as_fftw(row(0, 0)), FFTW_FORWARD,
-                                   FFTW_ESTIMATE);
-    });
-#pragma omp parallel num_threads(threads)
-    {
-#pragma omp for
-      for (int z = 0; z < box_; ++z) {
-        for (int y = 0; y < box_; ++y) std::copy_n(&volume.voxels[(z * n + y) * n], n, as_real(row(y, z)));
-        fftwf_execute_dft_r2c(plane_plan.get(), as_real(row(0, z)), as_fftw(row(0, z)));
-      }
-#pragma omp for
-      for (int y = 0; y < box_; ++y) fftwf_execute_dft(sheet_plan.get(), as_fftw(row(y, 0)), as_fftw(row(y, 0)));
-    }
   }
 
-  std::complex<float>* row(int y, int z) { return values_.data() + z * plane_stride() + y * row_stride_; }
+  int row_length() const { return row_length_; }
+  std::size_t sheet_size() const { return static_cast<std::size_t>(box_) * row_length_; }
+
+  /// Plane z of the volume to [ky][kx].
+  void transform_plane(const Volume& volume, int z, Complex* plane) const {
+    for (int y = 0; y < box_; ++y) {
+      std::copy_n(&volume.voxels[(static_cast<std::size_t>(z) * box_ + y) * box_], box_,
+                  reinterpret_cast<float*>(plane + y * row_length_));
+    }
+    fftwf_execute_dft_r2c(rows_.get(), reinterpret_cast<float*>(plane), reinterpret_cast<fftwf_complex*>(plane));
+    transform_columns(plane);
+  }
+
+  /// Row y of all transformed planes to [kz][kx].
+  void transform_sheet(const Complex* planes, int y, Complex* sheet) const {
+    for (int z = 0; z < box_; ++z) {
+      std::copy_n(planes + z * sheet_size() + y * row_length_, row_length_, sheet + z * row_length_);
+    }
+    transform_columns(sheet);
+  }
 
  private:
   /// A plan may only run on arrays that are aligned like the one it was made for.
   static constexpr int kAlignment = 8;
 
-  static float* as_real(std::complex<float>* values) { return reinterpret_cast<float*>(values); }
-  static fftwf_complex* as_fftw(std::complex<float>* values) { return reinterpret_cast<fftwf_complex*>(values); }
-  /// The extra cache line keeps a column's voxels out of one cache set when the box is a power of two.
-  std::size_t plane_stride() const { return row_stride_ * box_ + kAlignment; }
+  void transform_columns(Complex* sheet) const {
+    fftwf_execute_dft(columns_.get(), reinterpret_cast<fftwf_complex*>(sheet), reinterpret_cast<fftwf_complex*>(sheet));
+  }
 
   int box_;
-  std::ptrdiff_t row_stride_;
-  HostArray<std::complex<float>> values_;
+  int row_length_;
+  FloatFftPlan rows_;
+  FloatFftPlan columns_;
 };
 
 double ratio(double dividend, double divisor) {
@@ -106,8 +113,15 @@ std::array<double, kCount> sum_in_sphere(const Volume& map, const Volume& refere
 
 FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads) {
   check_same_box(a, b);
-  HalfSpectrum spectrum_a(a, threads);
-  HalfSpectrum spectrum_b(b, threads);
+  const SheetTransform fft(a.box);
+  HostArray<Complex> planes_a(fft.sheet_size() * a.box);
+  HostArray<Complex> planes_b(planes_a.size());
+#pragma omp parallel for num_threads(threads) schedule(dynamic, 4)
+  for (int z = 0; z < a.box; ++z) {
+    fft.transform_plane(a, z, &planes_a[z * fft.sheet_size()]);
+    fft.transform_plane(b, z, &planes_b[z * fft.sheet_size()]);
+  }
+
   const Grid grid{a.box};
   const int shells = a.box / 2 + 1;
   std::vector<int> shell_of(shells * (shells - 1) + 1);  // By |k|², up to the last that rounds to box / 2.
@@ -116,18 +130,23 @@ FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads
   struct Sums {
     double cross = 0, power_a = 0, power_b = 0;
   };
-  std::vector<Sums> planes(static_cast<std::size_t>(a.box) * shells);
+  std::vector<Sums> sheets(static_cast<std::size_t>(a.box) * shells);
+  HostArray<Complex> scratch(2 * fft.sheet_size() * threads);
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
-  for (int z = 0; z < a.box; ++z) {
-    for (int y = 0; y < a.box; ++y) {
+  for (int y = 0; y < a.box; ++y) {
+    Complex* sheet_a = &scratch[2 * fft.sheet_size() * omp_get_thread_num()];
+    Complex* sheet_b = sheet_a + fft.sheet_size();
+    fft.transform_sheet(planes_a.data(), y, sheet_a);
+    fft.transform_sheet(planes_b.data(), y, sheet_b);
+    for (int z = 0; z < a.box; ++z) {
       const int yz_sq = grid.unwrap(z) * grid.unwrap(z) + grid.unwrap(y) * grid.unwrap(y);
-      const std::complex<float>* row_a = spectrum_a.row(y, z);
-      const std::complex<float>* row_b = spectrum_b.row(y, z);
+      const Complex* row_a = sheet_a + z * fft.row_length();
+      const Complex* row_b = sheet_b + z * fft.row_length();
       for (int x = 0; yz_sq + x * x < static_cast<int>(shell_of.size()); ++x) {
         const double copies = x == 0 || 2 * x == a.box ? 1 : 2;  // The other half of the spectrum.
         const std::complex<double> u = row_a[x];
         const std::complex<double> v = row_b[x];
-        Sums& sums = planes[static_cast<std::size_t>(z) * shells + shell_of[yz_sq + x * x]];
+        Sums& sums = sheets[static_cast<std::size_t>(y) * shells + shell_of[yz_sq + x * x]];
         sums.cross += copies * (u.real() * v.real() + u.imag() * v.imag());
         sums.power_a += copies * (u.real() * u.real() + u.imag() * u.imag());
         sums.power_b += copies * (v.real() * v.real() + v.imag() * v.imag());
@@ -138,8 +157,8 @@ FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads
   FscCurve curve{a.box, a.voxel_angstrom, std::vector<double>(shells)};
   for (int shell = 0; shell < shells; ++shell) {
     Sums total;
-    for (std::size_t i = shell; i < planes.size(); i += shells) {
-      total = {total.cross + planes[i].cross, total.power_a + planes[i].power_a, total.power_b + planes[i].power_b};
+    for (std::size_t i = shell; i < sheets.size(); i += shells) {
+      total = {total.cross + sheets[i].cross, total.power_a + sheets[i].power_a, total.power_b + sheets[i].power_b};
     }
     curve.correlation[shell] = std::clamp(ratio(total.cross, std::sqrt(total.power_a * total.power_b)), -1.0, 1.0);
   }
