@@ -1,0 +1,1 @@
+recfourier_test(cpu_reference SOURCES cpu_backend_test.cpp LINK backend_suite)

@@ -1,0 +1,198 @@
+#pragma once
+
+// The cpu backend's inner loops, which simd/ compiles once for each instruction set. Only plain records and pointers
+// cross this line: of an inline function that both sides used, the linker could keep the AVX-512 copy.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "recfourier/core/samples.hpp"
+#include "recfourier/core/slices.hpp"
+
+namespace recfourier::cpu {
+
+inline constexpr int kMaxLanes = 16;
+
+// Transforms. A block is `lanes` real parts and then as many imaginary parts. A centred axis of n points runs from
+// -floor(n / 2) up. Buffers that hold blocks are aligned to 64 bytes.
+
+struct FftPass {
+  int radix;
+  int stride;             ///< Between a butterfly's points.
+  const float* roots;     ///< exp(-2πi t / radix), as pairs.
+  const float* twiddles;  ///< [stride][radix - 1] pairs.
+};
+
+/// A view of FftPlan's tables.
+struct FftTables {
+  int size;
+  int buffer_blocks;    ///< The room that a transform works in.
+  const int* position;  ///< Where it leaves each frequency.
+  int pass_count;
+  const FftPass* passes;
+  /// Bluestein's method, for a size with a large prime factor. The passes then have the length `chirp_size`.
+  int chirp_size;
+  const int* chirp_position;
+  const float* chirp;
+  const float* chirp_spectrum;
+};
+
+/// A centred box² of real values, and the part of its padded transform that is held: [centred ky][kx / lanes].
+struct PlaneShape {
+  FftTables fft;
+  int box;
+  int rows;
+  int blocks;
+};
+
+/// Column transforms take this many adjacent kx together, so that memory is visited in long runs.
+inline constexpr int kChunkColumns = 64;
+
+/// A volume that is transformed in x and y only: planes of `shape`, from the height `first_z` up.
+struct PlaneStack {
+  PlaneShape shape;
+  int first_z;
+  int planes;
+  std::size_t plane_floats;
+  float* data;
+};
+
+/// A Divisor in float32. `offset` goes on for 2 · kMaxLanes entries past the grid's last shell.
+struct ShellDivisor {
+  const float* offset;
+  int radius_sq;
+  float least_den;
+};
+
+// Spectra. The half plane px >= 0 is cut into tiles of 4 × 4 samples, px fastest.
+
+inline constexpr int kTileEdge = 4;
+inline constexpr int kTileSamples = kTileEdge * kTileEdge;
+
+/// A view of TileLayout's tables. `px` and `py` go on to a multiple of kMaxLanes.
+struct Tiles {
+  int count;
+  const float* px;  ///< Of each tile's first sample.
+  const float* py;
+  const float* density;  ///< [tile][sample]: ρ, or 0 for a sample that is not kept.
+  int half_rows;         ///< Rows of tiles on each side of py = 0.
+  const int* row_start;  ///< The first tile of each row, and then `count`.
+};
+
+struct Spectrum {
+  const float* values;   ///< [tile][real, imaginary][sample].
+  const float* weights;  ///< [tile][sample].
+};
+
+// Insertion.
+
+/// Sample p of a spectrum lies at px · along_x + py · along_y + (the slice's metric form in p) · bend.
+struct Placement {
+  float along_x[3];
+  float along_y[3];
+  float bend[3];
+  float metric_xx, metric_xy, metric_yy;
+  float weight;
+  float imaginary_weight;  ///< Negated for the Hermitian mirror image.
+  Spectrum spectrum;
+};
+
+/// A tile of one placement.
+struct Visit {
+  std::uint32_t placement;
+  std::uint32_t tile : 27;
+  std::uint32_t sample : 5;  ///< The only one to insert, or kTileSamples for all.
+};
+
+/// A point q belongs to the brick floor((q - origin) / edge), if low <= q < high. Bricks are numbered x fastest.
+struct BrickLattice {
+  float origin[3];
+  float inverse_edge[3];
+  int count[3];
+  float low[3];
+  float high[3];
+};
+
+/// A thread's working copy of part of the grid. It is made of patches of 4 × 4 voxels in x and y, which overlap so
+/// that a sample's voxels in each plane fill one patch (or, for a wide blob, a square of them). Every voxel is so held
+/// four times. With 3 taps a patch starts at every second x and y, and is aligned. With more it starts at every x,
+/// and its rows are shared with the patches at other y.
+struct BrickShape {
+  int taps;
+  int starts[3];  ///< How many places along each axis a sample's first voxel can have.
+  int extent[3];  ///< The voxels held.
+  int stride[3];  ///< Floats from one patch to the next.
+  int channel_stride;
+};
+
+/// The blob as a polynomial in support_sq - r², or as a table.
+struct BlobWindow {
+  float support_sq;
+  int degree;
+  const float* monic;  ///< Coefficients from the constant up, divided by the leading one.
+  float scale;         ///< The leading one.
+  const float* table;  ///< blob_table(), or null.
+  int table_intervals;
+};
+
+/// A box of voxels in one pair of sums.
+struct SumsWindow {
+  float* num;  ///< At its first voxel.
+  float* den;
+  int count[3];
+  std::size_t row_voxels;
+  std::size_t plane_voxels;
+};
+
+/// With --fast, a brick is a plain cube of (real, imaginary, weight, unused).
+inline constexpr int kNearestEdge = 32;
+
+/// `scratch` is a thread's own: transform_scratch_floats() for transforms, plane_scratch_floats() for bricks.
+struct Kernels {
+  int lanes;
+
+  /// The sum of pixels · mask in double, which is finite exactly if every pixel is. `count` is a multiple of kMaxLanes.
+  double (*masked_sum)(const float* pixels, const float* mask, std::size_t count);
+  /// spectrum = FFT(real - background).
+  void (*forward_plane)(const PlaneShape& shape, const float* real, float background, float* spectrum, float* scratch);
+  /// Unnormalised, and cropped to the box.
+  void (*inverse_plane)(const PlaneShape& shape, const float* spectrum, float* real, float* scratch);
+  /// make_sample<true>() for every tile. `weights` is written only with --ctf.
+  void (*plain_samples)(const SampleRule& rule, const SpectrumTerms& terms, const PlaneShape& shape,
+                        const float* transform, const Tiles& tiles, float* values, float* weights);
+
+  /// For each tile, the brick of the point (dx, dy) from its first sample, or -1. Fills `bricks` as far as Tiles::px.
+  void (*locate)(const Placement& placement, const Tiles& tiles, float dx, float dy, const BrickLattice& lattice,
+                 int* bricks);
+  /// Adds samples to a brick whose first voxel is at the frequency `corner`.
+  void (*scatter)(const BrickShape& shape, const BlobWindow& blob, const Tiles& tiles, const Placement* placements,
+                  const Visit* visits, std::size_t count, const int* corner, float* brick);
+  /// Adds the brick's voxels from `skip` on to `sums`, and zeroes the brick.
+  void (*drain)(const BrickShape& shape, float* brick, const int* skip, const SumsWindow& sums, float* scratch);
+  /// Adds one slice to a --fast brick.
+  void (*gather_nearest)(const Slice& slice, const Tiles& tiles, const Spectrum& spectrum, const int* corner,
+                         float* brick);
+
+  // Transforms along z, for the ky at `row` of the Grid. Those to real space divide by P³.
+
+  /// stack = IFFT(num · divisor), or IFFT(num) without a divisor, or IFFT(den) without num.
+  void (*synthesize_row)(const PlaneStack& stack, int row, const float* num, const float* den,
+                         const ShellDivisor* divisor, float* scratch);
+  /// normal = Re FFT(stack) + ridge[shell], for an even volume held from z = 0. It is [row][block][kz][lane].
+  void (*normal_row)(const PlaneStack& stack, int row, const float* ridge, float* normal, float* scratch);
+  /// stack = IFFT(FFT(stack) · filter). The filter is a `normal`, or with a divisor it is den.
+  void (*filter_row)(const PlaneStack& stack, int row, const float* filter, const ShellDivisor* divisor,
+                     float* scratch);
+};
+
+namespace avx512 {
+const Kernels& kernels();
+}
+namespace avx2 {
+const Kernels& kernels();
+}
+namespace portable {
+const Kernels& kernels();
+}
+
+}  // namespace recfourier::cpu

@@ -1,0 +1,35 @@
+#include "recfourier/cpu_reference/parallel.hpp"
+
+#include <omp.h>
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+
+namespace recfourier::cpu {
+
+void parallel_for(int count, int workers, const std::function<void(int index, int worker)>& task) {
+  std::atomic<int> next = 0;
+  std::atomic<bool> failed = false;
+  std::mutex failure_mutex;
+  std::exception_ptr failure;
+  int failed_index = count;
+#pragma omp parallel num_threads(workers) if (count > 1)
+  while (!failed) {
+    const int index = next++;
+    if (index >= count) break;
+    try {
+      task(index, omp_get_thread_num());
+    } catch (...) {
+      failed = true;
+      const std::lock_guard lock(failure_mutex);
+      if (index < failed_index) {
+        failed_index = index;
+        failure = std::current_exception();
+      }
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace recfourier::cpu
