@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "recfourier/io/staged_file.hpp"
@@ -39,7 +40,7 @@ class Node {
   template <class T>
   std::optional<T> number(const std::string& name) const;
 
-  /// A dataset's extents, slowest first.
+  /// A dataset's extents, slowest first. Throws if the file holds too few bytes for them.
   Shape shape() const;
   /// Reads and converts `count` entries of a dataset's first axis. Throws unless they fill `out` exactly.
   template <class T>

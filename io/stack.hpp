@@ -26,6 +26,7 @@ struct Stack {
   double pixel_angstrom = 0;       ///< 0 when the header states none.
   std::uint64_t first_byte = 0;    ///< Image i starts at first_byte + i * stride_bytes.
   std::uint64_t stride_bytes = 0;  ///< 0 when the images must be read through the HDF5 library.
+  std::uint64_t file_bytes = 0;    ///< When the header was read.
   /// MRC's mapc, mapr and maps. StackReader exchanges x and y for {2, 1, 3}, and ignores any other order.
   std::array<int, 3> axis_order{1, 2, 3};
   std::string dataset{};  ///< HDF5: the dataset, or empty for EMAN2's one dataset per image.

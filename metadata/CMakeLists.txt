@@ -1,2 +1,14 @@
-recfourier_library(metadata projection_set.cpp)
-target_link_libraries(recfourier_metadata PUBLIC recfourier::io)
+find_package(nlohmann_json 3 REQUIRED)
+find_path(LZ4_INCLUDE_DIR lz4.h REQUIRED)
+find_library(LZ4_LIBRARY lz4 REQUIRED)
+
+recfourier_library(metadata
+  check_rows.cpp cryosparc_table.cpp cs_file.cpp draft.cpp legacy_text.cpp open_stacks.cpp parallel.cpp path_search.cpp
+  projection_set.cpp record.cpp relion_table.cpp resolve_optics.cpp source.cpp star_file.cpp table_writer.cpp
+  text_table.cpp xmipp_table.cpp)
+target_include_directories(recfourier_metadata SYSTEM PRIVATE ${LZ4_INCLUDE_DIR})
+target_link_libraries(recfourier_metadata
+  PUBLIC recfourier::io
+  PRIVATE fmt::fmt ${LZ4_LIBRARY} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+# This code is branches and strings, which -O3 only makes slower to compile.
+target_compile_options(recfourier_metadata PRIVATE $<$<CONFIG:Release>:-O2>)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "recfourier/io/headers.hpp"
+#include "recfourier/io/stack.hpp"
+
+namespace recfourier::io {
+
+/// A file of images or volumes in any of the formats, before it is judged as a stack or as a map.
+struct ImageFile {
+  std::string path;  ///< The file that holds the pixels.
+  FileFormat format = FileFormat::mrc;
+  std::uint64_t file_bytes = 0;
+  Layout layout{};
+  std::string dataset{};  ///< As in Stack.
+};
+
+/// Takes what read_stack_header does.
+ImageFile open_image_file(const std::string& path, std::string_view format_word, std::string_view dataset);
+
+/// The dataset of one image, counted from 0, in EMAN2's layout.
+std::string eman_dataset(std::uint64_t image);
+
+/// The file of an IMAGIC pair that has this extension, in the letter case that exists.
+std::string imagic_file(const std::string& either, std::string_view extension);
+
+}  // namespace recfourier::io

@@ -1,0 +1,143 @@
+#include "recfourier/io/stack_reader.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "recfourier/core/error.hpp"
+#include "recfourier/io/hdf5.hpp"
+#include "recfourier/io/image_file.hpp"
+#include "recfourier/io/input_file.hpp"
+
+namespace recfourier::io {
+namespace {
+
+[[noreturn]] void cut_short(const Stack& stack, std::size_t image) {
+  throw Error(fmt::format("{} was cut short during the run: image {} of {} can no longer be read", stack.path,
+                          image + 1, stack.count));
+}
+
+void transpose_image(std::byte* image, std::size_t box, std::size_t pixel_bytes) {
+  for (std::size_t y = 1; y < box; ++y) {
+    for (std::size_t x = 0; x < y; ++x) {
+      std::byte* below = image + (y * box + x) * pixel_bytes;
+      std::swap_ranges(below, below + pixel_bytes, image + (x * box + y) * pixel_bytes);
+    }
+  }
+}
+
+class OpenStack {
+ public:
+  explicit OpenStack(const Stack& stack) : stack_(stack), file_(stack.path) {
+    if (stack.stride_bytes != 0) return;
+    root_ = hdf5::Node::open_file(stack.path);
+    if (!stack.dataset.empty()) dataset_ = root_->open(stack.dataset);
+  }
+
+  void read(std::size_t first, std::size_t count, std::byte* out) const {
+    if (root_) {
+      for (std::size_t i = 0; i < count; ++i) read_hdf5(first + i, out + i * stack_.image_bytes());
+      // The library gives zeros for what lies past the end.
+      if (file_.size() < stack_.file_bytes) cut_short(stack_, first);
+      return;
+    }
+    const std::size_t whole = file_.read_strided(stack_.first_byte + first * stack_.stride_bytes, stack_.stride_bytes,
+                                                 stack_.image_bytes(), count, out);
+    if (whole < count) cut_short(stack_, first + whole);
+    if (stack_.axis_order != std::array{2, 1, 3}) return;
+    for (std::size_t i = 0; i < count; ++i) {
+      transpose_image(out + i * stack_.image_bytes(), stack_.box_px, bytes_per_pixel(stack_.format.type));
+    }
+  }
+
+ private:
+  void read_hdf5(std::size_t image, std::byte* out) const {
+    const std::span pixels(reinterpret_cast<float*>(out), stack_.image_bytes() / sizeof(float));
+    if (dataset_ && stack_.count > 1) return dataset_->read(image, 1, pixels);
+    const hdf5::Node own = root_->open(dataset_ ? stack_.dataset : eman_dataset(image));
+    const hdf5::Shape shape = own.shape();
+    if (shape.empty() || shape.back() != static_cast<std::uint64_t>(stack_.box_px)) {
+      throw Error(fmt::format("{}: image {} does not have the first image's size", stack_.path, image + 1));
+    }
+    own.read(0, shape[0], pixels);
+  }
+
+  const Stack& stack_;
+  InputFile file_;
+  std::optional<hdf5::Node> root_;
+  std::optional<hdf5::Node> dataset_;
+};
+
+std::size_t default_open_file_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return 16;
+  return std::clamp<rlim_t>(limit.rlim_cur / 4, 1, 1024);
+}
+
+}  // namespace
+
+/// The files opened last. One that is dropped stays open until its readers have finished.
+class StackReader::OpenFiles {
+ public:
+  OpenFiles(std::size_t stack_count, std::size_t limit) : open_(stack_count), limit_(limit) {}
+
+  std::shared_ptr<const OpenStack> get(std::uint32_t index, const Stack& stack) {
+    {
+      const std::lock_guard lock(mutex_);
+      if (open_[index]) return open_[index];
+    }
+    // Opening and closing can be slow on a network, so both happen outside the lock.
+    auto opened = std::make_shared<const OpenStack>(stack);
+    std::shared_ptr<const OpenStack> dropped;
+    const std::lock_guard lock(mutex_);
+    if (open_[index]) return open_[index];
+    if (order_.size() >= limit_) {
+      dropped = std::move(open_[order_.front()]);
+      order_.pop_front();
+    }
+    order_.push_back(index);
+    return open_[index] = opened;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<const OpenStack>> open_;
+  std::deque<std::uint32_t> order_;
+  std::size_t limit_;
+};
+
+StackReader::StackReader(std::span<const Stack> stacks, std::size_t open_file_limit)
+    : stacks_(stacks),
+      files_(std::make_unique<OpenFiles>(stacks.size(),
+                                         open_file_limit > 0 ? open_file_limit : default_open_file_limit())) {}
+
+StackReader::~StackReader() = default;
+
+void StackReader::read(std::span<const ImageRef> images, std::byte* out) const {
+  std::shared_ptr<const OpenStack> file;
+  for (std::size_t begin = 0, end = 0; begin < images.size(); begin = end) {
+    const ImageRef first = images[begin];
+    for (end = begin + 1; end < images.size(); ++end) {
+      if (images[end].stack != first.stack || images[end].image != first.image + (end - begin)) break;
+    }
+    const std::size_t count = end - begin;
+    if (first.stack >= stacks_.size() || first.image + count > stacks_[first.stack].count) {
+      throw Error(fmt::format("stack {} has no image {} (both counted from 0)", first.stack, images[end - 1].image));
+    }
+    const Stack& stack = stacks_[first.stack];
+    if (begin == 0 || images[begin - 1].stack != first.stack) {
+      file.reset();
+      file = files_->get(first.stack, stack);
+    }
+    file->read(first.image, count, out);
+    out += count * stack.image_bytes();
+  }
+}
+
+}  // namespace recfourier::io

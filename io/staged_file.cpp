@@ -1,0 +1,163 @@
+#include "recfourier/io/staged_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <map>
+#include <random>
+#include <utility>
+
+#include "recfourier/core/error.hpp"
+#include "recfourier/io/input_file.hpp"
+
+namespace recfourier::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void cannot_write(const std::string& path, std::string_view reason) {
+  throw Error(fmt::format("cannot write {}: {}", path, reason));
+}
+
+/// The absolute name that a write to `path` would reach, also through a link to a file that is not there yet.
+fs::path final_target(const std::string& path) {
+  constexpr int kMaxLinks = 40;
+  std::error_code error;
+  fs::path target = fs::absolute(path, error);
+  for (int links = 0; fs::is_symlink(target, error); ++links) {
+    if (links == kMaxLinks) cannot_write(path, "its symbolic links form a loop");
+    target = target.parent_path() / fs::read_symlink(target, error);
+  }
+  const fs::path folder = fs::canonical(target.parent_path(), error);
+  return error ? target : folder / target.filename();
+}
+
+/// Going past `ulimit -f` would kill the process with a signal, and leave the hidden file behind.
+void check_size_limit(const std::string& path, std::uint64_t bytes) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && bytes > limit.rlim_cur) {
+    cannot_write(path, fmt::format("it needs {} bytes, and the file size limit is {}", bytes, limit.rlim_cur));
+  }
+}
+
+}  // namespace
+
+StagedFile::StagedFile(std::string path) : path_(std::move(path)) {
+  if (path_.empty()) throw Error("an output's name is empty");
+  struct stat earlier {};
+  const bool replaces = stat(path_.c_str(), &earlier) == 0;
+  if (!replaces && errno == ENAMETOOLONG) cannot_write(path_, system_message());
+  if (replaces && S_ISDIR(earlier.st_mode)) cannot_write(path_, "it is a folder");
+  if (replaces && !S_ISREG(earlier.st_mode)) cannot_write(path_, "it is not a regular file");
+  if (replaces && access(path_.c_str(), W_OK) != 0) cannot_write(path_, system_message());
+
+  const fs::path target = final_target(path_);
+  target_ = target;
+  std::random_device random;
+  const std::string name =
+      fmt::format(".{}.{:08x}{:08x}.part", target.filename().string().substr(0, 200), random(), random());
+  const std::string temporary = target.parent_path() / name;
+  descriptor_ = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) cannot_write(path_, errno == ENOENT ? "its folder does not exist" : system_message());
+  temporary_ = temporary;
+  if (replaces) fchmod(descriptor_, earlier.st_mode & 0777U);  // Some file systems have no modes, which is no fault.
+}
+
+StagedFile::StagedFile(StagedFile&& other) noexcept { *this = std::move(other); }
+
+StagedFile& StagedFile::operator=(StagedFile&& other) noexcept {
+  if (this == &other) return *this;
+  discard();
+  path_ = std::move(other.path_);
+  target_ = std::move(other.target_);
+  temporary_ = std::exchange(other.temporary_, {});
+  descriptor_ = std::exchange(other.descriptor_, -1);
+  appended_bytes_ = other.appended_bytes_;
+  return *this;
+}
+
+StagedFile::~StagedFile() { discard(); }
+
+void StagedFile::discard() noexcept {
+  if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+  temporary_.clear();
+}
+
+void StagedFile::reserve(std::uint64_t bytes) {
+  check_size_limit(path_, bytes);
+  if (bytes == 0 || fallocate(descriptor_, 0, 0, static_cast<off_t>(bytes)) == 0) return;
+  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) {
+    cannot_write(path_, fmt::format("{} (it needs {} bytes)", system_message(), bytes));
+  }
+  // This file system cannot reserve, so a full disk shows when writing.
+  if (ftruncate(descriptor_, static_cast<off_t>(bytes)) != 0) cannot_write(path_, system_message());
+}
+
+void StagedFile::write_at(std::uint64_t offset, std::span<const std::byte> bytes) {
+  check_size_limit(path_, offset + bytes.size());
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) cannot_write(path_, system_message());
+    offset += written;
+    bytes = bytes.subspan(written);
+  }
+}
+
+void StagedFile::append(std::span<const std::byte> bytes) {
+  write_at(appended_bytes_, bytes);
+  appended_bytes_ += bytes.size();
+}
+
+void StagedFile::sync() {
+  if (fsync(descriptor_) != 0 && errno != EINVAL) cannot_write(path_, system_message());
+}
+
+void StagedFile::close() {
+  if (temporary_.empty()) cannot_write(path_, "it was already committed or given up");
+  // A network file system reports a full disk only now.
+  if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0) {
+    const std::string reason = system_message();
+    discard();
+    cannot_write(path_, reason);
+  }
+}
+
+void StagedFile::commit() {
+  close();
+  if (rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write(path_, system_message());
+  temporary_.clear();
+}
+
+void commit_all(std::span<StagedFile> files) {
+  for (StagedFile& file : files) file.close();
+  for (StagedFile& file : files) file.commit();
+}
+
+void check_writable(const std::string& path, std::uint64_t bytes) { StagedFile(path).reserve(bytes); }
+
+void check_distinct(std::span<const std::string> outputs, std::span<const std::string> inputs) {
+  std::map<std::string, std::string> by_target;
+  std::map<FileIdentity, std::string> existing;
+  for (const std::string& output : outputs) {
+    if (const auto [earlier, fresh] = by_target.emplace(final_target(output), output); !fresh) {
+      throw Error(fmt::format("the outputs {} and {} are the same file", earlier->second, output));
+    }
+    if (const std::optional<FileIdentity> identity = file_identity(output)) existing.emplace(*identity, output);
+  }
+  if (existing.empty()) return;
+  for (const std::string& input : inputs) {
+    const std::optional<FileIdentity> identity = file_identity(input);
+    if (identity && existing.contains(*identity)) {
+      throw Error(fmt::format("the output {} would overwrite the input {}", existing.at(*identity), input));
+    }
+  }
+}
+
+}  // namespace recfourier::io

@@ -1,0 +1,221 @@
+#include "recfourier/io/volume_file.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "recfourier/core/error.hpp"
+#include "recfourier/core/limits.hpp"
+#include "recfourier/io/hdf5.hpp"
+#include "recfourier/io/image_file.hpp"
+#include "recfourier/io/input_file.hpp"
+
+namespace recfourier::io {
+namespace {
+
+constexpr std::string_view kProgram = "reconstruct-fourier";
+
+std::optional<FileFormat> map_format(std::string_view word) {
+  if (word == "h5" || word == "hdf" || word == "hdf5") return FileFormat::hdf5;
+  if (word == "mrc" || word == "map" || word == "rec") return FileFormat::mrc;
+  if (word == "vol" || word == "spi" || word == "xmp") return FileFormat::spider;
+  return std::nullopt;
+}
+
+void write_record(hdf5::Node& root, const MapRecord& record, const Volume& volume) {
+  hdf5::Node group = root.create_group("reconstruction");
+  group.set_number<std::int32_t>("format_version", kMapFormatVersion);
+  group.set_text("program", std::string(kProgram));
+  group.set_text("program_version", record.program_version);
+  group.set_text("options", record.options);
+  group.set_text("input", record.input_name);
+  hdf5::Node counts = group.create_group("counts");
+  for (const auto& [name, count] : record.counts) counts.set_number(name, count);
+  if (record.fsc.empty()) return;
+  std::vector<double> frequencies(record.fsc.size());
+  for (std::size_t shell = 0; shell < frequencies.size(); ++shell) {
+    frequencies[shell] = static_cast<double>(shell) / (volume.box * volume.voxel_angstrom);
+  }
+  group.write_dataset<double>("fsc", record.fsc);
+  group.write_dataset<double>("fsc_frequency_per_angstrom", frequencies);
+}
+
+void write_eman_attributes(hdf5::Node& root, const Volume& volume, const Statistics& stats) {
+  // ChimeraX takes element 0 of each, so they are arrays.
+  root.create_group("MDF/images").set_number<std::int32_t>("imageid_max", 0, true);
+  hdf5::Node image = root.create_group("MDF/images/0");
+  const auto set_real = [&](const std::string& name, double value) {
+    image.set_number(name, static_cast<float>(value), true);
+  };
+  for (const std::string axis : {"x", "y", "z"}) {
+    image.set_number<std::int32_t>("EMAN.n" + axis, volume.box, true);
+    set_real("EMAN.apix_" + axis, volume.voxel_angstrom);
+  }
+  set_real("EMAN.minimum", stats.minimum);
+  set_real("EMAN.maximum", stats.maximum);
+  set_real("EMAN.mean", stats.mean);
+  set_real("EMAN.sigma", stats.standard_deviation);
+}
+
+/// Returns where the voxels go.
+std::uint64_t write_hdf5_structure(StagedFile& file, const Volume& volume, const Statistics& stats,
+                                   const MapRecord& record) {
+  hdf5::FileBuilder builder(file);
+  write_eman_attributes(builder.root(), volume, stats);
+  write_record(builder.root(), record, volume);
+  const std::uint64_t offset = builder.reserve_floats(eman_dataset(0), hdf5::Shape(3, volume.box));
+  builder.finish();
+  return offset;
+}
+
+/// The group /reconstruction, if the file has one that this release understands.
+std::optional<hdf5::Node> open_record(const hdf5::Node& root, const std::string& path) {
+  if (!root.has("reconstruction")) return std::nullopt;
+  hdf5::Node group = root.open("reconstruction");
+  const std::optional<std::int64_t> version = group.number<std::int64_t>("format_version");
+  if (!version) return std::nullopt;
+  if (*version > kMapFormatVersion) {
+    throw Error(fmt::format("{} has format version {}, and this release reads up to version {}: use a newer release",
+                            path, *version, kMapFormatVersion));
+  }
+  return group;
+}
+
+ImageFile open_map(const std::string& name) {
+  const std::optional<VolumeName> parsed = parse_volume_name(name);
+  if (!parsed || parsed->path == name || file_identity(name)) return open_image_file(name, {}, {});
+  return open_image_file(parsed->path, std::string_view(name).substr(parsed->path.size() + 1), {});
+}
+
+void read_sections(const ImageFile& file, Volume& volume) {
+  const Layout& layout = file.layout;
+  const InputFile input(file.path);
+  const std::size_t box = volume.box;
+  std::vector<std::byte> stored(box * box * bytes_per_pixel(layout.format.type));
+  std::vector<float> section(box * box);
+  // The steps in the map for one column, row and section of the file.
+  const std::array<std::size_t, 3> axis_steps{1, box, box * box};
+  std::array<std::size_t, 3> steps{};
+  for (int i = 0; i < 3; ++i) steps[i] = axis_steps[layout.axis_order[i] - 1];
+  for (std::size_t s = 0; s < box; ++s) {
+    input.read(layout.first_byte + s * (layout.nz > 1 ? stored.size() : layout.stride_bytes), stored);
+    decode_pixels(stored.data(), layout.format, section);
+    for (std::size_t r = 0; r < box; ++r) {
+      float* row = volume.voxels.data() + s * steps[2] + r * steps[1];
+      for (std::size_t c = 0; c < box; ++c) row[c * steps[0]] = section[r * box + c];
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<VolumeName> parse_volume_name(std::string_view name) {
+  if (const std::size_t colon = name.rfind(':'); colon != std::string_view::npos) {
+    if (const auto format = map_format(lower_case(name.substr(colon + 1)))) {
+      return VolumeName{std::string(name.substr(0, colon)), *format};
+    }
+  }
+  if (const auto format = map_format(extension_of(name))) return VolumeName{std::string(name), *format};
+  return std::nullopt;
+}
+
+void write_volume(StagedFile& file, FileFormat format, const Volume& volume, const MapRecord& record, int threads) {
+  if (volume.voxels.empty()) throw Error(fmt::format("cannot write {}: the map is empty", file.path()));
+  if (format == FileFormat::imagic) throw Error(fmt::format("cannot write {} as IMAGIC", file.path()));
+  const Statistics stats = statistics(volume, threads);
+  const auto voxels = std::as_bytes(std::span(volume.voxels.data(), volume.voxels.size()));
+  if (format == FileFormat::hdf5) return file.write_at(write_hdf5_structure(file, volume, stats, record), voxels);
+
+  const std::string label = fmt::format("{} {}", kProgram, record.program_version);
+  const std::vector<std::byte> header =
+      format == FileFormat::mrc ? make_mrc_header({volume.box, volume.box, false, volume.voxel_angstrom, stats, label})
+                                : make_spider_header(volume.box, volume.voxel_angstrom, stats);
+  file.reserve(header.size() + voxels.size());
+  file.write_at(0, header);
+  file.write_at(header.size(), voxels);
+}
+
+void write_volume(const std::string& name, const Volume& volume, const MapRecord& record, int threads) {
+  const std::optional<VolumeName> parsed = parse_volume_name(name);
+  if (!parsed) throw UsageError(name + ": a map's name must end in .h5, .hdf, .mrc, .map, .vol or .spi");
+  StagedFile file(parsed->path);
+  write_volume(file, parsed->format, volume, record, threads);
+  file.commit();
+}
+
+Volume read_volume(const std::string& name) {
+  const ImageFile file = open_map(name);
+  const Layout& layout = file.layout;
+  if (layout.nz > 1 && layout.count > 1) throw Error(fmt::format("{} holds {} volumes, not one", name, layout.count));
+  const std::uint64_t depth = layout.nz * layout.count;
+  if (layout.nx != layout.ny || depth != layout.nx || depth > limits::kMaxBox) {
+    throw Error(fmt::format("{} has {} x {} x {} voxels, and a map must be a cube of at most {} a side", name,
+                            layout.nx, layout.ny, depth, limits::kMaxBox));
+  }
+  Volume volume(static_cast<int>(depth), layout.pixel_angstrom > 0 ? layout.pixel_angstrom : 1);
+  if (file.format == FileFormat::hdf5) {
+    const hdf5::Node root = hdf5::Node::open_file(file.path);
+    open_record(root, file.path);
+    root.open(file.dataset.empty() ? eman_dataset(0) : file.dataset)
+        .read(0, depth, std::span(volume.voxels.data(), volume.voxels.size()));
+  } else {
+    read_sections(file, volume);
+  }
+  return volume;
+}
+
+std::optional<MapRecord> read_map_record(const std::string& name) {
+  const ImageFile file = open_map(name);
+  if (file.format != FileFormat::hdf5) return std::nullopt;
+  const hdf5::Node root = hdf5::Node::open_file(file.path);
+  const std::optional<hdf5::Node> group = open_record(root, file.path);
+  if (!group) return std::nullopt;
+  MapRecord record{group->text("program_version").value_or(""), group->text("options").value_or(""),
+                   group->text("input").value_or("")};
+  const hdf5::Node counts = group->open("counts");
+  for (const std::string& count : counts.attributes()) {
+    record.counts.emplace_back(count, counts.number<std::int64_t>(count).value_or(0));
+  }
+  if (group->has("fsc")) record.fsc = group->open("fsc").read_all<double>(limits::kMaxBox);
+  return record;
+}
+
+MrcStackWriter::MrcStackWriter(StagedFile& file, int box_px, double pixel_angstrom)
+    : file_(&file), box_px_(box_px), pixel_angstrom_(pixel_angstrom) {}
+
+void MrcStackWriter::append(std::span<const float> pixels) {
+  if (pixels.empty()) return;
+  file_->write_at(kHeaderBytes + sizeof(float) * pixel_count_, std::as_bytes(pixels));
+  float low = pixel_count_ > 0 ? minimum_ : pixels[0];
+  float high = pixel_count_ > 0 ? maximum_ : pixels[0];
+  double sum = 0;
+  double squares = 0;
+#pragma omp simd reduction(min : low) reduction(max : high) reduction(+ : sum, squares)
+  for (std::size_t i = 0; i < pixels.size(); ++i) {
+    low = pixels[i] < low ? pixels[i] : low;
+    high = pixels[i] > high ? pixels[i] : high;
+    const double value = pixels[i];
+    sum += value;
+    squares += value * value;
+  }
+  minimum_ = low;
+  maximum_ = high;
+  sum_ += sum;
+  squares_ += squares;
+  pixel_count_ += pixels.size();
+}
+
+void MrcStackWriter::finish() {
+  const std::uint64_t image_pixels = std::uint64_t{1} * box_px_ * box_px_;
+  if (pixel_count_ == 0 || pixel_count_ % image_pixels != 0) {
+    throw Error(fmt::format("cannot write {}: it was not given whole images", file_->path()));
+  }
+  const double mean = sum_ / static_cast<double>(pixel_count_);
+  const double variance = squares_ / static_cast<double>(pixel_count_) - mean * mean;
+  const Statistics stats{minimum_, maximum_, mean, std::sqrt(std::max(0.0, variance))};
+  file_->write_at(0, make_mrc_header({box_px_, static_cast<int>(pixel_count_ / image_pixels), true, pixel_angstrom_,
+                                      stats, std::string(kProgram)}));
+}
+
+}  // namespace recfourier::io

@@ -1,0 +1,151 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "recfourier/metadata/draft.hpp"
+
+namespace recfourier::metadata {
+namespace {
+
+bool is_placeholder(float value) { return std::abs(value) == 999 || std::abs(value) >= 9999; }
+
+std::string bad_value(const Draft& draft, const Particle& particle) {
+  const EulerAngles& angles = particle.angles;
+  if (is_placeholder(angles.rot_deg) || is_placeholder(angles.tilt_deg) || is_placeholder(angles.psi_deg)) {
+    return fmt::format("the angles {}, {}, {} hold a placeholder, so the particle has no pose", angles.rot_deg,
+                       angles.tilt_deg, angles.psi_deg);
+  }
+  const int box = draft.set.optics[particle.optics].box_px;
+  if (box > 0 && std::max(std::abs(particle.shift_x_px), std::abs(particle.shift_y_px)) > static_cast<float>(box)) {
+    return fmt::format("the shift of {}, {} pixels is larger than the box of {}", particle.shift_x_px,
+                       particle.shift_y_px, box);
+  }
+  if (particle.scale < 0.1F || particle.scale > 10) {
+    return fmt::format("the scale is {}, and must be from 0.1 to 10", particle.scale);
+  }
+  if (draft.options.use_weights && particle.weight < 0)
+    return fmt::format("the weight {} is negative", particle.weight);
+  for (const float defocus : {particle.ctf.defocus_u_angstrom, particle.ctf.defocus_v_angstrom}) {
+    if (defocus == -999 || std::abs(defocus) > 1e7F) return fmt::format("the defocus {} is a placeholder", defocus);
+  }
+  if (!std::isfinite(particle.ctf.scale)) return "the CTF's scale factor is too large";
+  return {};
+}
+
+/// What holds for the rows taken together.
+struct Survey {
+  bool tilted = false;
+  bool beyond_radians = false;
+  bool weighted = false;
+  bool some_weight = false;
+  bool some_ctf_scale = false;
+  bool some_bfactor = false;
+  float largest_defocus = 0;
+
+  void add(const Particle& particle) {
+    const EulerAngles& angles = particle.angles;
+    tilted = tilted || angles.rot_deg != 0 || angles.tilt_deg != 0;
+    beyond_radians = beyond_radians || std::abs(angles.rot_deg) > 6.3F || std::abs(angles.tilt_deg) > 6.3F ||
+                     std::abs(angles.psi_deg) > 6.3F;
+    weighted = weighted || particle.weight != 1;
+    some_weight = some_weight || particle.weight > 0;
+    some_ctf_scale = some_ctf_scale || particle.ctf.scale != 0;
+    some_bfactor = some_bfactor || particle.ctf.bfactor_angstrom2 != 0;
+    largest_defocus = std::max(largest_defocus, std::abs(particle.ctf.defocus_u_angstrom));
+  }
+};
+
+void check_poses(Draft& draft, const Survey& survey) {
+  if (draft.set.particles.size() < 2 || draft.set.problem_count > 0) return;
+  if (!survey.tilted) {
+    draft.notice("rot and tilt are 0 in every row, as before a 3-D alignment, so the images all show one view");
+  } else if (!survey.beyond_radians) {
+    draft.notice("no angle is above 6.3: they are read as degrees, but may be radians");
+  }
+}
+
+void check_weights(Draft& draft, const Survey& survey) {
+  if (draft.options.use_weights) {
+    if (!draft.set.has_weights) draft.notice("the table has no weights, so --weight has no effect");
+    if (!survey.some_weight) draft.table_problem("every weight is 0");
+  } else if (survey.weighted) {
+    draft.notice("the table has weights, which are not applied: --weight applies them");
+    for (Particle& particle : draft.set.particles) particle.weight = 1;
+  }
+}
+
+void check_ctfs(Draft& draft, const Survey& survey) {
+  if (!draft.set.has_ctf) return;
+  if (!draft.applies_ctf()) return draft.notice("the table has CTF values, which are not applied: --ctf applies them");
+  if (survey.largest_defocus == 0) {
+    if (draft.set.problem_count > 0) return;
+    draft.table_problem(fmt::format("{} needs CTF values, and the defocus is 0 in every row", draft.ctf_option()));
+  } else if (survey.largest_defocus < 20) {
+    draft.table_problem(fmt::format("the largest defocus is {}, which looks like micrometres and must be in angstroms",
+                                    survey.largest_defocus));
+  }
+  if (!survey.some_ctf_scale) {
+    draft.notice("the CTF's scale factor is 0 in every row, so it is taken as unset, and 1 is used");
+    for (Particle& particle : draft.set.particles) particle.ctf.scale = 1;
+  }
+  if (survey.some_bfactor && draft.options.ctf == CtfMode::divided) {
+    draft.notice("the table has CTF B factors, which only --ctf applies");
+    for (Particle& particle : draft.set.particles) particle.ctf.bfactor_angstrom2 = 0;
+  }
+}
+
+void check_halves(Draft& draft) {
+  ProjectionSet& set = draft.set;
+  const auto in_a_half = [](const RowInfo& row) { return row.half == 1 || row.half == 2; };
+  set.has_halves = std::ranges::all_of(set.rows, in_a_half);
+  // cryoSPARC fills the column with one value where a job makes no split.
+  if (set.format == TableFormat::cryosparc &&
+      std::ranges::all_of(set.rows, [](const RowInfo& row) { return row.half == 1; })) {
+    set.has_halves = false;
+  } else if (draft.options.need_halves && !set.has_halves &&
+             std::ranges::any_of(set.rows, [](const RowInfo& row) { return row.half != 0; })) {
+    for (const RowInfo& row : set.rows) {
+      if (!in_a_half(row)) draft.row_problem(row, "its half is neither the first nor the second");
+    }
+  }
+  if (set.has_halves) return;
+  for (RowInfo& row : set.rows) row.half = 0;
+}
+
+void check_classes(Draft& draft) {
+  ProjectionSet& set = draft.set;
+  const auto [lowest, highest] = std::ranges::minmax(set.rows, {}, &RowInfo::class_number);
+  set.has_classes = highest.class_number > 0;
+  if (!draft.options.need_classes) {
+    if (lowest.class_number != highest.class_number) {
+      draft.notice("the particles belong to several classes, which are all combined; --class selects one");
+    }
+  } else if (!set.has_classes) {
+    draft.table_problem(
+        "--class needs a class column with numbers from 1: rlnClassNumber, ref3d, ref or alignments3D/class");
+  } else if (lowest.class_number == 0) {
+    draft.notice(fmt::format("{} rows have no class number from 1, so they belong to no class",
+                             std::ranges::count(set.rows, 0U, &RowInfo::class_number)));
+  }
+}
+
+}  // namespace
+
+void check_rows(Draft& draft) {
+  const ProjectionSet& set = draft.set;
+  if (set.particles.empty()) return;
+  Survey survey;
+  for (std::size_t i = 0; i < set.particles.size(); ++i) {
+    survey.add(set.particles[i]);
+    const std::string problem = bad_value(draft, set.particles[i]);
+    if (!problem.empty()) draft.row_problem(set.rows[i], problem);
+  }
+  check_poses(draft, survey);
+  check_weights(draft, survey);
+  check_ctfs(draft, survey);
+  check_halves(draft);
+  check_classes(draft);
+}
+
+}  // namespace recfourier::metadata

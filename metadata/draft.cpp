@@ -1,0 +1,104 @@
+#include "recfourier/metadata/draft.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "recfourier/core/error.hpp"
+#include "recfourier/core/limits.hpp"
+
+namespace recfourier::metadata {
+
+Draft::Draft(ProjectionSet& result, const ReadOptions& read_options, const std::string& table_path)
+    : set(result),
+      options(read_options),
+      paths(table_path, read_options.datadir),
+      workers_(std::clamp(read_options.threads, 1, 32)) {}
+
+std::string row_location(const std::string& table, const RowInfo& row) {
+  if (row.line == 0) return fmt::format("{}, row {}", table, row.row);
+  return fmt::format("{}, row {}, line {}", table, row.row, row.line);
+}
+
+void Draft::notice(std::string text) {
+  if (noticed_.insert(text).second) set.notices.push_back(std::move(text));
+}
+
+void Draft::problem(std::string text) {
+  if (set.problem_count++ < kMaxListedProblems) set.problems.push_back(std::move(text));
+}
+
+void Draft::table_problem(std::string_view text) { problem(fmt::format("{}: {}", set.table, text)); }
+
+void Draft::row_problem(const RowInfo& row, std::string_view text) {
+  problem(set.problem_count < kMaxListedProblems ? fmt::format("{}: {}", row_location(set.table, row), text) : "");
+}
+
+void Draft::begin_rows(std::size_t count) {
+  if (count > kMaxRows) throw Error(fmt::format("{} has {} rows, and the limit is {}", set.table, count, kMaxRows));
+  set.row_count = count;
+  set.particles.resize(count);
+  set.images.resize(count);
+  set.rows.resize(count);
+  notices_before_rows_ = set.notices.size();
+}
+
+const Interner<Group>::Entry& Draft::group(int worker, std::string_view key, const std::function<Group()>& make) {
+  const Interner<Group>::Entry& entry = groups.find(workers_[worker].groups, key, make);
+  if (entry.id >= limits::kMaxOpticsGroups) {
+    throw Error(fmt::format("{} has more than the limit of {} optics groups", set.table, limits::kMaxOpticsGroups));
+  }
+  return entry;
+}
+
+void Draft::accept(int worker, const Row& row) {
+  if (row.stack.empty()) return reject(worker, row.info, "it names no image");
+  const std::size_t at = row.info.row - 1;
+  set.particles[at] = row.particle;
+  set.images[at] = {stack_names.find(workers_[worker].stack_names, row.stack, [] { return std::monostate(); }).id,
+                    row.image};
+  set.rows[at] = row.info;
+}
+
+void Draft::reject(int worker, const RowInfo& row, std::string_view problem) {
+  Worker& own = workers_[worker];
+  if (own.problem_count++ < kMaxListedProblems) own.problems.push_back({row, std::string(problem)});
+}
+
+void Draft::end_rows() {
+  std::vector<RowProblem> listed;
+  std::size_t problem_count = set.problem_count;
+  for (Worker& worker : workers_) {
+    listed.insert(listed.end(), worker.problems.begin(), worker.problems.end());
+    problem_count += worker.problem_count;
+    set.disabled_count += worker.disabled_count;
+    worker = {};
+  }
+  std::ranges::sort(listed, {}, [](const RowProblem& entry) { return entry.row.row; });
+  for (const RowProblem& entry : listed) row_problem(entry.row, entry.text);
+  set.problem_count = problem_count;
+  std::sort(set.notices.begin() + static_cast<std::ptrdiff_t>(notices_before_rows_), set.notices.end());
+
+  std::uint32_t kept = 0;
+  for (std::size_t at = 0; at < set.rows.size(); ++at) {
+    if (set.rows[at].row == 0) continue;
+    if (kept != at) {
+      set.particles[kept] = set.particles[at];
+      set.images[kept] = set.images[at];
+      set.rows[kept] = set.rows[at];
+    }
+    set.particles[kept].id = kept;
+    ++kept;
+  }
+  set.particles.resize(kept);
+  set.images.resize(kept);
+  set.rows.resize(kept);
+  if (set.row_count == 0) {
+    table_problem("it has no rows");
+  } else if (set.disabled_count == set.row_count) {
+    table_problem(fmt::format("it has no enabled rows: all {} are disabled", set.row_count));
+  }
+}
+
+}  // namespace recfourier::metadata

@@ -1,0 +1,110 @@
+#pragma once
+
+// A ProjectionSet while it is being read. A format's reader fills the rows. Then open_stacks(), resolve_optics() and
+// check_rows(), which know no format, turn it into the set.
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <set>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "recfourier/metadata/interner.hpp"
+#include "recfourier/metadata/path_search.hpp"
+#include "recfourier/metadata/projection_set.hpp"
+
+namespace recfourier::metadata {
+
+/// ImageRef::image of a reference that has no number.
+inline constexpr std::uint32_t kWholeFile = std::numeric_limits<std::uint32_t>::max();
+
+/// The values that many rows share, as the table states them.
+struct Group {
+  Optics optics{.pixel_angstrom = 0};  ///< The box and the pixel size are 0 unless they are stated.
+  double rank = 0;                     ///< The lowest gives the map its box and pixel size.
+  ParticleCtf ctf{};                   ///< For the columns that the rows lack.
+  bool shifts_in_angstrom = false;     ///< The rows' shifts still wait for a pixel size.
+  bool micrograph_pixel = false;       ///< The pixel size is the one at which the CTF was estimated.
+  std::string mtf_file{};
+  double mtf_pixel_angstrom = 0;
+  std::string problem{};
+
+  /// For a row's shift. Without a pixel size it stays in angstroms.
+  float to_pixels(double shift_angstrom) const {
+    return static_cast<float>(optics.pixel_angstrom > 0 ? shift_angstrom / optics.pixel_angstrom : shift_angstrom);
+  }
+};
+
+/// One row as a format's reader gives it.
+struct Row {
+  Particle particle{};  ///< Its `optics` is an id from Draft::group().
+  RowInfo info{};
+  std::string_view stack{};
+  std::uint32_t image = kWholeFile;
+};
+
+class Draft {
+ public:
+  /// Fills `result`, which also takes the notices and problems.
+  Draft(ProjectionSet& result, const ReadOptions& read_options, const std::string& table_path);
+
+  ProjectionSet& set;
+  const ReadOptions& options;
+  const PathSearch paths;
+  /// Until the last steps, ImageRef::stack and Particle::optics are ids in these.
+  Interner<std::monostate> stack_names;
+  Interner<Group> groups;
+
+  int threads() const { return static_cast<int>(workers_.size()); }
+  bool applies_ctf() const { return options.ctf != CtfMode::none; }
+  /// "--ctf" or "--useCTF".
+  std::string_view ctf_option() const { return options.ctf == CtfMode::divided ? "--useCTF" : "--ctf"; }
+
+  /// A notice is kept once.
+  void notice(std::string text);
+  void problem(std::string text);
+  /// A problem of the table as a whole, whose name goes before the text.
+  void table_problem(std::string_view text);
+  void row_problem(const RowInfo& row, std::string_view text);
+
+  /// Workers may call the next four at once, between begin_rows() and end_rows(), once for each row.
+  void begin_rows(std::size_t count);
+  /// The group of every row with this key. `make` runs once for a key, under a lock, and may add notices.
+  const Interner<Group>::Entry& group(int worker, std::string_view key, const std::function<Group()>& make);
+  void accept(int worker, const Row& row);
+  void reject(int worker, const RowInfo& row, std::string_view problem);
+  void disable(int worker) { ++workers_[worker].disabled_count; }
+  /// Keeps the accepted rows.
+  void end_rows();
+
+ private:
+  struct RowProblem {
+    RowInfo row;
+    std::string text;
+  };
+  struct alignas(128) Worker {
+    Interner<std::monostate>::Cache stack_names;
+    Interner<Group>::Cache groups;
+    std::vector<RowProblem> problems;
+    std::size_t problem_count = 0;
+    std::size_t disabled_count = 0;
+  };
+  std::vector<Worker> workers_;
+  std::set<std::string> noticed_;
+  std::size_t notices_before_rows_ = 0;
+};
+
+/// "run.star, row 7, line 31".
+std::string row_location(const std::string& table, const RowInfo& row);
+
+/// Finds the stacks, reads their headers, and checks the rows' image numbers against them.
+void open_stacks(Draft& draft);
+/// Settles each row's box and pixel size, and makes the set's optics groups.
+void resolve_optics(Draft& draft);
+/// Checks the rows' values, and tells what will not be applied.
+void check_rows(Draft& draft);
+
+}  // namespace recfourier::metadata

@@ -1,0 +1,53 @@
+#pragma once
+
+// Each format's reader fills a Draft's rows. It throws Error if the file cannot be read as a particle table at all.
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recfourier/metadata/draft.hpp"
+#include "recfourier/metadata/star_file.hpp"
+
+namespace recfourier::metadata {
+
+void read_xmipp_rows(Draft& draft, const StarFile& file, std::span<const Block* const> blocks);
+void read_relion_rows(Draft& draft, const StarFile& file, std::span<const Block* const> blocks);
+void read_cryosparc_rows(Draft& draft, const Source& source);
+
+/// The image column of an Xmipp block, under any of its names.
+Column xmipp_image_column(const Block& block);
+
+/// Reads any of the three into `set`, and returns problems in it. `block_pattern` is the text before an @, or empty.
+void read_table(ProjectionSet& set, Source source, const std::string& block_pattern, const ReadOptions& options);
+
+// What the two text formats share.
+
+/// "block@file", or the name of a file that exists as it stands.
+struct BlockName {
+  std::string pattern;
+  std::string path;
+};
+BlockName split_block_name(const std::string& name);
+
+/// The block of that name. Otherwise the pattern is a regular expression, by Xmipp's rules. Throws Error for no match.
+std::vector<const Block*> match_blocks(const StarFile& file, const std::string& pattern);
+
+/// Reads the rest of a row, whose image is already known. Returns false if the row is disabled.
+using RowReader = std::function<bool(int worker, Record& record, Row& row)>;
+
+/// Gives a block's rows to the draft, numbered after `rows_before`.
+void read_block(Draft& draft, const StarFile& file, const Block& block, std::size_t rows_before, const Column& image,
+                const RowReader& read);
+
+/// The group of the rows that have this record's text in `columns`. `make` reads it from the record.
+const Interner<Group>::Entry& group_of(Draft& draft, int worker, Record& record, std::size_t block_line,
+                                       std::span<const Column> columns, const std::function<Group()>& make);
+
+/// Refuses a table that has neither rot nor tilt, and tells of any other column of the pose that is missing.
+void check_pose_columns(Draft& draft, std::span<const Column, 5> rot_tilt_psi_x_y,
+                        std::span<const std::string_view, 5> names);
+
+}  // namespace recfourier::metadata

@@ -1,0 +1,200 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "recfourier/core/error.hpp"
+#include "recfourier/io/input_file.hpp"
+#include "recfourier/metadata/draft.hpp"
+#include "recfourier/metadata/parallel.hpp"
+
+namespace recfourier::metadata {
+namespace {
+
+/// [dataset@]path[:format][%bitdepth], which is what a reference has after its image number.
+struct StackName {
+  std::string path;
+  std::string format_word{};
+  std::string dataset{};
+};
+
+/// Removes a last `mark` and the letters and digits after it, and returns those.
+std::string take_suffix(std::string& path, char mark) {
+  const std::size_t at = path.rfind(mark);
+  if (at == std::string::npos || at + 1 == path.size()) return {};
+  std::string suffix = path.substr(at + 1);
+  if (!std::ranges::all_of(suffix, [](unsigned char c) { return c < 128 && std::isalnum(c) != 0; })) return {};
+  path.resize(at);
+  return suffix;
+}
+
+/// A path may itself hold @, : or %, so the name is tried as it stands before it is taken apart.
+std::vector<StackName> readings_of(const std::string& name) {
+  std::vector<StackName> readings{{name}};
+  StackName parts{name};
+  take_suffix(parts.path, '%');
+  parts.format_word = take_suffix(parts.path, ':');
+  if (parts.path != name) readings.push_back(parts);
+  if (const std::size_t at = parts.path.find('@'); at != std::string::npos) {
+    readings.push_back({parts.path.substr(at + 1), parts.format_word, parts.path.substr(0, at)});
+  }
+  return readings;
+}
+
+struct Opened {
+  io::Stack stack;
+  std::optional<PathSearch::Found> found;
+  io::FileIdentity identity;
+  std::string problem;
+};
+
+Opened open_stack(const PathSearch& paths, const std::string& name) {
+  Opened opened;
+  opened.stack.path = name;
+  const std::vector<StackName> readings = readings_of(name);
+  for (const StackName& reading : readings) {
+    opened.found = paths.find(reading.path);
+    if (!opened.found) continue;
+    try {
+      opened.stack = io::read_stack_header(opened.found->path, reading.format_word, reading.dataset);
+      opened.identity = io::file_identity(opened.stack.path).value_or(io::FileIdentity{});
+    } catch (const Error& error) {
+      opened.problem = error.what();
+    }
+    return opened;
+  }
+  opened.problem = paths.not_found("stack", readings.back().path);
+  return opened;
+}
+
+/// Xmipp puts an MRC file's axes in order. RELION takes the pixels as they lie, so poses from elsewhere refer to that.
+void settle_axes(Draft& draft, Opened& opened, bool& noticed) {
+  const std::array<int, 3> axes = opened.stack.axis_order;
+  if (axes == std::array{1, 2, 3}) return;
+  const std::string fact =
+      fmt::format("{} has the axis order {}, {}, {}", opened.stack.path, axes[0], axes[1], axes[2]);
+  const bool as_stored = draft.set.format != TableFormat::xmipp;
+  if (as_stored) opened.stack.axis_order = {1, 2, 3};
+  if (!as_stored && axes[2] != 3) {
+    opened.problem = fact + ", so its sections are not images";
+  } else if (!std::exchange(noticed, true)) {
+    draft.notice(fact + (as_stored ? ", which is ignored, as in RELION" : ", so x and y are exchanged, as in Xmipp"));
+  }
+}
+
+/// Tells of the first stack that was found in a doubtful place.
+void notice_places(Draft& draft, const std::vector<Opened>& opened, const std::vector<std::uint32_t>& order) {
+  bool shortened = false;
+  bool rival = false;
+  for (const std::uint32_t id : order) {
+    const std::optional<PathSearch::Found>& found = opened[id].found;
+    if (found && found->shortened && !std::exchange(shortened, true)) {
+      draft.notice(fmt::format("stacks were found in --datadir by the end of their names: {} is taken to be {}",
+                               draft.stack_names.entries()[id].key, found->path));
+    }
+    if (found && !found->rival.empty() && !std::exchange(rival, true)) {
+      draft.notice(fmt::format("{} is taken from the working directory, though {} exists too; --datadir chooses",
+                               found->path, found->rival));
+    }
+  }
+}
+
+/// Lists each file once, however the rows spell its name. Returns each name's place in that list.
+std::vector<std::uint32_t> list_stacks(Draft& draft, std::vector<Opened>& opened) {
+  const auto& names = draft.stack_names.entries();
+  std::vector<std::uint32_t> order(opened.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::uint32_t id) { return std::string_view(names[id].key); });
+  notice_places(draft, opened, order);
+
+  std::vector<std::uint32_t> places(opened.size());
+  std::map<std::tuple<io::FileIdentity, std::string>, std::uint32_t> first_name;
+  bool noticed_axes = false;
+  for (const std::uint32_t id : order) {
+    Opened& own = opened[id];
+    settle_axes(draft, own, noticed_axes);
+    if (own.problem.empty()) {
+      const std::uint32_t first = first_name.try_emplace({own.identity, own.stack.dataset}, id).first->second;
+      if (first != id) {
+        places[id] = places[first];
+        if (own.found && own.found->shortened) {
+          own.problem =
+              fmt::format("the stacks {} and {} would both be {}", names[first].key, names[id].key, own.stack.path);
+        }
+        continue;
+      }
+      for (std::string& file : io::stack_files(own.stack)) draft.set.input_files.push_back(std::move(file));
+    }
+    places[id] = static_cast<std::uint32_t>(draft.set.stacks.size());
+    draft.set.stacks.push_back(own.stack);
+  }
+  return places;
+}
+
+/// Why the stack has no such image.
+std::string missing_image(const io::Stack& stack, std::uint32_t image) {
+  if (image != kWholeFile) {
+    return fmt::format("image {} is past the end of {}, which holds {}", image + 1, stack.path, stack.count);
+  }
+  if (stack.count == static_cast<std::uint32_t>(stack.box_px)) {
+    return fmt::format(
+        "{0} is a volume of {1} x {1} x {1} voxels, and subtomograms cannot be used. If it is a stack, "
+        "the row needs an image number from 1, as in 1@{0}",
+        stack.path, stack.box_px);
+  }
+  return fmt::format("{0} holds {1} images, so the row needs an image number from 1, as in 1@{0}", stack.path,
+                     stack.count);
+}
+
+/// Many stacks are wrongly marked as volumes. One that is also a cube, and of which only image 1 is used, is a volume.
+void check_cubes(Draft& draft, const std::vector<std::uint32_t>& last_image) {
+  bool noticed = false;
+  for (std::size_t i = 0; i < draft.set.stacks.size(); ++i) {
+    const io::Stack& stack = draft.set.stacks[i];
+    if (!stack.marked_as_volume || stack.count != static_cast<std::uint32_t>(stack.box_px)) continue;
+    if (last_image[i] == 1) {
+      draft.table_problem(
+          fmt::format("{0} is a volume of {1} x {1} x {1} voxels, and subtomograms cannot be used. "
+                      "If it is a stack, write {0}:mrcs",
+                      stack.path, stack.box_px));
+    } else if (last_image[i] > 1 && !std::exchange(noticed, true)) {
+      draft.notice(fmt::format("{} looks like a volume, and its sections are taken as images", stack.path));
+    }
+  }
+}
+
+}  // namespace
+
+void open_stacks(Draft& draft) {
+  ProjectionSet& set = draft.set;
+  const auto& names = draft.stack_names.entries();
+  std::vector<Opened> opened(names.size());
+  parallel_for(names.size(), draft.threads(),
+               [&](int /*worker*/, std::size_t id) { opened[id] = open_stack(draft.paths, names[id].key); });
+  const std::vector<std::uint32_t> places = list_stacks(draft, opened);
+
+  std::vector<bool> reported(names.size());
+  std::vector<std::uint32_t> last_image(set.stacks.size());
+  for (std::size_t i = 0; i < set.images.size(); ++i) {
+    io::ImageRef& reference = set.images[i];
+    const std::uint32_t id = std::exchange(reference.stack, places[reference.stack]);
+    const io::Stack& stack = set.stacks[reference.stack];
+    if (reference.image == kWholeFile && stack.count == 1) reference.image = 0;
+    if (!opened[id].problem.empty()) {
+      if (!reported[id]) draft.row_problem(set.rows[i], opened[id].problem);
+      reported[id] = true;
+    } else if (reference.image >= stack.count) {
+      draft.row_problem(set.rows[i], missing_image(stack, reference.image));
+    } else {
+      last_image[reference.stack] = std::max(last_image[reference.stack], reference.image + 1);
+    }
+  }
+  check_cubes(draft, last_image);
+}
+
+}  // namespace recfourier::metadata

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "recfourier/io/input_file.hpp"
+
+namespace recfourier::metadata {
+
+/// The bytes of a table. A file is read a piece at a time, so that a large one is never in memory.
+class Source {
+ public:
+  explicit Source(const std::string& path);
+  Source(std::string name, std::string bytes);
+
+  const std::string& name() const { return name_; }
+  std::uint64_t size() const { return size_; }
+  /// Throws Error unless all of it is there.
+  void read(std::uint64_t offset, std::span<char> out) const;
+  /// Up to `most` bytes from `offset`.
+  std::string excerpt(std::uint64_t offset, std::uint64_t most) const;
+
+  /// The same as UTF-8 with no byte-order mark, and with lines that end in LF or CRLF.
+  /// Throws Error, saying what it looks like, if it is not text.
+  Source as_text() &&;
+
+ private:
+  std::string name_;
+  std::unique_ptr<io::InputFile> file_;
+  std::string bytes_;
+  std::uint64_t start_ = 0;
+  std::uint64_t size_ = 0;
+};
+
+void append_utf8(std::string& text, std::uint32_t code_point);
+
+/// A piece of a user's file for a message: in quotes, short, and without control characters.
+std::string quote(std::string_view text);
+
+}  // namespace recfourier::metadata

@@ -1,0 +1,116 @@
+#include <fmt/core.h>
+#include <regex.h>
+
+#include <algorithm>
+#include <charconv>
+#include <memory>
+#include <utility>
+
+#include "recfourier/core/error.hpp"
+#include "recfourier/metadata/formats.hpp"
+
+namespace recfourier::metadata {
+namespace {
+
+/// Splits "12@stack" or "12,dataset@file" after the number. Without a number, or with 0, it names a whole file.
+void read_reference(Record& record, const Column& image, Row& row) {
+  const std::string_view reference = row.stack = record.text(image);
+  const char* end = reference.data() + reference.size();
+  std::uint32_t number = 0;
+  const auto [after, error] = std::from_chars(reference.data(), end, number);
+  if (after == reference.data() || after == end) return;
+  if (*after != '@' && (*after != ',' || reference.find('@') == std::string_view::npos)) return;
+  if (error != std::errc()) record.fail(fmt::format("the image number in {} is too large", quote(reference)));
+  row.stack = std::string_view(after + 1, end);
+  row.image = number == 0 ? kWholeFile : number - 1;
+}
+
+}  // namespace
+
+BlockName split_block_name(const std::string& name) {
+  const std::size_t at = name.find('@');
+  if (at == std::string::npos || io::file_identity(name) || name.find('/') < at) return {"", name};
+  return {name.substr(0, at), name.substr(at + 1)};
+}
+
+std::vector<const Block*> match_blocks(const StarFile& file, const std::string& pattern) {
+  std::vector<const Block*> matches;
+  for (const Block& block : file.blocks()) {
+    if (block.name == pattern && !block.labels.empty()) return {&block};
+  }
+  // Xmipp anchors the expression at the end only, and takes + literally. Without wildcards it takes the first match.
+  std::string expression;
+  for (const char c : pattern) expression += c == '+' || c == '{' || c == '\\' ? std::string{'\\', c} : std::string{c};
+  regex_t compiled{};
+  if (pattern.size() > 256 || regcomp(&compiled, (expression + "$").c_str(), REG_EXTENDED | REG_NOSUB) != 0) {
+    throw Error(fmt::format("{}: {} is neither a block's name nor a regular expression", file.name(), quote(pattern)));
+  }
+  const std::unique_ptr<regex_t, void (*)(regex_t*)> owner(&compiled, regfree);
+  std::string names;
+  for (const Block& block : file.blocks()) {
+    if (regexec(&compiled, block.name.c_str(), 0, nullptr, 0) == 0) matches.push_back(&block);
+    if (names.size() < 300) names += (names.empty() ? "" : ", ") + quote(block.name);
+  }
+  if (matches.empty()) throw Error(fmt::format("{} has no block {}, only {}", file.name(), quote(pattern), names));
+  if (pattern.find_first_of(".[*+") == std::string::npos) matches.resize(1);
+  return matches;
+}
+
+void read_block(Draft& draft, const StarFile& file, const Block& block, std::size_t rows_before, const Column& image,
+                const RowReader& read) {
+  const bool allows_surplus = draft.set.format == TableFormat::xmipp;
+  const RowsRead rows = file.read_rows(block, draft.threads(), [&](int worker, Record& record) {
+    Row row;
+    row.info.row = static_cast<std::uint32_t>(rows_before + record.row + 1);
+    row.info.line = static_cast<std::uint32_t>(record.line);
+    if (record.fields.size() > block.labels.size() && !allows_surplus) {
+      record.fail(fmt::format("it has {} fields, and the table has {} labels (a path with spaces needs quotes)",
+                              record.fields.size(), block.labels.size()));
+    }
+    if (record.problem.empty() && !read(worker, record, row) && record.problem.empty()) return draft.disable(worker);
+    read_reference(record, image, row);
+    if (record.problem.empty()) return draft.accept(worker, row);
+    const bool hint = allows_surplus && record.fields.size() > block.labels.size();
+    draft.reject(
+        worker, row.info,
+        record.problem + (hint ? " (the row has more fields than labels: a path with spaces needs quotes)" : ""));
+  });
+  if (rows.decimal_commas) draft.notice("the table's numbers have decimal commas, which are read as points");
+  if (rows.long_rows > 0 && allows_surplus) {
+    draft.notice(
+        fmt::format("{} rows have more fields than labels, the first on line {}: the surplus is ignored, "
+                    "as in Xmipp",
+                    rows.long_rows, rows.first_long_line));
+  }
+}
+
+const Interner<Group>::Entry& group_of(Draft& draft, int worker, Record& record, std::size_t block_line,
+                                       std::span<const Column> columns, const std::function<Group()>& make) {
+  record.scratch.assign(reinterpret_cast<const char*>(&block_line), sizeof block_line);
+  for (const Column& column : columns) record.scratch.append(record.text(column)).push_back('\n');
+  const auto make_with_problem = [&] {
+    // A bad value is the whole group's problem, to be told once.
+    std::string row_problem = std::exchange(record.problem, {});
+    Group group = make();
+    if (!record.problem.empty()) group.problem = record.problem;
+    record.problem = std::move(row_problem);
+    return group;
+  };
+  return draft.group(worker, record.scratch, std::ref(make_with_problem));
+}
+
+void check_pose_columns(Draft& draft, std::span<const Column, 5> rot_tilt_psi_x_y,
+                        std::span<const std::string_view, 5> names) {
+  const auto& columns = rot_tilt_psi_x_y;
+  if (!columns[0] && !columns[1]) {
+    return draft.table_problem(fmt::format(
+        "it has no poses: the columns {} and {} are missing. Run a 3-D alignment first", names[0], names[1]));
+  }
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const bool centred_images = i >= 3 && !columns[3] && !columns[4];
+    if (!columns[i] && !centred_images) draft.notice(fmt::format("the table has no {}, so 0 is used", names[i]));
+  }
+  if (!columns[3] && !columns[4]) draft.set.conventions.emplace_back("no shifts: the images are taken as centred");
+}
+
+}  // namespace recfourier::metadata
