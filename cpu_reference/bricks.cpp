@@ -40,7 +40,7 @@ BlobWindow Window::view() const {
 
 BrickLayout::BrickLayout(int taps, float spread_voxels) : margin_voxels_(spread_voxels + 0.5F * taps - 1) {
   // A larger brick spends less on its margin, and a smaller one stays in the second-level cache.
-  constexpr Index3 kStarts{30, 22, 24};
+  constexpr Index3 kStarts{30, 26, 26};
   const int spare = static_cast<int>(std::ceil(2 * spread_voxels));
   const int footprint = taps == 3 ? 3 : (taps + kTileEdge - 1) / kTileEdge * kTileEdge;
   shape_.taps = taps;

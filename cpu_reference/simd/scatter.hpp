@@ -141,9 +141,13 @@ __attribute__((noinline)) void spread_narrow(const BrickShape& shape, const Blob
     }
   };
 
-  // Neighbouring samples share memory, and a load that overlaps a recent store waits. So take the tiles in turn.
-  for (int sample = 0; sample < kTileSamples; ++sample) {
-    for (int tile = 0; tile < tile_count; ++tile) spread(tile * kTileSamples + sample);
+  if constexpr (Taps == 3) {
+    for (int i = 0; i < tile_count * kTileSamples; ++i) spread(i);
+  } else {
+    // Neighbouring samples share rows, and a load that overlaps part of a recent store waits. So tiles take turns.
+    for (int sample = 0; sample < kTileSamples; ++sample) {
+      for (int tile = 0; tile < tile_count; ++tile) spread(tile * kTileSamples + sample);
+    }
   }
 }
 
