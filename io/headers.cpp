@@ -108,6 +108,14 @@ PixelType mrc_pixel_type(const Words& words) {
   }
 }
 
+int mrc_mode(PixelType type) {
+  if (type == PixelType::uint8) throw Error("MRC has no mode for unsigned bytes");
+  if (type == PixelType::float32) return 2;
+  if (type == PixelType::float16) return 12;
+  if (type == PixelType::uint16) return 6;
+  return type == PixelType::int16 ? 1 : 0;
+}
+
 template <class T>
 void put(std::vector<std::byte>& header, int at, T value) {
   static_assert(sizeof value == 4);
@@ -226,13 +234,13 @@ std::vector<std::byte> make_mrc_header(const MrcContents& contents) {
     put_real(header, mrc::kCellAngles + 4 * axis, 90);
     put(header, mrc::kAxes + 4 * axis, axis + 1);
   }
-  put(header, mrc::kMode, 2);
+  put(header, mrc::kMode, mrc_mode(contents.type));
   put_real(header, mrc::kMinimum, contents.statistics.minimum);
   put_real(header, mrc::kMaximum, contents.statistics.maximum);
   put_real(header, mrc::kMean, contents.statistics.mean);
   put_real(header, mrc::kDeviation, contents.statistics.standard_deviation);
   put(header, mrc::kSpaceGroup, contents.is_stack ? 0 : 1);
-  put(header, mrc::kVersion, 20140);
+  put(header, mrc::kVersion, contents.type == PixelType::float16 ? 20141 : 20140);
   put(header, mrc::kTag, std::array{'M', 'A', 'P', ' '});
   constexpr char kStamp = std::endian::native == std::endian::little ? 0x44 : 0x11;
   put(header, mrc::kMachineStamp, std::array<char, 4>{kStamp, kStamp, 0, 0});

@@ -43,9 +43,10 @@ struct MrcContents {
   double pixel_angstrom = 1;
   Statistics statistics{};
   std::string label{};
+  PixelType type = PixelType::float32;
 };
 
-/// For float32 pixels in this machine's byte order.
+/// For pixels in this machine's byte order.
 std::vector<std::byte> make_mrc_header(const MrcContents& contents);
 std::vector<std::byte> make_spider_header(int box, double voxel_angstrom, const Statistics& statistics);
 

@@ -45,6 +45,16 @@ void check_size_limit(const std::string& path, std::uint64_t bytes) {
   }
 }
 
+std::string descriptor_path(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+/// A file that has no name yet and can be given one, or -1.
+int open_unnamed(const std::string& folder) {
+  const int descriptor = ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  if (descriptor < 0 || access(descriptor_path(descriptor).c_str(), F_OK) == 0) return descriptor;
+  ::close(descriptor);
+  return -1;
+}
+
 }  // namespace
 
 StagedFile::StagedFile(std::string path) : path_(std::move(path)) {
@@ -62,7 +72,9 @@ StagedFile::StagedFile(std::string path) : path_(std::move(path)) {
   const std::string name =
       fmt::format(".{}.{:08x}{:08x}.part", target.filename().string().substr(0, 200), random(), random());
   const std::string temporary = target.parent_path() / name;
-  descriptor_ = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  descriptor_ = open_unnamed(target.parent_path());
+  unnamed_ = descriptor_ >= 0;
+  if (!unnamed_) descriptor_ = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor_ < 0) cannot_write(path_, errno == ENOENT ? "its folder does not exist" : system_message());
   temporary_ = temporary;
   if (replaces) fchmod(descriptor_, earlier.st_mode & 0777U);  // Some file systems have no modes, which is no fault.
@@ -76,6 +88,7 @@ StagedFile& StagedFile::operator=(StagedFile&& other) noexcept {
   path_ = std::move(other.path_);
   target_ = std::move(other.target_);
   temporary_ = std::exchange(other.temporary_, {});
+  unnamed_ = other.unnamed_;
   descriptor_ = std::exchange(other.descriptor_, -1);
   appended_bytes_ = other.appended_bytes_;
   return *this;
@@ -85,7 +98,7 @@ StagedFile::~StagedFile() { discard(); }
 
 void StagedFile::discard() noexcept {
   if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  if (!temporary_.empty() && !unnamed_) unlink(temporary_.c_str());
   temporary_.clear();
 }
 
@@ -121,6 +134,11 @@ void StagedFile::sync() {
 
 void StagedFile::close() {
   if (temporary_.empty()) cannot_write(path_, "it was already committed or given up");
+  if (unnamed_ &&
+      linkat(AT_FDCWD, descriptor_path(descriptor_).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    cannot_write(path_, system_message());
+  }
+  unnamed_ = false;
   // A network file system reports a full disk only now.
   if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0) {
     const std::string reason = system_message();

@@ -8,7 +8,8 @@
 
 namespace recfourier::io {
 
-/// An output that appears under its name only when it is complete. Until commit() it is a hidden file in the same
+/// An output that appears under its name only when it is complete. Until then it has no name, so that not even
+/// SIGKILL leaves it behind. After close(), and where the file system cannot do that, it is a hidden file in the same
 /// folder, which the destructor removes. Every failure, a full disk included, throws Error with the output's name.
 class StagedFile {
  public:
@@ -32,17 +33,18 @@ class StagedFile {
   /// Waits until the bytes are on the disk, for a file that has to survive a power cut.
   void sync();
 
+  /// Ends the writing and frees the descriptor. The file can still be committed.
+  void close();
   /// Replaces any earlier file of that name in one step.
   void commit();
-  friend void commit_all(std::span<StagedFile> files);
 
  private:
-  void close();
   void discard() noexcept;
 
   std::string path_;
   std::string target_;
   std::string temporary_;
+  bool unnamed_ = false;
   int descriptor_ = -1;
   std::uint64_t appended_bytes_ = 0;
 };

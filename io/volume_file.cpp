@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cmath>
-
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
 #include "recfourier/io/hdf5.hpp"
@@ -181,41 +178,11 @@ std::optional<MapRecord> read_map_record(const std::string& name) {
   return record;
 }
 
-MrcStackWriter::MrcStackWriter(StagedFile& file, int box_px, double pixel_angstrom)
-    : file_(&file), box_px_(box_px), pixel_angstrom_(pixel_angstrom) {}
-
-void MrcStackWriter::append(std::span<const float> pixels) {
-  if (pixels.empty()) return;
-  file_->write_at(kHeaderBytes + sizeof(float) * pixel_count_, std::as_bytes(pixels));
-  float low = pixel_count_ > 0 ? minimum_ : pixels[0];
-  float high = pixel_count_ > 0 ? maximum_ : pixels[0];
-  double sum = 0;
-  double squares = 0;
-#pragma omp simd reduction(min : low) reduction(max : high) reduction(+ : sum, squares)
-  for (std::size_t i = 0; i < pixels.size(); ++i) {
-    low = pixels[i] < low ? pixels[i] : low;
-    high = pixels[i] > high ? pixels[i] : high;
-    const double value = pixels[i];
-    sum += value;
-    squares += value * value;
-  }
-  minimum_ = low;
-  maximum_ = high;
-  sum_ += sum;
-  squares_ += squares;
-  pixel_count_ += pixels.size();
-}
-
-void MrcStackWriter::finish() {
-  const std::uint64_t image_pixels = std::uint64_t{1} * box_px_ * box_px_;
-  if (pixel_count_ == 0 || pixel_count_ % image_pixels != 0) {
-    throw Error(fmt::format("cannot write {}: it was not given whole images", file_->path()));
-  }
-  const double mean = sum_ / static_cast<double>(pixel_count_);
-  const double variance = squares_ / static_cast<double>(pixel_count_) - mean * mean;
-  const Statistics stats{minimum_, maximum_, mean, std::sqrt(std::max(0.0, variance))};
-  file_->write_at(0, make_mrc_header({box_px_, static_cast<int>(pixel_count_ / image_pixels), true, pixel_angstrom_,
-                                      stats, std::string(kProgram)}));
+void write_mrc_stack_header(StagedFile& file, int box_px, std::uint32_t count, double pixel_angstrom, PixelType type) {
+  // MRC2014's marks for unknown: a maximum below the minimum, a mean below both, and a negative deviation.
+  constexpr Statistics kUnknown{0, -1, -2, -1};
+  file.write_at(0, make_mrc_header(
+                       {box_px, static_cast<int>(count), true, pixel_angstrom, kUnknown, std::string(kProgram), type}));
 }
 
 }  // namespace recfourier::io

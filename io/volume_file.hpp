@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -48,26 +47,9 @@ Volume read_volume(const std::string& name);
 /// Nothing unless `name` is an HDF5 map with /reconstruction.
 std::optional<MapRecord> read_map_record(const std::string& name);
 
-/// Writes an MRC2014 stack of float32 images, a batch at a time.
-class MrcStackWriter {
- public:
-  /// `file` must outlive the writer. The caller commits it after finish().
-  MrcStackWriter(StagedFile& file, int box_px, double pixel_angstrom);
+inline constexpr std::size_t kMrcHeaderBytes = 1024;
 
-  /// Whole images, back to back.
-  void append(std::span<const float> pixels);
-  /// Writes the header, with the count and statistics of what was appended.
-  void finish();
-
- private:
-  StagedFile* file_;
-  int box_px_;
-  double pixel_angstrom_;
-  std::uint64_t pixel_count_ = 0;
-  float minimum_ = 0;
-  float maximum_ = 0;
-  double sum_ = 0;
-  double squares_ = 0;
-};
+/// Writes the header of an MRC2014 stack, with its statistics marked as unknown. The caller writes the images after it.
+void write_mrc_stack_header(StagedFile& file, int box_px, std::uint32_t count, double pixel_angstrom, PixelType type);
 
 }  // namespace recfourier::io

@@ -59,8 +59,11 @@ std::string PathSearch::not_found(const std::string& what, const std::string& na
     places += "the folder that it names";
   } else {
     std::error_code error;
-    places += fmt::format("{} (the working directory)", fs::current_path(error).string());
-    for (const std::string& folder : table_folders_) places += ", " + folder;
+    const std::string here = fs::current_path(error);
+    places += fmt::format("{} (the working directory)", here);
+    for (const std::string& folder : table_folders_) {
+      if (folder != here) places += ", " + folder;
+    }
   }
   return fmt::format("cannot find the {} {}: looked in {}{}", what, name, places,
                      datadir_.empty() ? "; --datadir names another folder" : "");
