@@ -1,0 +1,83 @@
+#pragma once
+
+// Insertion by bricks. Slices are grouped by the axis c closest to their normal, and the other two axes are a and b.
+// A block owns a brick of the grid and sums a whole group into shared memory. A thread owns one column along c,
+// of which a slice touches only a few voxels. Nothing is shared, so there are no atomics and the bits never vary.
+
+#include <cstdint>
+
+#include "recfourier/core/blob.hpp"
+#include "recfourier/gpu/cuda_support.hpp"
+#include "recfourier/gpu/spectrum_layout.hpp"
+
+namespace recfourier::gpu {
+
+inline constexpr int kBrickA = 16;
+inline constexpr int kBrickB = 8;
+
+/// A Slice in the axes (a, b, c). It is apart from the rest because every warp tests every normal.
+struct alignas(16) SliceNormal {
+  float a, b, c;  ///< c is positive.
+  float inverse_c;
+};
+
+struct alignas(16) SlicePlane {
+  float u[3];
+  float weight;
+  float v[3];
+  std::uint32_t spectrum;
+  float metric_xx, metric_xy, metric_yy;
+  float curvature;
+};
+
+inline constexpr std::size_t kBytesPerSlice = sizeof(SliceNormal) + sizeof(SlicePlane);
+
+/// A brick's first voxel.
+struct alignas(8) Brick {
+  std::int16_t a, b, c;
+};
+
+/// The voxels that are held, along one axis.
+struct AxisRange {
+  int low, high;  ///< Inclusive.
+  std::ptrdiff_t stride;
+};
+
+struct BrickJob {
+  const Brick* bricks;
+  const SliceNormal* normals;
+  const SlicePlane* planes;
+  int slice_count;
+
+  const float2* values;  ///< At p = 0 of the first spectrum.
+  const float* weights;
+  std::size_t value_stride;
+  std::size_t weight_stride;
+  int pitch;
+  float rim_sq;
+
+  AxisRange a, b, c;
+  std::ptrdiff_t origin;  ///< The index of k = 0, which a slab may not hold.
+  float2* num;
+  float* den;
+
+  int taps;
+  float blob_voxels;  ///< The blob's radius, or with --fast the most that a voxel can be off the plane.
+  float support_sq;
+  float most_curvature;
+  float coefficients[BlobPolynomial::kMaxDegree + 1];
+  const float* blob_table;
+  float table_scale;  ///< Intervals per unit of r².
+};
+
+/// What decides the kernel.
+struct BrickVariant {
+  bool nearest;
+  bool isotropic;
+  int degree;  ///< 0 if the blob has no polynomial.
+};
+
+int brick_depth();
+void insert_bricks(const BrickJob& job, int brick_count, const BrickVariant& variant, cudaStream_t stream);
+
+}  // namespace recfourier::gpu

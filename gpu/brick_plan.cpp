@@ -1,0 +1,151 @@
+#include "recfourier/gpu/brick_plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "tune.hpp"
+
+namespace recfourier::gpu {
+namespace {
+
+constexpr int kTableIntervals = 4096;
+
+/// The grid's axes (a, b, c) for each choice of c. x is a where it can be, since it is the fastest in memory.
+constexpr std::array<std::array<int, 3>, 3> kAxes{{{1, 2, 0}, {0, 2, 1}, {0, 1, 2}}};
+
+int round_down(int value, int step) { return (value >= 0 ? value : value - step + 1) / step * step; }
+
+/// The squared distance from 0 to the nearest of `size` coordinates from `first`.
+int gap_sq(int first, int size) {
+  const int gap = std::max({first, -(first + size - 1), 0});
+  return gap * gap;
+}
+
+}  // namespace
+
+SortedSlices::SortedSlices(const SliceSet& set) : normals(set.slices.size()), planes(set.slices.size()) {
+  // A counting sort by pair of sums and axis.
+  const auto key = [](const Slice& slice) { return std::size_t{3} * slice.sum + slice.axis; };
+  std::vector<std::size_t> next;
+  for (const Slice& slice : set.slices) {
+    if (key(slice) >= next.size()) next.resize(key(slice) + 1);
+    ++next[key(slice)];
+  }
+  // The origin's voxel takes every slice, and float32 stays accurate over this many terms.
+  constexpr std::size_t kMostPerLaunch = 4096;
+  std::size_t start = 0;
+  for (std::size_t group = 0; group < next.size(); ++group) {
+    const std::size_t count = std::exchange(next[group], start);
+    const std::size_t launches = divide_up(count, kMostPerLaunch);
+    for (std::size_t i = 0; i < launches; ++i) {
+      const std::size_t first = count * i / launches;
+      groups.push_back({static_cast<int>(group / 3), static_cast<int>(group % 3), start + first,
+                        static_cast<int>(count * (i + 1) / launches - first)});
+    }
+    start += count;
+  }
+
+  for (const Slice& slice : set.slices) {
+    const auto [a, b, c] = kAxes[slice.axis];
+    const float sign = slice.n[c] < 0 ? -1 : 1;
+    const std::size_t place = next[key(slice)]++;
+    normals[place] = {sign * slice.n[a], sign * slice.n[b], sign * slice.n[c], sign / slice.n[c]};
+    planes[place] = {{slice.u[a], slice.u[b], slice.u[c]},
+                     slice.weight,
+                     {slice.v[a], slice.v[b], slice.v[c]},
+                     slice.spectrum,
+                     slice.metric_xx,
+                     slice.metric_xy,
+                     slice.metric_yy,
+                     sign * slice.curvature};
+    most_curvature = std::max(most_curvature, std::abs(slice.curvature));
+  }
+}
+
+BrickPlan::BrickPlan(const Plan& plan, const DeviceSums& sums, cudaStream_t stream)
+    : plan_(plan), sums_(sums), stream_(stream), polynomial_(fit_polynomial(plan.blob())) {
+  const Grid grid = sums.grid;
+  const int first_z = sums.planes.first - grid.centre();
+  ranges_ = {{{0, grid.reach(), 1},
+              {-grid.reach(), grid.reach(), grid.row_length()},
+              {std::max(first_z, -grid.reach()), first_z + sums.planes.count - 1,
+               static_cast<std::ptrdiff_t>(grid.plane_voxels())}}};
+  blob_table_.assign(blob_table(plan.blob(), kTableIntervals), stream);
+}
+
+void BrickPlan::list_bricks(float radius_voxels) {
+  listed_radius_voxels_ = radius_voxels;
+  const int kBrickC = brick_depth();
+  const int cell = tune("CELL", 32);
+  for (int axis = 0; axis < 3; ++axis) {
+    const AxisRange& a = ranges_[kAxes[axis][0]];
+    const AxisRange& b = ranges_[kAxes[axis][1]];
+    const AxisRange& c = ranges_[kAxes[axis][2]];
+    // Bricks near the origin meet the most slices, so they start first. Within a cell they keep together,
+    // so that neighbours find each other's samples in the cache.
+    std::vector<std::pair<std::int64_t, Brick>> ranked;
+    for (int k = round_down(c.low, kBrickC); k <= c.high; k += kBrickC) {
+      for (int j = round_down(b.low, kBrickB); j <= b.high; j += kBrickB) {
+        for (int i = round_down(a.low, kBrickA); i <= a.high; i += kBrickA) {
+          const int nearest_sq = gap_sq(i, kBrickA) + gap_sq(j, kBrickB) + gap_sq(k, kBrickC);
+          if (static_cast<float>(nearest_sq) > radius_voxels * radius_voxels) continue;
+          std::int64_t distance = 0;
+          std::int64_t name = 0;
+          for (const int first : {k, j, i}) {
+            const int corner = round_down(first, cell);
+            distance += (2 * corner + cell) * (2 * corner + cell);
+            name = name << 12 | (corner / cell + 2048);
+          }
+          ranked.push_back(
+              {distance << 36 | name,
+               {static_cast<std::int16_t>(i), static_cast<std::int16_t>(j), static_cast<std::int16_t>(k)}});
+        }
+      }
+    }
+    std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
+    std::vector<Brick> bricks(ranked.size());
+    std::ranges::transform(ranked, bricks.begin(), [](const auto& entry) { return entry.second; });
+    bricks_[axis].assign(bricks, stream_);
+    brick_counts_[axis] = static_cast<int>(bricks.size());
+  }
+}
+
+void BrickPlan::insert(const SliceSet& set, const SortedSlices& slices, const SliceNormal* normals,
+                       const SlicePlane* planes, const Spectra& spectra) {
+  if (set.radius_voxels > listed_radius_voxels_) list_bricks(std::ceil(set.radius_voxels));
+  const bool fast = plan_.settings().fast;
+  const Grid grid = sums_.grid;
+  BrickJob job{};
+  job.values = spectra.values + spectra.layout.origin;
+  job.weights = spectra.weights + spectra.layout.origin;
+  job.value_stride = spectra.layout.samples;
+  job.weight_stride = spectra.weight_stride;
+  job.pitch = spectra.layout.pitch;
+  job.rim_sq = spectra.layout.rim_sq;
+  job.origin = static_cast<std::ptrdiff_t>(grid.index(0, 0, 0) - sums_.planes.first * grid.plane_voxels());
+  job.taps = set.taps;
+  job.support_sq = static_cast<float>(plan_.blob().support_sq());
+  job.blob_voxels = fast ? 0.5F : std::sqrt(job.support_sq);
+  job.most_curvature = slices.most_curvature;
+  if (polynomial_) std::ranges::copy(polynomial_->coefficients, job.coefficients);
+  job.blob_table = blob_table_.data();
+  job.table_scale = kTableIntervals / job.support_sq;
+
+  for (const SortedSlices::Group& group : slices.groups) {
+    if (brick_counts_[group.axis] == 0) continue;
+    job.bricks = bricks_[group.axis].data();
+    job.normals = normals + group.first;
+    job.planes = planes + group.first;
+    job.slice_count = group.count;
+    job.a = ranges_[kAxes[group.axis][0]];
+    job.b = ranges_[kAxes[group.axis][1]];
+    job.c = ranges_[kAxes[group.axis][2]];
+    job.num = sums_.num.data() + group.sum * sums_.voxels();
+    job.den = sums_.den.data() + group.sum * sums_.voxels();
+    insert_bricks(job, brick_counts_[group.axis], {fast, set.isotropic, polynomial_ ? polynomial_->degree : 0},
+                  stream_);
+  }
+}
+
+}  // namespace recfourier::gpu

@@ -1,0 +1,68 @@
+#pragma once
+
+// The host's side of insertion by bricks: which bricks, which slices, and in what order.
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "recfourier/core/slices.hpp"
+#include "recfourier/gpu/brick_kernels.hpp"
+#include "recfourier/gpu/spectrum_maker.hpp"
+
+namespace recfourier::gpu {
+
+/// Sums on the device: each pair's held planes, one pair after another.
+struct DeviceSums {
+  DeviceSums(Grid layout, PlaneRange held, int count)
+      : grid(layout), planes(held), num(voxels() * count), den(voxels() * count) {}
+
+  std::size_t voxels() const { return grid.plane_voxels() * planes.count; }
+  std::size_t offset(int sum, int plane) const { return sum * voxels() + (plane - planes.first) * grid.plane_voxels(); }
+
+  Grid grid;
+  PlaneRange planes;
+  DeviceArray<float2> num;
+  DeviceArray<float> den;
+};
+
+/// A batch's slices in the order of the launches.
+struct SortedSlices {
+  struct Group {
+    int sum;
+    int axis;
+    std::size_t first;
+    int count;
+  };
+
+  explicit SortedSlices(const SliceSet& set);
+
+  std::vector<SliceNormal> normals;
+  std::vector<SlicePlane> planes;
+  std::vector<Group> groups;
+  float most_curvature = 0;
+};
+
+class BrickPlan {
+ public:
+  BrickPlan(const Plan& plan, const DeviceSums& sums, cudaStream_t stream);
+
+  /// Queues the insertion. `normals` and `planes` are the device's copies of those in `slices`.
+  void insert(const SliceSet& set, const SortedSlices& slices, const SliceNormal* normals, const SlicePlane* planes,
+              const Spectra& spectra);
+
+ private:
+  void list_bricks(float radius_voxels);
+
+  const Plan& plan_;
+  const DeviceSums& sums_;
+  cudaStream_t stream_;
+  std::array<AxisRange, 3> ranges_{};  ///< x, y and z.
+  std::optional<BlobPolynomial> polynomial_;
+  DeviceArray<float> blob_table_;
+  float listed_radius_voxels_ = 0;
+  std::array<DeviceArray<Brick>, 3> bricks_;
+  std::array<int, 3> brick_counts_{};
+};
+
+}  // namespace recfourier::gpu

@@ -1,0 +1,199 @@
+#include "recfourier/gpu/gpu_backend.hpp"
+
+#include <algorithm>
+#include <future>
+#include <utility>
+
+#include "recfourier/gpu/device_finish.hpp"
+#include "recfourier/gpu/inserter.hpp"
+#include "recfourier/gpu/stopwatch.hpp"
+#include "recfourier/gpu/volume_kernels.hpp"
+
+namespace recfourier::gpu {
+namespace {
+
+/// Frees an object with its device current, from whichever thread lets go of it.
+template <class T>
+struct DeleteOnDevice {
+  void operator()(T* object) const noexcept {
+    const DeviceScope scope(device, std::nothrow);
+    delete object;
+  }
+  int device;
+};
+
+/// A third of the card at most: larger batches gain nothing, and their size, which decides the last bits,
+/// should not follow what other programs happen to leave free.
+std::size_t batch_budget_bytes(const Plan& plan, const BackendOptions& options, const DeviceSums& sums) {
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  check(cudaMemGetInfo(&free_bytes, &total_bytes));
+  const std::size_t sums_bytes = memory_need(plan).plane_bytes * sums.planes.count * options.sum_count;
+  return std::min(
+      {total_bytes / 3, free_bytes / 10 * 9, options.memory_bytes - std::min(options.memory_bytes, sums_bytes)});
+}
+
+/// Everything that lives on the device, in an order that is safe to destroy backwards.
+struct Resources {
+  Resources(const Plan& plan, const BackendOptions& options, int device)
+      : sums(plan.grid(), held_planes(plan, options), options.sum_count),
+        sizes(batch_sizes(plan, batch_budget_bytes(plan, options, sums), options.expected_images)),
+        transfer(device, options.threads, largest_image_bytes(plan), options.host_images) {}
+
+  Stream stream;
+  DeviceSums sums;
+  BatchSizes sizes;
+  Transfer transfer;
+  std::unique_ptr<FinishPlans> finish_plans;
+  std::future<void> finish_planning;
+  std::unique_ptr<Inserter> inserter;  ///< Only while images stream, so that the finish can have its memory.
+};
+
+class CudaBackend final : public GpuBackend {
+ public:
+  CudaBackend(Plan plan, const BackendOptions& options, int device)
+      : plan_(std::move(plan)), options_(options), device_(device), on_(nullptr, {device}) {
+    const DeviceScope scope(device_);
+    on_.reset(new Resources(plan_, options, device));
+    clear();
+  }
+
+  std::size_t batch_size() const override { return on_->sizes.images; }
+  std::uintptr_t stream() const override { return reinterpret_cast<std::uintptr_t>(on_->stream.get()); }
+
+  void insert(const Batch& batch) override {
+    check_batch(plan_, batch.particles, options_.sum_count);
+    const DeviceScope scope(device_);
+    inserter().insert(batch, nullptr);
+  }
+
+  void insert_from_device(std::span<const Particle> particles, PixelFormat format, const void* images) override {
+    check_batch(plan_, particles, options_.sum_count);
+    const DeviceScope scope(device_);
+    try {
+      inserter().insert({particles, format, {}}, images);
+      inserter().wait(false);
+    } catch (...) {
+      on_->inserter.reset();  // Ends the work that reads the caller's memory.
+      throw;
+    }
+  }
+
+  void wait() override {
+    const DeviceScope scope(device_);
+    if (on_->inserter) on_->inserter->wait(true);
+    on_->stream.wait();
+  }
+
+  void read_planes(int sum, PlaneRange planes, std::span<std::complex<float>> num, std::span<float> den) override {
+    check_planes(plan_, options_, sum, planes, num.size(), den.size());
+    wait();
+    const std::size_t offset = on_->sums.offset(sum, planes.first);
+    on_->transfer.download(on_->sums.num.data() + offset, std::as_writable_bytes(num));
+    on_->transfer.download(on_->sums.den.data() + offset, std::as_writable_bytes(den));
+  }
+
+  void add_planes(int sum, PlaneRange planes, std::span<const std::complex<float>> num,
+                  std::span<const float> den) override {
+    check_planes(plan_, options_, sum, planes, num.size(), den.size());
+    wait();
+    const DeviceScope scope(device_);
+    const std::size_t offset = on_->sums.offset(sum, planes.first);
+    add_from_host({reinterpret_cast<const float*>(num.data()), 2 * num.size()}, &(on_->sums.num.data() + offset)->x);
+    add_from_host(den, on_->sums.den.data() + offset);
+  }
+
+  void clear() final {
+    const DeviceScope scope(device_);
+    on_->inserter.reset();
+    on_->sums.num.zero(on_->stream.get());
+    on_->sums.den.zero(on_->stream.get());
+  }
+
+  FinishedMap finish(const FinishRequest& request) override {
+    const DeviceScope scope(device_);
+    DeviceVolume result = finish_here(request);
+    const Stopwatch stopwatch(download_s_);
+    Volume volume(plan_.map_box(), plan_.voxel_angstrom());
+    on_->transfer.download(result.voxels.data(), std::as_writable_bytes(std::span(volume.voxels)));
+    return {std::move(volume), result.refinement.steps_kept, std::move(result.refinement.notices)};
+  }
+
+  DeviceMap finish_on_device(const FinishRequest& request) override {
+    const DeviceScope scope(device_);
+    DeviceVolume result = finish_here(request);
+    using Array = DeviceArray<float>;
+    const std::shared_ptr<Array> owner(new Array(std::move(result.voxels)), DeleteOnDevice<Array>{device_});
+    return {{owner, owner->data()}, result.refinement.steps_kept, std::move(result.refinement.notices)};
+  }
+
+  std::vector<StageTime> stage_times() override {
+    return {{"fft_setup", times_.start_s},
+            {"read_and_upload", times_.upload_s},
+            {"waiting_for_device", times_.stalled_s},
+            {"spectra", times_.spectra_s},
+            {"insertion", times_.insertion_s},
+            {"finish_setup", finish_setup_s_},
+            {"finish", finish_s_},
+            {"download", download_s_}};
+  }
+
+ private:
+  Inserter& inserter() {
+    if (!on_->inserter) {
+      Resources& on = *on_;
+      const auto plan_ahead = [&on, device = device_, wanted = options_.will_finish] {
+        if (!wanted || on.finish_planning.valid() || on.finish_plans) return;
+        on.finish_planning = std::async(std::launch::async, [&on, device] {
+          const DeviceScope scope(device);
+          on.finish_plans = std::make_unique<FinishPlans>(on.sums.grid, on.stream.get());
+        });
+      };
+      on.inserter = std::make_unique<Inserter>(
+          Inserter::Parts{plan_, on.sums, on.transfer, times_, device_, on.stream.get(), on.sizes, plan_ahead});
+    }
+    return *on_->inserter;
+  }
+
+  void add_from_host(std::span<const float> values, float* target) {
+    const std::size_t step = 3 * plan_.grid().plane_voxels();
+    DeviceArray<float> piece;
+    for (std::size_t first = 0; first < values.size(); first += step) {
+      const std::size_t count = std::min(step, values.size() - first);
+      piece.assign(values.subspan(first, count), on_->stream.get());
+      scale_and_add(1, piece.data(), 1, target + first, count, on_->stream.get());
+    }
+    on_->stream.wait();
+  }
+
+  DeviceVolume finish_here(const FinishRequest& request) {
+    check_finish(plan_, options_, request);
+    wait();
+    {
+      const Stopwatch stopwatch(finish_setup_s_);
+      on_->inserter.reset();
+      if (on_->finish_planning.valid()) on_->finish_planning.get();
+      if (!on_->finish_plans) on_->finish_plans = std::make_unique<FinishPlans>(plan_.grid(), on_->stream.get());
+    }
+    const Stopwatch stopwatch(finish_s_);
+    return finish_sums(plan_, on_->sums, *on_->finish_plans, request, on_->stream.get());
+  }
+
+  Plan plan_;
+  BackendOptions options_;
+  int device_;
+  InsertionTimes times_;
+  double finish_setup_s_ = 0;
+  double finish_s_ = 0;
+  double download_s_ = 0;
+  std::unique_ptr<Resources, DeleteOnDevice<Resources>> on_;
+};
+
+}  // namespace
+
+std::unique_ptr<GpuBackend> make_backend(const Plan& plan, const BackendOptions& options, int device) {
+  open_device(device);  // For its diagnosis. It is quick once the device has been started.
+  return std::make_unique<CudaBackend>(plan, options, device);
+}
+
+}  // namespace recfourier::gpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <utility>
+
+#include "recfourier/gpu/cuda_support.hpp"
+
+namespace recfourier::gpu {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kWholeWarp = 0xFFFFFFFFU;
+
+struct LaunchShape {
+  dim3 blocks;
+  dim3 threads;
+  cudaStream_t stream;
+  std::source_location where = std::source_location::current();
+};
+
+/// A checked launch.
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), const LaunchShape& shape, Arguments&&... arguments) {
+  cudaLaunchConfig_t config{};
+  config.gridDim = shape.blocks;
+  config.blockDim = shape.threads;
+  config.stream = shape.stream;
+  check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), shape.where);
+}
+
+/// The sum of `value` over a block of Threads threads, in a fixed order. Only thread 0 gets it.
+template <int Threads>
+__device__ double block_sum(double value) {
+  __shared__ double partial[Threads];
+  const int thread = static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
+  partial[thread] = value;
+  for (int half = Threads / 2; half > 0; half /= 2) {
+    __syncthreads();
+    if (thread < half) partial[thread] += partial[thread + half];
+  }
+  return thread == 0 ? partial[0] : 0;
+}
+
+}  // namespace recfourier::gpu

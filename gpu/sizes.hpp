@@ -1,0 +1,37 @@
+#pragma once
+
+// How large the device's buffers are. Needs no device.
+
+#include <cstddef>
+
+#include "recfourier/core/backend.hpp"
+#include "recfourier/gpu/spectrum_layout.hpp"
+
+namespace recfourier::gpu {
+
+struct BatchSizes {
+  std::size_t images = 1;      ///< In a batch.
+  std::size_t fft_images = 1;  ///< In one call of cuFFT.
+  std::size_t stages = 1;      ///< Batches of stored images that may wait on the device.
+  std::size_t samples = 0;     ///< Room for the batch's spectra.
+};
+
+/// The largest useful batches within `budget_bytes`, or the smallest possible if none fits.
+BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t expected_images);
+
+/// The bytes of the largest frame's image as float32.
+std::size_t largest_image_bytes(const Plan& plan);
+
+/// The finish transforms its spectrum in pieces, which bounds cuFFT's work area and lets it skip planes of zeros.
+struct FinishSizes {
+  int planes_per_call;           ///< 2-D transforms.
+  int calls;                     ///< Of either kind, to cover the grid.
+  std::size_t columns_per_call;  ///< Transforms along z.
+  std::size_t plane_stride;      ///< calls · columns_per_call, at least a plane.
+  std::size_t spectrum_size;
+  std::size_t real_size;  ///< The planes of one call.
+};
+
+FinishSizes finish_sizes(Grid grid);
+
+}  // namespace recfourier::gpu

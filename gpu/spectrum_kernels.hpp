@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+
+#include "recfourier/core/pixels.hpp"
+#include "recfourier/core/samples.hpp"
+#include "recfourier/gpu/cuda_support.hpp"
+#include "recfourier/gpu/spectrum_layout.hpp"
+
+namespace recfourier::gpu {
+
+inline constexpr std::uint32_t kNoBadImage = 0xFFFFFFFFU;
+
+/// Stored images on the device, back to back.
+struct StoredImages {
+  const void* pixels;
+  PixelFormat format;
+  int box_px;
+};
+
+/// levels[i] = the mean of image i's pixels with |x| > N/2.
+void find_backgrounds(StoredImages images, int count, float* levels, cudaStream_t stream);
+
+struct PadJob {
+  StoredImages images;
+  int first_image;
+  int padded_px;
+  int images_per_row;        ///< The cuFFT batch.
+  const float* levels;       ///< By image. Null to subtract nothing.
+  const std::uint32_t* ids;  ///< By image.
+  std::uint32_t* bad_id;     ///< Lowered to the id of any image that is not finite.
+  /// [row][image][padded_px], with x = 0 first. The padding is not written, so it must be zero already.
+  float* rows;
+};
+void pad_rows(const PadJob& job, int count, cudaStream_t stream);
+
+struct SampleJob {
+  SampleRule rule;
+  SpectrumLayout layout;
+  int box_px;
+  int padded_px;
+  int first_image;
+  int images_per_row;
+  /// [ky][image][padded_px / 2 + 1], of images whose first row, not their centre, was at y = 0.
+  const float2* transforms;
+  const SpectrumTerms* terms;
+  const OpticsTerms* optics;
+  const float* mtf_gains;
+  float2* values;
+  float* weights;  ///< Null without a CTF, when write_common_weights() serves all.
+};
+/// Writes `count` spectra. `plain` says that all their terms are.
+void write_samples(const SampleJob& job, int count, bool plain, cudaStream_t stream);
+
+void write_common_weights(const SampleRule& rule, const SpectrumLayout& layout, float* weights, cudaStream_t stream);
+
+}  // namespace recfourier::gpu

@@ -1,0 +1,98 @@
+#include "recfourier/gpu/spectrum_maker.hpp"
+
+#include <algorithm>
+
+namespace recfourier::gpu {
+
+/// The padded 2-D FFT of several images, as rows and then columns, so that the rows of zeros are never transformed.
+/// Interleaving the images by row makes all their columns one strided batch.
+struct SpectrumMaker::Transform {
+  Transform(const Frame& frame, long long images, cudaStream_t stream)
+      : box_px(frame.box_px),
+        size(frame.padded_px),
+        columns(images * (size / 2 + 1)),
+        along_x({CUFFT_R2C, 1, size, images * box_px, {0, 1, size}, {0, 1, size / 2 + 1}}, stream),
+        along_y({CUFFT_C2C, 1, size, columns, {0, columns, 1}, {0, columns, 1}}, stream),
+        work(std::max(along_x.work_bytes(), along_y.work_bytes())),
+        rows(images * box_px * size),
+        half_done(columns * size),
+        done(columns * size) {
+    along_x.use_work_area(work.data());
+    along_y.use_work_area(work.data());
+    // Both transforms are out of place and leave their input alone, so the padding is zeroed once.
+    rows.zero(stream);
+    half_done.zero(stream);
+  }
+
+  void run() const {
+    along_x.forward(rows.data(), half_done.data());
+    along_y.forward(half_done.data(), done.data());
+  }
+
+  int box_px;
+  int size;
+  long long columns;
+  FftPlan along_x;
+  FftPlan along_y;
+  DeviceArray<std::byte> work;
+  DeviceArray<float> rows;
+  DeviceArray<float2> half_done;
+  DeviceArray<float2> done;
+};
+
+SpectrumMaker::SpectrumMaker(const Plan& plan, const BatchSizes& sizes, cudaStream_t stream)
+    : plan_(plan),
+      fft_images_(static_cast<int>(sizes.fft_images)),
+      stream_(stream),
+      transform_(std::make_unique<Transform>(plan.frames().front(), fft_images_, stream)),
+      levels_(sizes.images),
+      values_(sizes.samples),
+      weights_(plan.settings().ctf == CtfMode::none ? 0 : sizes.samples) {
+  const OpticsTables tables = optics_tables(plan);
+  optics_.assign(tables.groups, stream);
+  mtf_gains_.assign(tables.mtf_gains, stream);
+}
+
+SpectrumMaker::~SpectrumMaker() = default;
+
+Spectra SpectrumMaker::make(const SpectrumInput& input) {
+  const Frame& frame = *input.frame;
+  if (transform_->box_px != frame.box_px) {
+    check(cudaStreamSynchronize(stream_));
+    transform_.reset();
+    transform_ = std::make_unique<Transform>(frame, fft_images_, stream_);
+  }
+  const SampleRule rule = sample_rule(plan_, frame);
+  const SpectrumLayout layout = spectrum_layout(frame, input.taps);
+  const std::size_t weight_stride = rule.ctf == CtfMode::none ? 0 : layout.samples;
+  values_.reserve(input.terms.size() * layout.samples);
+  weights_.reserve(std::max(layout.samples, input.terms.size() * weight_stride));
+  if (weight_stride == 0) write_common_weights(rule, layout, weights_.data(), stream_);
+
+  const bool subtract = plan_.settings().method == Method::least_squares;
+  if (subtract) find_backgrounds(input.images, input.image_count, levels_.data(), stream_);
+
+  std::size_t begin = 0;
+  for (int first = 0; first < input.image_count; first += fft_images_) {
+    const int count = std::min(fft_images_, input.image_count - first);
+    std::size_t end = begin;
+    bool plain = true;
+    for (; end < input.terms.size() && static_cast<int>(input.terms[end].image) < first + count; ++end) {
+      plain = plain && input.terms[end].plain;
+    }
+    if (end == begin) continue;
+    pad_rows({input.images, first, frame.padded_px, fft_images_, subtract ? levels_.data() : nullptr, input.device_ids,
+              input.device_bad_id, transform_->rows.data()},
+             count, stream_);
+    transform_->run();
+    write_samples(
+        {rule, layout, frame.box_px, frame.padded_px, first, fft_images_, transform_->done.data(),
+         input.device_terms + begin, optics_.data(), mtf_gains_.data(), values_.data() + begin * layout.samples,
+         weight_stride == 0 ? nullptr : weights_.data() + begin * weight_stride},
+        static_cast<int>(end - begin), plain, stream_);
+    begin = end;
+  }
+  return {layout, values_.data(), weights_.data(), weight_stride};
+}
+
+}  // namespace recfourier::gpu

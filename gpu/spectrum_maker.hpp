@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "recfourier/core/slices.hpp"
+#include "recfourier/gpu/sizes.hpp"
+#include "recfourier/gpu/spectrum_kernels.hpp"
+
+namespace recfourier::gpu {
+
+/// A batch's spectra on the device.
+struct Spectra {
+  SpectrumLayout layout;
+  const float2* values;
+  const float* weights;
+  std::size_t weight_stride;  ///< From one spectrum's weights to the next: 0 when all have the same.
+};
+
+struct SpectrumInput {
+  const Frame* frame;
+  StoredImages images;
+  int image_count;
+  int taps;
+  std::span<const SpectrumTerms> terms;
+  const SpectrumTerms* device_terms;
+  const std::uint32_t* device_ids;
+  std::uint32_t* device_bad_id;
+};
+
+/// Turns stored images into the samples that are inserted: conversion, background, padding, FFT, shift and CTF.
+class SpectrumMaker {
+ public:
+  SpectrumMaker(const Plan& plan, const BatchSizes& sizes, cudaStream_t stream);
+  ~SpectrumMaker();
+
+  /// Queues the work. The result is valid, in the stream's order, until the next call.
+  Spectra make(const SpectrumInput& input);
+
+ private:
+  struct Transform;
+
+  const Plan& plan_;
+  int fft_images_;
+  cudaStream_t stream_;
+  std::unique_ptr<Transform> transform_;
+  DeviceArray<OpticsTerms> optics_;
+  DeviceArray<float> mtf_gains_;
+  DeviceArray<float> levels_;
+  DeviceArray<float2> values_;
+  DeviceArray<float> weights_;
+};
+
+}  // namespace recfourier::gpu

@@ -1,0 +1,27 @@
+// The public interface in a build without CUDA: every way in gives the reason.
+
+#include "recfourier/core/error.hpp"
+#include "recfourier/gpu/gpu_backend.hpp"
+
+namespace recfourier::gpu {
+namespace {
+
+constexpr const char* kReason = "this program was built without CUDA";
+
+}  // namespace
+
+Diagnosis diagnose() { return {.devices = {}, .problem = kReason, .versions = {}}; }
+
+std::size_t open_device(int /*device*/) { throw Error(kReason); }
+
+MemoryNeed memory_need(const Plan& /*plan*/) { throw Error(kReason); }
+
+std::unique_ptr<GpuBackend> make_backend(const Plan& /*plan*/, const BackendOptions& /*options*/, int /*device*/) {
+  throw Error(kReason);
+}
+
+void copy_to_host(int /*device*/, const void* /*source*/, std::span<std::byte> /*destination*/) {
+  throw Error(kReason);
+}
+
+}  // namespace recfourier::gpu
