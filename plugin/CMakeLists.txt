@@ -1,11 +1,21 @@
 find_package(nlohmann_json 3 REQUIRED)
 
+# Until gpu/ defines its target.
+if(NOT TARGET recfourier::gpu)
+  recfourier_library(gpu no_gpu_yet.cpp)
+  target_link_libraries(recfourier_gpu PUBLIC recfourier::core)
+endif()
+
 recfourier_library(plugin
-  cpus.cpp inspect.cpp option_table.cpp option_values.cpp options.cpp outputs.cpp selection.cpp session.cpp
-  stopwatch.cpp summary.cpp workload.cpp)
+  cpus.cpp cross_check.cpp inspect.cpp option_table.cpp option_values.cpp options.cpp outputs.cpp reconstruct.cpp
+  selection.cpp session.cpp stopwatch.cpp summary.cpp workload.cpp)
 target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata
-  PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE recfourier::cpu_reference recfourier::gpu fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_source_files_properties(reconstruct.cpp PROPERTIES COMPILE_DEFINITIONS RECFOURIER_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(mpi)
 add_subdirectory(report)
+add_subdirectory(scale)
+add_subdirectory(tools)
+add_subdirectory(cli)

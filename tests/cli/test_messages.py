@@ -1,0 +1,121 @@
+"""What the program prints: the summary, notices, progress, inspect, the cross-check and timings."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+import phantom
+
+
+def test_the_summary_says_what_was_read_and_applied(run, small_ctf_set):
+    done = run("-i", small_ctf_set.star, "-o", "m.mrc", "--ctf", "--sym", "d3", "--backend", "cpu", "--thr", 2)
+    for part in ["200 rows", "box 24", "4 Å a pixel", "6 operators", "weighted by its square", "cpu, 2 threads"]:
+        assert part in done.stderr
+    assert "\r" not in done.stderr
+    assert "Notice" not in done.stderr
+    assert done.stdout == "Wrote m.mrc\n"
+
+
+def test_ctfs_that_no_option_applies_get_a_notice(run, small_ctf_set):
+    assert re.search("Notice: .*--ctf", run("-i", small_ctf_set.star).stderr)
+
+
+def test_verbosity(run, small_ctf_set):
+    silent = run("-i", small_ctf_set.star, "-v", 0)
+    assert silent.stdout + silent.stderr == ""
+    assert "read_table" in run("-i", small_ctf_set.star, "--verbose", 2).stderr
+    assert "error" in run("-i", "absent.star", "-v", 0, status=1).stderr
+
+
+def test_threads_default_to_the_affinity_mask(run, small_set):
+    one = {min(os.sched_getaffinity(0))}
+    done = run("-i", small_set.xmd, "--backend", "cpu", preexec_fn=lambda: os.sched_setaffinity(0, one))
+    assert "cpu, 1 thread\n" in done.stderr
+
+
+def test_a_terminal_gets_a_progress_line(program, small_set, tmp_path):
+    ours, theirs = pty.openpty()
+    shown = b""
+    with subprocess.Popen([program, "-i", small_set.xmd], cwd=tmp_path, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        with contextlib.suppress(OSError):  # A terminal whose other end has closed reads as an error.
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert process.returncode == 0
+    assert re.search(rb"\r200 of 200 images \(100%\), [\d.]+ a second", shown)
+    assert b"\r\x1b[KWrote" in shown
+
+
+def test_control_characters_in_a_name_stay_text(run):
+    message = run("-i", "a\x1b[2Jb.star", status=1).stderr
+    assert "a\\x1b[2Jb.star" in message
+    assert "\x1b" not in message
+
+
+def test_timings_add_up_to_no_more_than_the_process_took(run, small_set, tmp_path, backend):
+    start = time.monotonic()
+    run("-i", small_set.xmd, "--timings", "t.json", "--backend", backend, "--half_maps")
+    elapsed = time.monotonic() - start
+    timings = json.loads((tmp_path / "t.json").read_text())
+    assert (timings["format_version"], timings["backend"], timings["images"]) == (1, backend, 200)
+    assert {"start_up", "read_table", "insert", "finish", "fsc", "write"} <= set(timings["stages"])
+    assert sum(timings["stages"].values()) == pytest.approx(timings["total_seconds"])
+    assert 0 < timings["total_seconds"] < elapsed
+
+
+@pytest.mark.parametrize(("option", "tolerance"), [("--ctf", 2e-4), ("--fast", 5e-3)])
+def test_cross_check_prints_the_difference_and_leaves_the_map_alone(
+    run, reconstruct, small_ctf_set, tmp_path, fast_backend, option, tolerance
+):
+    words = [option, "--backend", fast_backend, "--sym", "c2"]
+    done = run("-i", small_ctf_set.star, "-o", "m.mrc", "--cross_check", *words)
+    found = re.search(
+        rf"Cross-check passed: {fast_backend} .* by (\S+) in .* and (\S+) in .*tolerance (\S+);", done.stdout
+    )
+    assert 0 < float(found[1]) <= tolerance
+    assert float(found[2]) <= tolerance == float(found[3])
+    assert np.array_equal(phantom.read_map(tmp_path / "m.mrc"), reconstruct(small_ctf_set.star, *words))
+
+
+def test_inspect_prints_the_plan_and_writes_nothing(run, small_ctf_set, tmp_path):
+    done = run("inspect", "-i", small_ctf_set.star, "-o", "m.mrc", "--ctf", "--half_maps", "--max_memory", "1G")
+    for part in ["200 rows", "300 kV", "Convention", "100 and 100", "Memory", "m_half2.mrc", "No problem found"]:
+        assert part in done.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_inspect_reads_no_pixels(run, tmp_path):
+    data = phantom.make_set(tmp_path, box=16, count=4)
+    phantom.write_mrc(data.stack, data.images * np.nan, data.pixel)
+    assert "No problem found" in run("inspect", data.xmd).stdout
+
+
+def test_inspect_lists_every_problem_at_once(run, tmp_path):
+    data = phantom.make_set(tmp_path, box=16, count=10)
+    columns = data.xmd_columns()
+    columns["image"][1] = "1@absent.mrcs"
+    columns["image"][4] = "99@set.mrcs"
+    columns["angleRot"][7] = np.nan
+    phantom.write_xmd(data.xmd, columns)
+    done = run("inspect", "-i", data.xmd, "-o", "nowhere/m.mrc", status=1)
+    assert "10 rows" in done.stdout
+    for part in ["absent.mrcs", "row 5", "row 8", "nowhere/m.mrc"]:
+        assert part in done.stderr
+
+
+def test_inspect_refuses_what_does_not_fit(run, small_set):
+    assert "--max_memory" in run("inspect", "-i", small_set.xmd, "--max_memory", "1K", status=1).stderr
+
+
+def test_simulate_reconstruct_and_compare_work_together(run):
+    run("simulate", "-o", "s", "--box", 32, "--count", 400)
+    run("-i", "s.star", "-o", "m.h5")
+    assert float(re.match(r"relative error: (\S+)", run("compare", "m.h5", "s_truth.mrc").stdout)[1]) < 0.05

@@ -1,0 +1,104 @@
+"""Each option reaches the map, or is known to leave it alone."""
+
+import shlex
+
+import h5py
+import numpy as np
+import pytest
+
+import phantom
+
+
+@pytest.mark.parametrize(
+    ("base", "option"),
+    [
+        ("", "--method xmipp"),
+        ("", "--refine 0"),
+        ("", "--padding 1.5 2"),
+        ("", "--padding 2 1.5"),
+        ("", "--max_resolution 0.2"),
+        ("", "--blob 1.9 2 10.4"),
+        ("", "--fast"),
+        ("", "--sym c2"),
+        ("", "--helix -30 4.5 3"),
+        ("", "--ctf"),
+        ("", "--useCTF"),
+        ("--ctf", "--phaseFlipped"),
+        ("--useCTF", "--phaseFlipped"),
+        ("--useCTF", "--minCTF 0.3"),
+        ("--ctf", "--sampling 3"),
+        ("--ctf", "--ewald positive"),
+        ("--ewald negative", "--mask_diameter 10"),
+    ],
+)
+def test_option_changes_the_map(reconstruct, small_ctf_set, base, option):
+    plain = reconstruct(small_ctf_set.star, *base.split())
+    assert phantom.difference(reconstruct(small_ctf_set.star, *base.split(), *option.split()), plain) > 1e-4
+
+
+def test_options_without_effect_leave_every_bit(reconstruct, small_set):
+    plain = reconstruct(small_set.xmd)
+    for words in ["--thr 1", "--thr 3 5", "--thr all", "--fftOnGPU --iter 1 --mpi_job_size -1", "--max_resolution 0.7"]:
+        assert np.array_equal(reconstruct(small_set.xmd, *words.split()), plain), words
+
+
+def test_buffer_size_changes_only_rounding(reconstruct, small_set):
+    assert phantom.difference(reconstruct(small_set.xmd, "--bufferSize", 7), reconstruct(small_set.xmd)) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--phaseFlipped",
+        "--minCTF 0.2",
+        "--mask_diameter 50",
+        "--refine 3 --method xmipp",
+        "--refine 3 --fast",
+        "--device 0 --backend cpu",
+    ],
+)
+def test_an_idle_option_gets_a_notice(run, small_set, words):
+    assert f"Notice: {words.split()[0]} has no effect" in run("-i", small_set.xmd, *words.split()).stderr
+
+
+def test_invert_contrast_negates_the_map(reconstruct, small_set):
+    assert phantom.difference(-reconstruct(small_set.xmd, "--invert_contrast"), reconstruct(small_set.xmd)) < 1e-6
+
+
+@pytest.mark.parametrize("name", ["map.h5", "map.hdf", "map.mrc", "map.MAP", "map.vol", "map.spi"])
+def test_each_format_holds_the_map_and_its_voxel_size(run, small_set, tmp_path, name):
+    run("-i", small_set.star, "-o", name)
+    assert phantom.error(phantom.read_map(tmp_path / name), small_set.truth) < 0.02
+    assert phantom.read_voxel_size(tmp_path / name) == pytest.approx(small_set.pixel)
+
+
+def test_box_and_sampling_set_the_voxel_size_of_every_map(run, small_set, tmp_path):
+    run("-i", small_set.xmd, "-o", "m.mrc", "--sampling", 1.5, "--box", 16, "--half_maps")
+    for name in ["m.mrc", "m_half1.mrc", "m_half2.mrc"]:
+        assert phantom.read_map(tmp_path / name).shape == (16, 16, 16)
+        assert phantom.read_voxel_size(tmp_path / name) == pytest.approx(1.5 * 24 / 16)
+
+
+def test_a_symmetry_file_equals_its_group_and_wins_over_a_name(reconstruct, small_set, tmp_path):
+    d3 = reconstruct(small_set.xmd, "--sym", "D3")
+    (tmp_path / "c1").write_text("rot_axis 3 0 0 1\nrot_axis 2 1 0 0\n")
+    assert phantom.difference(reconstruct(small_set.xmd, "--sym", "c1"), d3) < 1e-5
+
+
+def test_datadir_finds_the_stack(run, reconstruct, small_set, tmp_path):
+    table = phantom.write_xmd(tmp_path / "elsewhere.xmd", small_set.xmd_columns())
+    assert small_set.stack.name in run("-i", table, status=1).stderr
+    assert np.array_equal(reconstruct(table, "--datadir", small_set.stack.parent), reconstruct(small_set.xmd))
+
+
+def test_the_recorded_options_make_the_same_map_again(run, small_ctf_set, tmp_path):
+    output = tmp_path / "it's a map.h5"
+    run("-i", small_ctf_set.star, "-o", output, "--ctf", "--sym", "c2", "--padding", 1.7, "--box", 20)
+    with h5py.File(output) as file:
+        recorded = np.ravel(file["reconstruction"].attrs["options"])[0]
+    first = phantom.read_map(output)
+    output.unlink()
+    words = shlex.split(recorded.decode() if isinstance(recorded, bytes) else recorded)
+    assert {"--blob", "--refine", "--backend"} <= set(words)
+    assert "no effect" not in run(*words).stderr
+    assert np.array_equal(phantom.read_map(output), first)

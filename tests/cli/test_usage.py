@@ -1,0 +1,91 @@
+"""The grammar, the help and the exit statuses."""
+
+import re
+
+import numpy as np
+import pytest
+
+import phantom
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--nonsense", "unknown option --nonsense"),
+        ("--half-maps", "did you mean --half_maps?"),
+        ("--pad 2", "did you mean --padding?"),
+        ("--gpusPerNode 1", "did you mean -gpusPerNode?"),
+        ("--sym=d2", "not '='"),
+        ("--help --nonsense", "unknown option"),
+        ("--fast --fast", "--fast is given twice"),
+        ("--input other.xmd", "-i is given twice"),
+        ("--fast yes", "'yes' is one value too many"),
+        ("--padding 2 2 2", "one value too many"),
+        ("--padding 1,5", "decimal point"),
+        ("--padding 0.5", "--padding"),
+        ("--max_resolution -0.5", "--max_resolution must be above 0"),
+        ("--sym q3", "neither a point group"),
+        ("--sym i5", "i5"),
+        ("--iter 3", "--refine"),
+        ("--box 100", "larger than the images' box"),
+        ("--ctf --useCTF", "exclude each other"),
+        ("-o map.png", "names no format"),
+        ("--xmipp_write_wiki", "not supported"),
+    ],
+)
+def test_wrong_usage_has_status_2_and_names_the_cause(run, small_set, tmp_path, words, message):
+    done = run("-i", small_set.xmd, *words.split(), status=2)
+    assert message in done.stderr
+    assert done.stdout == ""
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_no_arguments_is_wrong_usage(run):
+    assert "Usage" in run(status=2).stderr
+
+
+def test_the_table_is_required(run):
+    assert "-i TABLE" in run("-o", "map.mrc", status=2).stderr
+
+
+def test_a_mistyped_command_is_named(run, small_set):
+    assert "'inspekt' is not a command" in run("inspekt", "-i", small_set.xmd, status=2).stderr
+
+
+def test_a_leading_word_is_the_table_and_the_default_map_is_hdf5(run, small_set, tmp_path):
+    assert run(small_set.xmd).stdout == "Wrote rec_fourier.h5\n"
+    assert phantom.error(phantom.read_map(tmp_path / "rec_fourier.h5"), small_set.truth) < 0.02
+
+
+def test_values_that_are_left_off_take_their_defaults(reconstruct, small_set):
+    short = reconstruct(small_set.xmd, "--padding", "3", "--sym", "--max_resolution")
+    assert np.array_equal(short, reconstruct(small_set.xmd, "--padding", "3", "2"))
+    assert not np.array_equal(short, reconstruct(small_set.xmd, "--padding", "3", "3"))
+
+
+@pytest.mark.parametrize("command", [[], ["inspect"], ["merge"], ["simulate"], ["compare"], ["devices"]])
+def test_every_command_has_help(run, command):
+    done = run(*command, "--help")
+    assert "reconstruct-fourier" in done.stdout
+    assert done.stderr == ""
+
+
+def test_help_explains_one_option(run):
+    text = run("-h", "padding").stdout
+    assert "--padding PROJ VOL" in text
+    assert "--blob" not in text
+
+
+def test_version(run):
+    assert re.fullmatch(r"reconstruct-fourier \d+\.\d+\.\d+\n", run("--version").stdout)
+
+
+def test_validate_params_only_parses(run, tmp_path):
+    run("-i", "absent.xmd", "--xmipp_validate_params", "--xmipp_protocol_script", "script.py")
+    run("-i", "absent.xmd", "--xmipp_validate_params", "--sym", "q3", status=2)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_merge_refuses_what_the_sums_decide(run):
+    assert "merge does not take --sym" in run("merge", "a.h5", "--sym", "c2", status=2).stderr
+    assert "needs files" in run("merge", "-o", "map.mrc", status=2).stderr
