@@ -32,6 +32,10 @@ add_subdirectory(cpu_reference)
 add_subdirectory(gpu)
 add_subdirectory(plugin)
 
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
+
 if(RECFOURIER_TESTS)
   enable_testing()
   add_subdirectory(tests)

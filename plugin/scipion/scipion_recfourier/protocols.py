@@ -1,0 +1,257 @@
+"""The protocol that Scipion shows as "reconstruct"."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import subprocess
+from enum import Enum
+
+import mrcfile
+from emtable import Table
+from pwem.objects import FSC, SetOfParticles, Volume
+from pwem.protocols import ProtReconstruct3D
+from pyworkflow import PROD
+from pyworkflow.object import Integer, String
+from pyworkflow.protocol import Form, params
+from pyworkflow.protocol.constants import LEVEL_ADVANCED
+
+from . import PROGRAM, Plugin
+from .convert import write_particles
+
+METHODS = ["least_squares", "xmipp"]
+# The form sets these, or they would change which maps are written.
+RESERVED_OPTIONS = {"-i", "--input", "-o", "--output", "--sampling", "--class", "--subset", "--half_maps"}
+
+
+def shell_words(words: list[str]) -> str:
+    """Scipion passes a command to a shell, after replacing %(GPU)s in it. Neither may touch these words."""
+    return shlex.join(words).replace("%(", "%''(")
+
+
+def lines_after(path: str, offset: int) -> list[str]:
+    with open(path, "rb") as log:
+        log.seek(offset)
+        return log.read().decode(errors="replace").splitlines()
+
+
+class Outputs(Enum):
+    outputVolume = Volume
+    outputFSC = FSC
+
+
+class RecfourierProtReconstruct(ProtReconstruct3D):
+    """Reconstructs a volume, half maps and their FSC from aligned particles, in one pass over the images.
+
+    The CTF is corrected inside the reconstruction, so no corrected copy of the stack is made.
+    """
+
+    _label = "reconstruct"
+    _devStatus = PROD
+    _possibleOutputs = Outputs
+
+    def _defineParams(self, form: Form) -> None:
+        form.addHidden(params.USE_GPU, params.BooleanParam, default=True, label="Use GPU")
+        form.addHidden(
+            params.GPU_LIST,
+            params.StringParam,
+            default="0",
+            label="GPU ids",
+            help="The GPUs that share the particles, such as 0 1. In a queue only their number counts.",
+        )
+        form.addSection(label="Input")
+        form.addParam(
+            "inputParticles",
+            params.PointerParam,
+            pointerClass="SetOfParticles",
+            pointerCondition="hasAlignmentProj",
+            label="Particles",
+            important=True,
+            help="Particles with a projection alignment.",
+        )
+        form.addParam(
+            "symmetryGroup",
+            params.StringParam,
+            default="c1",
+            label="Symmetry",
+            help="A point group on Xmipp's and RELION's axes (c7, d2, t, o, i1, i2, ...), or a symmetry file.",
+        )
+        form.addParam(
+            "correctCTF",
+            params.BooleanParam,
+            default=True,
+            label="Correct the CTF",
+            help="Weights each image by its CTF. The set's phase-flipped flag and optics groups are applied.",
+        )
+        form.addParam(
+            "useHalves",
+            params.BooleanParam,
+            default=True,
+            label="Half maps and FSC",
+            help="Keeps the halves that RELION or cryoSPARC assigned. Otherwise the set is split reproducibly.",
+        )
+        form.addParam(
+            "regularize",
+            params.BooleanParam,
+            default=False,
+            condition="useHalves",
+            label="Filter the map by the FSC",
+            help="Wiener-filters the full map. The half maps stay unfiltered.",
+        )
+        form.addParam(
+            "maxRes",
+            params.FloatParam,
+            default=-1,
+            label="Maximum resolution (A)",
+            help="Finer detail is left out. -1 is Nyquist.",
+        )
+        form.addParam(
+            "method",
+            params.EnumParam,
+            choices=METHODS,
+            default=0,
+            expertLevel=LEVEL_ADVANCED,
+            label="Method",
+            help="least_squares is the more accurate. xmipp is the method of Xmipp's programs.",
+        )
+        form.addParam(
+            "extraParams",
+            params.StringParam,
+            default="",
+            expertLevel=LEVEL_ADVANCED,
+            label="Extra options",
+            help=f"Further options of {PROGRAM}, such as --box 128 or --ewald positive. No shell reads them.",
+        )
+        form.addParallelSection(threads=4, mpi=1)
+
+    def _insertAllSteps(self) -> None:
+        self._insertFunctionStep(self.convertInputStep, needsGPU=False)
+        self._insertFunctionStep(self.reconstructStep, needsGPU=True)
+        self._insertFunctionStep(self.createOutputStep, needsGPU=False)
+
+    def convertInputStep(self) -> None:
+        count = write_particles(self.inputParticles.get(), self._getExtraPath("particles.star"), self.correctCTF.get())
+        self.particleCount = Integer(count)
+        self._store()
+
+    def reconstructStep(self) -> None:
+        program = Plugin.getProgram()
+        if program is None:  # A queue's node may differ from the machine that validated the form.
+            raise RuntimeError(Plugin.validateInstallation()[0])
+        out, err = ((log, os.path.getsize(log)) for log in (self.getStdoutLog(), self.getStderrLog()))
+        try:
+            self.runJob(shell_words([program]), shell_words(self._arguments()))
+        except subprocess.CalledProcessError as failure:
+            raise RuntimeError("\n".join(lines_after(*err)[-20:]) or str(failure)) from None
+        said = lines_after(*out) + lines_after(*err)
+        self.remarks = String("\n".join(line for line in said if line.startswith(("Resolution", "Notice:"))))
+        self._store()
+
+    def createOutputStep(self) -> None:
+        particles = self.inputParticles.get()
+        volume = Volume()
+        volume.setFileName(self._getExtraPath("map.mrc"))
+        with mrcfile.open(volume.getFileName(), header_only=True) as written:  # --box makes the voxels larger.
+            volume.setSamplingRate(particles.getSamplingRate() * (particles.getXDim() / int(written.header.nx)))
+        outputs = {Outputs.outputVolume.name: volume}
+        if self.useHalves.get():
+            volume.setHalfMaps([self._getExtraPath(f"map_half{half}.mrc") for half in (1, 2)])
+            outputs[Outputs.outputFSC.name] = self._readFsc()
+        self._defineOutputs(**outputs)
+        for output in outputs.values():
+            self._defineSourceRelation(self.inputParticles, output)
+
+    def _validate(self) -> list[str]:
+        particles = self.inputParticles.get()
+        errors = [] if particles is None else self._particleErrors(particles)
+        symmetry = self._symmetry()
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]{0,3}", symmetry) and not os.path.isfile(symmetry):
+            errors.append(f"The symmetry '{symmetry}' is neither a point group nor a file.")
+        if self.maxRes.get() is None or (self.maxRes.get() != -1 and self.maxRes.get() <= 0):
+            errors.append("The maximum resolution must be positive, or -1 for Nyquist.")
+        if self.useGpu.get() and not self._gpuIds():
+            errors.append("Name the GPUs by number, such as 0 1, or turn the GPU off.")
+        try:
+            reserved = RESERVED_OPTIONS.intersection(self._extraOptions())
+            errors += [f"The extra options cannot include {option}." for option in sorted(reserved)]
+        except ValueError as error:
+            errors.append(f"The extra options cannot be read: {error}.")
+        return errors
+
+    def _summary(self) -> list[str]:
+        if not self.hasAttribute(Outputs.outputVolume.name):
+            return ["The map is not ready yet."]
+        lines = [
+            f"{self.particleCount.get()} particles, symmetry {self._symmetry()}, {self._ctfDescription()}.",
+            f"Sampling rate: {self.outputVolume.getSamplingRate():.3f} A/px.",
+        ]
+        return lines + str(self.getAttributeValue("remarks") or "").splitlines()
+
+    def _methods(self) -> list[str]:
+        return [
+            f"The particles {self.getObjectTag('inputParticles')} were reconstructed by direct Fourier inversion "
+            f"with {PROGRAM} (method {METHODS[self.method.get()]}), with symmetry {self._symmetry()} "
+            f"and {self._ctfDescription()}."
+        ]
+
+    def _particleErrors(self, particles: SetOfParticles) -> list[str]:
+        errors = []
+        if particles.getSize() < (2 if self.useHalves.get() else 1):
+            errors.append("The set has too few particles.")
+        if not particles.hasAlignmentProj():
+            errors.append("The particles have no projection alignment. Refine them, or assign angles, first.")
+        if not (particles.getSamplingRate() or 0) > 0:
+            errors.append("The particles have no sampling rate.")
+        if self.correctCTF.get() and not particles.hasCTF():
+            errors.append("The particles have no CTF. Assign one, or turn off 'Correct the CTF'.")
+        return errors
+
+    def _arguments(self) -> list[str]:
+        particles = self.inputParticles.get()
+        words = ["-i", self._getExtraPath("particles.star"), "-o", self._getExtraPath("map.mrc")]
+        words += ["--sym", self._symmetry(), "--method", METHODS[self.method.get()]]
+        words += ["--thr", str(max(1, self.numberOfThreads.get()))]
+        if self.maxRes.get() > 0:
+            words += ["--max_resolution", str(min(0.5, particles.getSamplingRate() / self.maxRes.get()))]
+        if self.correctCTF.get():
+            words += ["--ctf", "--phaseFlipped"] if particles.isPhaseFlipped() else ["--ctf"]
+        if self.useHalves.get():
+            words += ["--half_maps", "--regularize"] if self.regularize.get() else ["--half_maps"]
+        if self.useGpu.get():
+            # A queue shows the job only the GPUs that it granted, numbered from 0.
+            ids = range(len(self._gpuIds())) if self.useQueue() else self._gpuIds()
+            words += ["--backend", "gpu", "--device", *map(str, ids)]
+        else:
+            words += ["--backend", "cpu"]
+        return words + self._extraOptions()
+
+    def _symmetry(self) -> str:
+        return str(self.symmetryGroup.get() or "").strip()
+
+    def _extraOptions(self) -> list[str]:
+        return shlex.split(self.extraParams.get() or "")
+
+    def _gpuIds(self) -> list[int]:
+        try:
+            return list(self.getGpuList()) if self.gpuList.get() else []
+        except ValueError:
+            return []
+
+    def _ctfDescription(self) -> str:
+        if not self.correctCTF.get():
+            return "no CTF correction"
+        particles = self.inputParticles.get()
+        return (
+            "CTF correction of phase-flipped images" if particles and particles.isPhaseFlipped() else "CTF correction"
+        )
+
+    def _readFsc(self) -> FSC:
+        path = self._getExtraPath("map_fsc.star")
+        shells = Table(fileName=path, tableName="fsc")
+        curve = FSC(objLabel="Half maps, unmasked")
+        curve.setData(
+            [float(shell.rlnResolution) for shell in shells],
+            [float(shell.rlnFourierShellCorrelation) for shell in shells],
+        )
+        return curve

@@ -1,0 +1,148 @@
+"""Import, then reconstruct, in real Scipion."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import phantom
+
+if "RECFOURIER_SCIPION_TESTS" not in os.environ:
+    pytest.skip("needs Scipion: run scripts/test-scipion", allow_module_level=True)
+
+from pwem import Domain
+
+Reconstruct = Domain.getProtocols()["RecfourierProtReconstruct"]
+CPU = {"useGpu": False, "numberOfThreads": 2}
+# The program's own error on these sets is below 0.02. A wrong sign of a shift, an angle or the CTF gives above 0.2.
+TOLERANCE = 0.03
+
+
+def map_of(protocol):
+    return phantom.read_map(protocol.outputVolume.getFileName())
+
+
+@pytest.fixture(scope="module")
+def finished(launch, ctf_particles):
+    return launch(Reconstruct, inputParticles=ctf_particles, **CPU)
+
+
+def test_volume_is_the_known_one(finished, small_ctf_set):
+    assert phantom.error(map_of(finished), small_ctf_set.truth) < TOLERANCE
+    assert finished.outputVolume.getSamplingRate() == small_ctf_set.pixel
+    assert phantom.read_voxel_size(finished.outputVolume.getFileName()) == small_ctf_set.pixel
+
+
+def test_map_is_that_of_the_command_line(finished, small_ctf_set, reconstruct):
+    assert phantom.difference(map_of(finished), reconstruct(small_ctf_set.star, "--ctf", "--backend", "cpu")) < 1e-4
+
+
+def test_fsc_is_that_of_the_half_maps(finished, small_ctf_set):
+    halves = [phantom.read_map(name) for name in finished.outputVolume.getHalfMaps(asList=True)]
+    assert phantom.difference(*halves) > 1e-5
+    assert all(phantom.error(half, small_ctf_set.truth) < 2 * TOLERANCE for half in halves)
+    frequencies, values = (np.array(list(column)) for column in finished.outputFSC.getData())
+    np.testing.assert_allclose(frequencies, np.arange(13) / (24 * small_ctf_set.pixel), atol=1e-6)
+    np.testing.assert_allclose(values, phantom.fsc(*halves), atol=1e-3)
+
+
+def test_summary_and_methods(finished):
+    assert finished.summary()[0] == "200 particles, symmetry c1, CTF correction."
+    assert re.search(r"FSC 0.143.* 8.00 A", "\n".join(finished.summary()))
+    assert "least_squares" in " ".join(finished.methods())
+
+
+def test_no_copy_of_the_stack(finished):
+    written = {path.name for path in Path(finished._getExtraPath()).iterdir()}
+    assert written == {"particles.star", "map.mrc", "map_half1.mrc", "map_half2.mrc", "map_fsc.star"}
+
+
+def test_mpi_gives_the_same_map(launch, ctf_particles, finished):
+    protocol = launch(Reconstruct, inputParticles=ctf_particles, useGpu=False, numberOfThreads=1, numberOfMpi=2)
+    assert "-np 2" in Path(protocol.getStdoutLog()).read_text()
+    assert phantom.difference(map_of(protocol), map_of(finished)) < 1e-5
+
+
+@pytest.mark.gpu
+def test_gpu_gives_the_same_map(launch, ctf_particles, finished):
+    assert phantom.difference(map_of(launch(Reconstruct, inputParticles=ctf_particles)), map_of(finished)) < 2e-4
+
+
+def test_phase_flipped_flag_is_honoured(launch, import_particles, tmp_path):
+    data = phantom.make_set(tmp_path, with_ctf=True)
+    sharp = phantom.make_set(tmp_path, "sharp")  # The same seed gives the same poses.
+    chi = phantom.ctf_phase(np.fft.rfftfreq(48, data.pixel), np.fft.fftfreq(48, data.pixel)[:, None], data.defocus)
+    flipped = np.fft.irfft2(np.fft.rfft2(sharp.images, (48, 48)) * np.abs(np.sin(chi)))[:, :24, :24]
+    phantom.write_mrc(data.stack, flipped, data.pixel)
+    particles = import_particles(data, haveDataBeenPhaseFlipped=True)
+    protocol = launch(Reconstruct, inputParticles=particles, useHalves=False, **CPU)
+    assert "--phaseFlipped" in Path(protocol.getStdoutLog()).read_text()
+    assert phantom.error(map_of(protocol), data.truth) < TOLERANCE
+    assert not protocol.hasAttribute("outputFSC")
+
+
+def test_user_text_stays_text_and_a_smaller_box_has_larger_voxels(launch, plain_particles, small_set, tmp_path):
+    symmetry = tmp_path / "it's $(touch one) `touch two`; %(GPU)s.sym"
+    symmetry.write_text("rot_axis 2 0 0 1\n")
+    timings = tmp_path / '100% "$HOME" > %(GPU)s.json'
+    protocol = launch(
+        Reconstruct,
+        inputParticles=plain_particles,
+        correctCTF=False,
+        symmetryGroup=str(symmetry),
+        extraParams=f"--box 16 --timings {shlex.quote(str(timings))}",
+        **CPU,
+    )
+    assert timings.exists()
+    assert not {"one", "two"} & set(os.listdir())
+    assert protocol.outputVolume.getSamplingRate() == small_set.pixel * 24 / 16
+    inner = map_of(protocol)[1:, 1:, 1:]
+    assert phantom.difference(inner, inner[:, ::-1, ::-1]) < 0.01
+
+
+def test_failure_shows_the_programs_message(launch, plain_particles):
+    protocol = launch(
+        Reconstruct, inputParticles=plain_particles, correctCTF=False, symmetryGroup="q7", must_finish=False, **CPU
+    )
+    assert protocol.isFailed()
+    assert "q7" in protocol.getErrorMessage()
+    assert not protocol.hasAttribute("outputVolume")
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"correctCTF": True}, "no CTF"),
+        ({"symmetryGroup": "c1; ls"}, "neither a point group nor a file"),
+        ({"symmetryGroup": ""}, "neither a point group nor a file"),
+        ({"maxRes": 0}, "maximum resolution"),
+        ({"gpuList": "first"}, "GPUs by number"),
+        ({"extraParams": "--class all"}, "cannot include --class"),
+        ({"extraParams": "--report 'open"}, "cannot be read"),
+    ],
+)
+def test_validation(project, plain_particles, parameters, message):
+    protocol = project.newProtocol(
+        Reconstruct, **{"inputParticles": plain_particles, "correctCTF": False, **parameters}
+    )
+    (error,) = protocol.validate()
+    assert message in error
+
+
+def test_validation_names_a_missing_program(project, plain_particles, monkeypatch, tmp_path):
+    monkeypatch.setitem(Reconstruct.getPlugin()._vars, "RECFOURIER_HOME", str(tmp_path))
+    (error,) = project.newProtocol(Reconstruct, inputParticles=plain_particles, correctCTF=False).validate()
+    assert "has no bin/reconstruct-fourier" in error
+
+
+@pytest.mark.parametrize(("queue", "expected"), [(False, "--device 2 3"), (True, "--device 0 1")])
+def test_gpu_and_resolution_settings(project, ctf_particles, queue, expected):
+    protocol = project.newProtocol(Reconstruct, inputParticles=ctf_particles, gpuList="2,3", maxRes=16)
+    protocol._useQueue.set(queue)
+    project.saveProtocol(protocol)
+    command = " ".join(protocol._arguments())
+    assert command.endswith(f"--backend gpu {expected}")
+    assert "--max_resolution 0.25 " in command

@@ -1,0 +1,5 @@
+if(TARGET recfourier::xmipp)
+  add_executable(xmipp_host host.cpp)
+  target_link_libraries(xmipp_host PRIVATE recfourier::xmipp)
+  recfourier_compile_options(xmipp_host)
+endif()
