@@ -1,11 +1,5 @@
 find_package(nlohmann_json 3 REQUIRED)
 
-# Until gpu/ defines its target.
-if(NOT TARGET recfourier::gpu)
-  recfourier_library(gpu no_gpu_yet.cpp)
-  target_link_libraries(recfourier_gpu PUBLIC recfourier::core)
-endif()
-
 recfourier_library(plugin
   cpus.cpp cross_check.cpp inspect.cpp option_table.cpp option_values.cpp options.cpp outputs.cpp reconstruct.cpp
   selection.cpp session.cpp stopwatch.cpp summary.cpp workload.cpp)

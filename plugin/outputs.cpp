@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cstdint>
 #include <filesystem>
 #include <iterator>
 #include <utility>
@@ -65,15 +64,13 @@ void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> i
   all.insert(all.end(), outputs.others.begin(), outputs.others.end());
   io::check_distinct(all, inputs);
 
-  const std::uint64_t map_bytes = sizeof(float) * map_box * map_box * map_box;
-  std::filesystem::path folder;
-  std::uint64_t folder_bytes = 0;
+  // A rehearsal with all the files at once, since they will share their disks and the limit on open files.
+  std::vector<io::StagedFile> files;
+  files.reserve(all.size());
   for (const std::string& path : outputs.maps) {
-    const std::filesystem::path own_folder = std::filesystem::path(path).parent_path();
-    folder_bytes = map_bytes + (std::exchange(folder, own_folder) == own_folder ? folder_bytes : 0);
-    io::check_writable(path, folder_bytes);
+    files.emplace_back(path).reserve(sizeof(float) * map_box * map_box * map_box);
   }
-  for (const std::string& path : outputs.others) io::check_writable(path);
+  for (const std::string& path : outputs.others) files.emplace_back(path);
 }
 
 void Outputs::write_half(const Reconstruction& maps, std::size_t half) {

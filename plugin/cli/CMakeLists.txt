@@ -10,6 +10,16 @@ target_link_libraries(reconstruct-fourier PRIVATE recfourier_cli recfourier_tool
 target_compile_definitions(reconstruct-fourier PRIVATE $<$<BOOL:${RECFOURIER_SANITIZE}>:RECFOURIER_SANITIZE>)
 recfourier_compile_options(reconstruct-fourier)
 
+# For shorten_openmp_spinning() in main.cpp. The whole archive goes first, so that none of the shared library is used.
+if(OpenMP_gomp_LIBRARY)
+  cmake_path(REPLACE_EXTENSION OpenMP_gomp_LIBRARY .a OUTPUT_VARIABLE static_openmp)
+  if(EXISTS ${static_openmp})
+    target_link_options(reconstruct-fourier PRIVATE "LINKER:--whole-archive,${static_openmp},--no-whole-archive"
+                                                    "LINKER:--as-needed")
+    target_link_libraries(reconstruct-fourier PRIVATE ${CMAKE_DL_LIBS})
+  endif()
+endif()
+
 # The program takes Xmipp's defaults when it is called by one of these names.
 set(RECFOURIER_XMIPP_NAMES
   xmipp_reconstruct_fourier xmipp_reconstruct_fourier_accel xmipp_cuda_reconstruct_fourier

@@ -41,6 +41,13 @@ void leave_early() {
 #endif
 }
 
+/// GCC's idle OpenMP threads spin for milliseconds. That makes a run ten times slower when other processes want the
+/// same cores, and gains nothing when they do not. The runtime reads its settings before main, so it is linked
+/// statically and this runs first.
+[[gnu::constructor(101)]] void shorten_openmp_spinning() {
+  if (std::getenv("OMP_WAIT_POLICY") == nullptr) setenv("GOMP_SPINCOUNT", "1000", 0);
+}
+
 class Invocation {
  public:
   Invocation(Program program, std::vector<std::string> words)

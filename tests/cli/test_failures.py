@@ -115,7 +115,7 @@ def test_a_write_that_fails_keeps_every_earlier_output(run, data, tmp_path, limi
 
     for outputs in (EVERY_OUTPUT, ["-o", "m.h5", "--half_maps", "--save_sums", "sums.h5"]):
         with unchanged(tmp_path):
-            assert "too large" in run("-i", data.xmd, *outputs, preexec_fn=limit, status=1).stderr
+            assert "file size limit" in run("-i", data.xmd, *outputs, preexec_fn=limit, status=1).stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -40,6 +40,14 @@ def test_threads_default_to_the_affinity_mask(run, small_set):
     assert "cpu, 1 thread\n" in done.stderr
 
 
+def test_idle_threads_do_not_spin_for_long(run):
+    settings = run("--version", env={"OMP_DISPLAY_ENV": "verbose"}).stderr
+    spin_counts = re.findall(r"GOMP_SPINCOUNT = '(\d+)'", settings)
+    if not spin_counts or {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ):
+        pytest.skip("not GCC's OpenMP, or the environment decides")
+    assert "1000" in spin_counts
+
+
 def test_a_terminal_gets_a_progress_line(program, small_set, tmp_path):
     ours, theirs = pty.openpty()
     shown = b""
@@ -87,7 +95,7 @@ def test_cross_check_prints_the_difference_and_leaves_the_map_alone(
 
 def test_inspect_prints_the_plan_and_writes_nothing(run, small_ctf_set, tmp_path):
     done = run("inspect", "-i", small_ctf_set.star, "-o", "m.mrc", "--ctf", "--half_maps", "--max_memory", "1G")
-    for part in ["200 rows", "300 kV", "Convention", "100 and 100", "Memory", "m_half2.mrc", "No problem found"]:
+    for part in ["200 rows", "300 kV", "Convention", "100 and 100", "memory plan", "m_half2.mrc", "No problem found"]:
         assert part in done.stdout
     assert list(tmp_path.iterdir()) == []
 

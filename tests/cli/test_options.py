@@ -28,7 +28,7 @@ import phantom
         ("--useCTF", "--minCTF 0.3"),
         ("--ctf", "--sampling 3"),
         ("--ctf", "--ewald positive"),
-        ("--ewald negative", "--mask_diameter 10"),
+        ("--ewald negative --sampling 1", "--mask_diameter 2000"),
     ],
 )
 def test_option_changes_the_map(reconstruct, small_ctf_set, base, option):
