@@ -69,9 +69,11 @@ std::optional<std::string> legacy_as_star(const Source& text) {
   if (const std::size_t mark = head.find(kDocumentMark); mark != std::string::npos) {
     return document_as_star(text.name(), text.excerpt(0, text.size()), mark + kDocumentMark.size());
   }
-  // A selection file lists images and flags. Having no poses, it is refused for its labels alone.
   const bool has_block = head.starts_with("data_") || head.find("\ndata_") != std::string::npos;
-  if (io::extension_of(text.name()) == "sel" && !has_block) return "loop_ _image _enabled";
+  if (io::extension_of(text.name()) == "sel" && !has_block) {
+    throw Error(text.name() + " is an old selection file, which only lists images, so it has no poses: give the .doc " +
+                "or .xmd file of their alignment");
+  }
   return std::nullopt;
 }
 

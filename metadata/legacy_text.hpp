@@ -7,8 +7,8 @@
 
 namespace recfourier::metadata {
 
-/// An old Xmipp document (.doc) or selection (.sel) file as STAR text, with every row on the line it had.
-/// Nothing for any other file.
+/// An old Xmipp document (.doc) file as STAR text, with every row on the line it had. Nothing for any other file,
+/// but an old selection (.sel) file, which can hold no poses, is refused with Error.
 std::optional<std::string> legacy_as_star(const Source& text);
 
 }  // namespace recfourier::metadata

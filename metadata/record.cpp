@@ -70,6 +70,26 @@ std::size_t find_closer(std::string_view line, std::size_t from, char closer) {
   return at;
 }
 
+/// The usual spelling, such as -12.345678, several times faster than from_chars and with the same result: up to 15
+/// digits and their power of ten are exact in a double, so the division rounds only once.
+bool parse_short_decimal(std::string_view text, double& value, bool& has_point) {
+  static constexpr std::array kPowers{1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+  if (text.empty() || text.size() > kPowers.size()) return false;
+  const char* end = text.data() + text.size();
+  const bool negative = text[0] == '-';
+  const char* const first = text.data() + (negative ? 1 : 0);
+  std::int64_t digits = 0;
+  const auto take_digits = [&](const char* at) {
+    for (; at != end && static_cast<unsigned char>(*at - '0') < 10; ++at) digits = 10 * digits + (*at - '0');
+    return at;
+  };
+  const char* const point = take_digits(first);
+  if (point == first || (point != end && (*point != '.' || take_digits(point + 1) != end))) return false;
+  has_point = has_point || point != end;
+  value = (negative ? -1.0 : 1.0) * static_cast<double>(digits) / kPowers[point == end ? 0 : end - point - 1];
+  return true;
+}
+
 }  // namespace
 
 bool split_fields(std::string_view line, std::vector<std::string_view>& fields) {
@@ -110,6 +130,7 @@ std::optional<double> parse_real(std::string_view text) {
 
 double Record::read_real(const Column& column, double absent, bool needed) {
   const std::string_view field = fields[column.index];
+  if (double value = 0; parse_short_decimal(field, value, separators.point)) return value;
   if (const std::optional<double> value = parse_real(field)) {
     if (!separators.point) separators.point = field.find('.') != std::string_view::npos;
     return *value;

@@ -46,7 +46,7 @@ struct RowsRead {
 
 class StarFile {
  public:
-  /// Also takes Xmipp's old selection and document files. Throws Error for what is not such text.
+  /// Also takes Xmipp's old document files. Throws Error for what is not such text.
   explicit StarFile(Source source, int threads = 1);
 
   const std::string& name() const { return source_.name(); }
