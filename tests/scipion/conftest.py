@@ -18,7 +18,9 @@ def project(program):
         hosts.write(HOSTS)
     Config.setDomain("pwem")
     before = os.getcwd()
-    yield Manager().createProject("tests")  # This also enters the project's folder, as Scipion expects.
+    created = Manager().createProject("tests")
+    os.chdir(created.path)  # Scipion's paths are relative to the project.
+    yield created
     os.chdir(before)
 
 

@@ -51,7 +51,7 @@ def test_fsc_is_that_of_the_half_maps(finished, small_ctf_set):
 
 def test_summary_and_methods(finished):
     assert finished.summary()[0] == "200 particles, symmetry c1, CTF correction."
-    assert re.search(r"FSC 0.143.* 8.00 A", "\n".join(finished.summary()))
+    assert re.search(r"FSC 0.143.* 8.00 Å", "\n".join(finished.summary()))
     assert "least_squares" in " ".join(finished.methods())
 
 

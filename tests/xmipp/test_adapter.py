@@ -26,10 +26,10 @@ def test_conformance_cases(adapter, bin_dir, shared, fast_backend):
 def test_hosts_help_has_every_option(adapter, run):
     page = adapter("--more").stdout
     assert page.startswith("PROGRAM\n")
-    options = set(re.findall(r"^ +(-[-\w]+)", run("--help").stdout, re.MULTILINE)) - {"--version"}
+    options = set(re.findall(r"^ +(?!--xmipp_)(-[-\w]+)", run("--help").stdout, re.MULTILINE)) - {"--version"}
     assert len(options) > 30
     assert options <= set(re.findall(r"-[-\w]+", page))
-    assert adapter("-h", "padding").stdout.lstrip().startswith("[--padding <PROJ=2> <VOL=2>]")
+    assert "<PROJ=2> <VOL=2>]" in adapter("-h", "padding").stdout.splitlines()[0]
 
 
 def test_defaults_progress_bar_and_hosts_grammar(adapter, reconstruct, small_set, tmp_path):

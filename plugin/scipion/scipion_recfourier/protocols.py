@@ -248,7 +248,7 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
 
     def _readFsc(self) -> FSC:
         path = self._getExtraPath("map_fsc.star")
-        shells = Table(fileName=path, tableName="fsc")
+        shells = Table(fileName=path, tableName="fsc", guessType=False)
         curve = FSC(objLabel="Half maps, unmasked")
         curve.setData(
             [float(shell.rlnResolution) for shell in shells],
