@@ -8,7 +8,7 @@
 
 #include "recfourier/io/hdf5.hpp"
 #include "recfourier/io/volume_file.hpp"
-#include "support/scratch.hpp"
+#include "support/files.hpp"
 
 namespace recfourier::io {
 namespace {

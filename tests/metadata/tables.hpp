@@ -5,7 +5,7 @@
 
 #include "recfourier/io/volume_file.hpp"
 #include "recfourier/metadata/projection_set.hpp"
-#include "support/scratch.hpp"
+#include "support/files.hpp"
 
 namespace recfourier::test {
 

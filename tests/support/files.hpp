@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -11,25 +10,22 @@
 #include <string_view>
 
 #include "recfourier/core/error.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace recfourier::test {
 
 /// Runs each test in an empty working directory of its own.
 class InScratchFolder : public testing::Test {
  protected:
-  InScratchFolder() {
-    if (mkdtemp(folder_.data()) == nullptr) throw Error("cannot make " + folder_);
-    std::filesystem::current_path(folder_);
-  }
+  InScratchFolder() { std::filesystem::current_path(folder_.path()); }
   ~InScratchFolder() override {
     std::error_code ignored;
     std::filesystem::current_path(before_, ignored);
-    std::filesystem::remove_all(folder_, ignored);
   }
 
  private:
   std::filesystem::path before_ = std::filesystem::current_path();
-  std::string folder_ = std::filesystem::temp_directory_path() / "recfourier-XXXXXX";
+  ScratchFolder folder_;
 };
 
 /// Makes its folders too.
