@@ -36,8 +36,8 @@ def amplitudes(found, truth):
     return np.sqrt(phantom.shell_products(found, found) / phantom.shell_products(truth, truth))[SIGNAL]
 
 
-def test_right_sign_gains_and_wrong_sign_loses(curved, backend, reconstruct, measured):
-    options = [curved.table(), "--ctf", "--backend", backend]
+def test_right_sign_gains_and_wrong_sign_loses(curved, fast_backend, reconstruct, measured):
+    options = [curved.table(), "--ctf", "--backend", fast_backend]
     right = reconstruct(*options, "--ewald", "positive", *DIAMETER)
     wrong = reconstruct(*options, "--ewald", "negative", *DIAMETER)
     flat = reconstruct(*options)
@@ -49,6 +49,14 @@ def test_right_sign_gains_and_wrong_sign_loses(curved, backend, reconstruct, mea
     assert phantom.error(right, curved.truth) < phantom.error(flat, curved.truth)
     assert measured("lowest amplitude", amplitudes(right, curved.truth).min()) > 0.9
     assert measured("highest amplitude", amplitudes(right, curved.truth).max()) < 1.1
+
+
+def test_amplitudes_hold_without_a_diameter_and_refinement_gains(curved, backend, reconstruct, measured):
+    options = [curved.table(), "--ctf", "--ewald", "positive", "--backend", backend]
+    found = reconstruct(*options)
+    assert amplitudes(found, curved.truth) == pytest.approx(1, abs=0.1)
+    unrefined = measured("--refine 0", phantom.error(reconstruct(*options, "--refine", 0), curved.truth))
+    assert measured("default", phantom.error(found, curved.truth)) < unrefined
 
 
 def test_negative_curvature_with_magnification_and_beam_tilt(tmp_path, fast_backend, reconstruct):

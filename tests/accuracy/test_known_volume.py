@@ -36,6 +36,8 @@ def test_error_against_the_truth(known, backend, reconstruct, measured):
     assert measured("error", phantom.error(found, data.truth)) < tolerance
 
 
+# Not the odd box, whose centre RELION puts one pixel further on.
+@pytest.mark.parametrize("known", [name for name in SETS if name != "odd_box"], indirect=True)
 def test_closer_to_the_truth_than_relion(known, relion, reconstruct, measured):
     data, options, _ = known
     theirs = measured("RELION", phantom.error(relion(data.star, *options), data.truth, fit=True))

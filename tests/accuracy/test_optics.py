@@ -37,7 +37,8 @@ CASES = {
     "coma": ([Group(**COMA)], ["rlnOddZernike"]),
     "even_zernike": ([Group(**EVEN)], ["rlnEvenZernike"]),
     "magnification": ([Group(**MAGNIFICATION)], ["rlnMagMat"]),
-    "together": ([Group(**EVERYTHING)], ["rlnBeamTilt", "rlnOddZernike", "rlnEvenZernike", "rlnMagMat"]),
+    # Together they spread the signal further, which takes a wider box.
+    "together": ([Group(box=48, **EVERYTHING)], ["rlnBeamTilt", "rlnOddZernike", "rlnEvenZernike", "rlnMagMat"]),
     "per_particle": ([Group(**PER_PARTICLE)], ["rlnPhaseShift", "rlnCtfBfactor", "rlnCtfScalefactor"]),
     "premultiplied": (top_and_side(Group(premultiplied=True, **PER_PARTICLE), Group()), ["rlnCtfDataAre"]),
     "mtf": (top_and_side(Group(mtf=sharp_mtf), Group(mtf=soft_mtf)), ["rlnMtf"]),
@@ -45,7 +46,8 @@ CASES = {
         top_and_side(Group(**TILT), Group(voltage_kv=200, cs_mm=1.4, amplitude_contrast=0.2, **MAGNIFICATION)),
         ["rlnBeamTilt", "rlnMagMat"],
     ),
-    "two_sizes": (top_and_side(Group(), Group(box=48, pixel=1.5, **EVERYTHING)), ["rlnMagMat"]),
+    # One field of view, since RELION's grey scale for a group depends on it.
+    "two_sizes": (top_and_side(Group(), Group(box=40, pixel=1.6, **TILT, **MAGNIFICATION)), ["rlnMagMat"]),
 }
 
 
@@ -98,6 +100,11 @@ def test_images_of_every_size_count_the_same(tmp_path, backend, reconstruct):
     experiment = simulate(tmp_path, groups)
     found = reconstruct(experiment.table(), "--backend", backend)
     assert np.vdot(found, experiment.truth) / np.vdot(experiment.truth, experiment.truth) == pytest.approx(2, rel=0.02)
+
+
+def test_a_wider_group_with_aberrations(tmp_path, backend, reconstruct):
+    experiment = simulate(tmp_path, top_and_side(Group(), Group(box=48, pixel=1.5, **EVERYTHING)))
+    assert phantom.error(reconstruct(experiment.table(), "--ctf", "--backend", backend), experiment.truth) < TOLERANCE
 
 
 def test_a_coarser_group_adds_what_it_resolves(tmp_path, backend, reconstruct):

@@ -76,7 +76,7 @@ def test_float16_is_the_nearest_value(simulate, tmp_path):
 
 def test_preferred_views_and_shifts(run, tmp_path):
     run("simulate", "-o", "set", "--box", 8, "--count", 2000, "--gaussians", 1, "--preferred", 0.6, "--shift", 0.5)
-    rows = phantom.read_star(tmp_path / "set.xmd")["noname"]
+    (rows,) = phantom.read_star(tmp_path / "set.xmd").values()
     assert np.mean(numbers(rows, "angleTilt") < 15) == pytest.approx(0.607, abs=0.04)
     assert 0.49 < abs(numbers(rows, "shiftX", "shiftY")).max() <= 0.5
 
