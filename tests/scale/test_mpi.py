@@ -1,0 +1,129 @@
+"""Ranks under Open MPI, and runs that only look as if they had been launched."""
+
+import ctypes.util
+import shlex
+import sys
+
+import numpy as np
+import pytest
+
+import phantom
+
+
+def test_ranks_give_the_maps_of_one_process_and_one_of_them_speaks(
+    run, mpirun, noisy_set, fast_backend, assert_same_maps
+):
+    job = ["-i", noisy_set.star, "--backend", fast_backend, "--ctf", "--regularize", "--class", "all", "--sym", "d2"]
+    alone = run(*job, "-o", "alone.mrc")
+    shared = mpirun(3, *job, "-o", "shared.mrc", "--save_sums", "sums.h5", "--report", "report.html")
+    assert "3 MPI ranks" in shared.stderr
+    assert shared.stdout.count("Resolution") == alone.stdout.count("Resolution") == 3
+    assert_same_maps("shared", "alone", 9)
+    mpirun(2, "merge", "sums.h5", "--regularize", "--class", "all", "--backend", fast_backend, "-o", "merged.mrc")
+    assert_same_maps("merged", "alone", 9)
+
+
+def test_ranks_work_in_slabs(run, mpirun, noisy_set, assert_same_maps):
+    job = ["-i", noisy_set.star, "--backend", "cpu", "--thr", 1, "--padding", 2, 3]
+    run(*job, "-o", "alone.mrc")
+    assert "in slabs of" in mpirun(2, *job, "-o", "shared.mrc", "--max_memory", "2M").stderr
+    assert_same_maps("shared", "alone")
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks", "options"),
+    [
+        ("reconstruct_fourier", 2, ["--mpi_job_size", 2]),
+        ("reconstruct_fourier_accel", 3, ["--mpi_job_size", -1]),
+        ("cuda_reconstruct_fourier", 3, ["--thr", 4, "-gpusPerNode", 2, "-threadsPerGPU", 4]),
+        pytest.param("cuda_reconstruct_fourier", 2, ["-gpusPerNode", 1, "-threadsPerGPU", 4], marks=pytest.mark.gpu),
+        pytest.param("cuda_reconstruct_fourier", 3, ["-gpusPerNode", 2, "-threadsPerGPU", 4], marks=pytest.mark.gpu),
+    ],
+)
+def test_xmipps_names_as_scipion_calls_them(run, mpirun, noisy_set, assert_same_maps, name, ranks, options):
+    job = ["-i", noisy_set.xmd, "--sym", "c2", "--max_resolution", 0.5, "--padding", 2, "--sampling", 4, "--fast"]
+    visible = {"CUDA_VISIBLE_DEVICES": "0,"}
+    run(*job, "-o", "alone.mrc", name=f"xmipp_{name}", env=visible)
+    mpirun(ranks, *job, "-o", "shared.mrc", *options, name=f"xmipp_mpi_{name}", env=visible)
+    assert_same_maps("shared", "alone")
+
+
+def test_a_fault_on_one_rank_ends_the_job_with_its_message(mpirun, small_set, tmp_path):
+    images = small_set.images.copy()
+    images[-1, 3, 3] = np.nan  # The last batch goes to the last rank.
+    phantom.write_mrc(tmp_path / "set.mrcs", images)
+    phantom.write_xmd(tmp_path / "set.xmd", small_set.xmd_columns())
+    (tmp_path / "map.mrc").write_text("The earlier map.")
+    errors = mpirun(2, "-i", "set.xmd", "-o", "map.mrc", "--backend", "cpu", status=1).stderr
+    assert "rank 1: " in errors
+    assert "image 200 of" in errors
+    assert (tmp_path / "map.mrc").read_text() == "The earlier map."
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+@pytest.mark.parametrize(("options", "status"), [(["-i", "absent.xmd"], 1), (["-i", "a.xmd", "--sym", "absent"], 2)])
+def test_a_fault_on_every_rank_is_told_once(mpirun, options, status):
+    assert mpirun(3, *options, status=status).stderr.count("error:") == 1
+
+
+def test_ranks_with_different_input_are_refused(mpirun, program, small_set, noisy_set):
+    first, second = (["-np", 1, program, "-i", data.xmd, "-o", "map.mrc"] for data in (small_set, noisy_set))
+    assert "different particles or options" in mpirun.launch(*first, ":", *second, status=1).stderr
+
+
+def test_a_wrapper_script_passes_the_ranks_on(mpirun, program, small_set):
+    command = shlex.join([str(program), "-i", str(small_set.xmd), "-o", "map.mrc", "--backend", "cpu"])
+    assert "2 MPI ranks" in mpirun.launch("-np", 2, "sh", "-c", f"{command}; true").stderr
+
+
+def test_ranks_with_outputs_of_their_own_do_separate_jobs(run, mpirun, program, small_set, assert_same_maps):
+    command = shlex.join([str(program), "-i", str(small_set.xmd), "--backend", "cpu"])
+    mpirun.launch(
+        "-np", 2, "sh", "-c", f"{command} --subset $((OMPI_COMM_WORLD_RANK + 1)) -o r$OMPI_COMM_WORLD_RANK.mrc"
+    )
+    run("-i", small_set.xmd, "--backend", "cpu", "--subset", 2, "-o", "alone.mrc")
+    assert_same_maps("r1", "alone")
+
+
+def test_a_program_that_an_mpi_program_starts_runs_alone(run, mpirun, program, small_set, assert_same_maps):
+    job = ["-i", str(small_set.xmd), "--backend", "cpu"]
+    host = f"""
+import ctypes, os, sys
+mpi = ctypes.CDLL({ctypes.util.find_library("mpi")!r}, ctypes.RTLD_GLOBAL)
+mpi.MPI_Init(None, None)
+status = os.system(sys.argv[1]) if os.environ["OMPI_COMM_WORLD_RANK"] == "1" else 0
+mpi.MPI_Finalize()
+sys.exit(status != 0)
+"""
+    mpirun.launch("-np", 2, sys.executable, "-c", host, shlex.join([str(program), *job, "-o", "child.mrc"]))
+    run(*job, "-o", "alone.mrc")
+    assert_same_maps("child", "alone")
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [
+        {},
+        {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "8", "SLURM_PROCID": "0"},
+        {"SLURM_NTASKS": "8", "SLURM_STEP_NUM_TASKS": "1", "PMIX_RANK": "0"},
+        {"OMPI_COMM_WORLD_SIZE": "4", "RECFOURIER_MPI": "off"},
+    ],
+    ids=["plain", "batch_script", "one_task", "off"],
+)
+def test_a_run_on_its_own_does_not_load_mpi(run, small_set, environment):
+    loaded = run(
+        "-i", small_set.xmd, "-o", "map.mrc", "--backend", "cpu", env={"LD_DEBUG": "libs", **environment}
+    ).stderr
+    assert "libfftw3" in loaded
+    assert "libmpi" not in loaded
+
+
+def test_tasks_that_cannot_meet_are_refused_and_not_run_many_times(run, small_set, built_with_mpi, tmp_path):
+    cases = [({"SLURM_STEP_NUM_TASKS": "4"}, "--mpi=pmix")]
+    if not built_with_mpi:
+        cases.append(({"OMPI_COMM_WORLD_SIZE": "4"}, "built without MPI"))
+    for environment, cause in cases:
+        refusal = run("-i", small_set.xmd, "-o", "map.mrc", env=environment, status=1).stderr
+        assert "one of 4 ranks" in refusal
+        assert cause in refusal
+    assert not list(tmp_path.iterdir())
