@@ -16,6 +16,8 @@
 namespace recfourier::scale {
 namespace {
 
+constexpr std::size_t kLeastCheckpointRounds = 50;
+
 /// Ranks take their share of the particles by position, so they have to have the same list.
 void check_ranks_agree(const Plan& plan, const Job& job, const EngineOptions& options, Ranks& ranks) {
   if (ranks.size() == 1) return;
@@ -74,7 +76,7 @@ class Feeder {
 
     Workers workers = passes_.start(pass, particles.size());
     if (checkpoint_) passes_.timed("checkpoint", [&] { checkpoint_->load(pass, workers); });
-    const std::size_t batch_size = even_batch_size(particles.size(), workers);
+    const std::size_t batch_size = batch_size_for(particles.size(), workers);
     bool unsaved = false;
     const auto save = [&] {
       if (unsaved) passes_.timed("checkpoint", [&] { checkpoint_->save(pass, inserted, workers); });
@@ -117,11 +119,12 @@ class Feeder {
     return selected;
   }
 
-  /// Several backends get equal shares of the last round too.
-  static std::size_t even_batch_size(std::size_t images, const Workers& workers) {
-    if (workers.total() == 1 || images == 0) return workers.batch_size();
+  /// Several backends get equal shares of the last round too, and a checkpoint gets enough chances to save.
+  std::size_t batch_size_for(std::size_t images, const Workers& workers) const {
+    if (images == 0 || (workers.total() == 1 && !checkpoint_)) return workers.batch_size();
     const std::size_t share = (images + workers.total() - 1) / workers.total();
-    const std::size_t rounds = (share - 1) / workers.batch_size() + 1;
+    const std::size_t rounds =
+        std::max((share - 1) / workers.batch_size() + 1, checkpoint_ ? kLeastCheckpointRounds : 1);
     return (share + rounds - 1) / rounds;
   }
 

@@ -44,6 +44,8 @@ void use_host(const Plan& plan, const Placement& placement, const EngineOptions&
     return plain ? reference::make_backend(plan, backend) : cpu::make_backend(plan, backend);
   };
   hardware.need = plain ? reference::memory_need(plan) : cpu::memory_need(plan, placement.threads);
+  // Else --thr would change the slabs, then the batches, then the last bits.
+  if (!plain) hardware.need.good_batch_bytes = cpu::memory_need(plan, 1).good_batch_bytes;
 
   const std::size_t share = hardware.host_bytes / ranks.node_size();
   hardware.backend_bytes = std::min(share, options.max_memory_bytes.value_or(share));

@@ -30,7 +30,6 @@ TEST(Checkpoint, AStoppedRunSavesAndTheNextReadsOnlyTheRest) {
 TEST(Checkpoint, ARunCanResumeWithAnyOtherSlabsClassesAndDevices) {
   Rig rig({}, 3, 2, 12, 80);
   rig.options.checkpoint = rig.folder / "run.ckpt";
-  rig.options.host_images = 40;
   const Maps expected = rig.expected();
   const std::array<Card, 5> cards{{{}, {.planes = 100, .count = 2}, {.planes = 52}, {.planes = 20}, {.planes = 14}}};
   for (const unsigned seed : {1, 2, 3}) {
@@ -40,7 +39,8 @@ TEST(Checkpoint, ARunCanResumeWithAnyOtherSlabsClassesAndDevices) {
     while (maps.empty()) {
       try {
         // A run loads what is complete before it goes on, so later ones get more time.
-        maps = rig.run(cards.at(random() % cards.size()), stop_after(1 + static_cast<int>(random() % (4 + 6 * stops))));
+        maps =
+            rig.run(cards.at(random() % cards.size()), stop_after(1 + static_cast<int>(random() % (60 + 30 * stops))));
       } catch (const Stop&) {
         ++stops;
       }
@@ -51,13 +51,13 @@ TEST(Checkpoint, ARunCanResumeWithAnyOtherSlabsClassesAndDevices) {
 }
 
 TEST(Checkpoint, AWholeGridCatchesUpWithAHalfDoneSlab) {
-  Rig rig;
+  Rig rig({}, 1, 1, 16, 100);
   rig.options.checkpoint = rig.folder / "run.ckpt";
-  // The first slab takes 12 batches and 11 planes, so this stops in the second of three.
-  EXPECT_THROW(rig.run({.planes = 11}, stop_after(12 + 11 + 5)), Stop);
+  // The first slab takes 50 batches and 11 planes, so this stops in the second of three.
+  EXPECT_THROW(rig.run({.planes = 11}, stop_after(50 + 11 + 5)), Stop);
   rig.images_read = 0;
   EXPECT_LT(largest_difference(rig.run({}), rig.expected()), 1e-5);
-  EXPECT_EQ(rig.images_read, 70U + 120 + 32);
+  EXPECT_EQ(rig.images_read, 90U + 100 + 32);
 }
 
 TEST(Checkpoint, OneRankThatIsToldToStopMakesAllSave) {

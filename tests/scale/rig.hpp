@@ -53,7 +53,7 @@ class Rig {
   /// One rank for each card.
   Maps run_ranks(const std::vector<Card>& cards, const std::function<void(int rank)>& poll = {});
 
-  scale::EngineOptions options{.host_images = 10};
+  scale::EngineOptions options;
   ScratchFolder folder;
   std::atomic<std::size_t> images_read = 0;
   int passes = 0;

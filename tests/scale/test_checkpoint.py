@@ -16,7 +16,7 @@ import phantom
 
 DATA = Path(__file__).parent / "data"
 CHECKPOINT = ["--checkpoint", "run.ckpt"]
-EVERY_BATCH = [*CHECKPOINT, "--checkpoint_interval", "0", "--bufferSize", "10"]
+EVERY_BATCH = [*CHECKPOINT, "--checkpoint_interval", "0"]
 
 
 def wait_until(condition, job, pause=0.002):
@@ -109,7 +109,7 @@ def test_sigkill_at_seeded_moments_loses_and_repeats_nothing(
 
 def test_sigterm_saves_between_the_intervals(run, start, long_set, assert_same_maps, tmp_path):
     job = ["-i", long_set.star, "--backend", "cpu", "--sym", "c7", "--thr", 1]
-    process = start(*job, *CHECKPOINT, "--bufferSize", 5, "-o", "resumed.mrc")
+    process = start(*job, *CHECKPOINT, "-o", "resumed.mrc")
     counters = Path(f"/proc/{process.pid}/io")
     wait_until(lambda: int(counters.read_text().split()[1]) > long_set.stack.stat().st_size / 4, process)
     process.terminate()
@@ -133,7 +133,7 @@ def test_two_devices_save_one_checkpoint_that_the_cpu_can_finish(run, interrupt,
 
 def test_ranks_save_one_checkpoint_and_resume_with_more(run, mpirun, program, long_set, assert_same_maps, tmp_path):
     job = ["-i", long_set.star, "--backend", "cpu", "--thr", 1, "-o", "resumed.mrc"]
-    with mpirun.start("-np", 2, program, *job, *EVERY_BATCH[:-1], 1) as launcher:
+    with mpirun.start("-np", 2, program, *job, *EVERY_BATCH) as launcher:
         wait_until((tmp_path / "run.ckpt").exists, launcher)
         ranks = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
         os.kill(int(ranks[-1]), signal.SIGTERM)
