@@ -19,9 +19,10 @@ constexpr int kBox = 850;
 constexpr PlaneRange kFarEnd{1690, 2};
 static_assert(std::size_t{1690} * 1700 * 851 > std::numeric_limits<int>::max());
 
-/// Inserts one bright pixel at the centre, whose transform is 1 everywhere, in the plane kx = 0.
+/// Inserts one bright pixel at the centre, whose transform is 1 everywhere, in the plane ky = 0, whose rows share
+/// pages.
 void expect_flat_transform(Backend& backend, const Plan& plan) {
-  ImageSet set{plan.optics(), {{.angles = {0, 90, 0}}}, {std::vector<float>(std::size_t{kBox} * kBox)}};
+  ImageSet set{plan.optics(), {{.angles = {90, 90, 0}}}, {std::vector<float>(std::size_t{kBox} * kBox)}};
   set.images[0][kBox / 2 * kBox + kBox / 2] = 1;
   insert_all(backend, plan, set);
 
@@ -32,7 +33,7 @@ void expect_flat_transform(Backend& backend, const Plan& plan) {
   const std::size_t on_axis = grid.index(0, 0, -grid.centre());
   EXPECT_GT(planes.den[on_axis], 100);
   EXPECT_NEAR(planes.num[on_axis].real() / planes.den[on_axis], 1, 1e-4);
-  EXPECT_EQ(planes.den[on_axis + 3], 0);
+  EXPECT_EQ(planes.den[on_axis + 3 * grid.row_length()], 0);
 
   const float once = planes.den[on_axis];
   scale::adding_to(backend, 0)(planes);

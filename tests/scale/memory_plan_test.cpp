@@ -9,10 +9,10 @@
 #include <random>
 
 #include "recfourier/core/error.hpp"
-#include "recfourier/cpu_reference/cpu_backend.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
+#include "recfourier/plugin/scale/hardware.hpp"
 #include "recfourier/plugin/scale/host_memory.hpp"
-#include "scale/rig.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace recfourier::scale {
 namespace {
@@ -96,6 +96,17 @@ TEST(MemoryPlan, NoPlanExceedsItsMemoryAndMoreMemoryNeverCostsPasses) {
   }
 }
 
+/// These take the GPU backend's own figures, which need CUDA in the build but no device.
+class GpuPlan : public testing::Test {
+  void SetUp() override {
+    try {
+      gpu::memory_need(Plan({}, {{.box_px = 16}}));
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+};
+
 MemoryProblem gpu_problem(int box, const Device& device, std::optional<std::size_t> cap, std::size_t host_bytes) {
   const Plan plan({}, {{.box_px = box}});
   const Hardware hardware{.make_backend = {},
@@ -107,17 +118,17 @@ MemoryProblem gpu_problem(int box, const Device& device, std::optional<std::size
   return memory_problem(plan, {}, hardware, {});
 }
 
-TEST(MemoryPlan, Box256RunsInOnePassOnACardOf8GB) {
+TEST_F(GpuPlan, Box256RunsInOnePassOnACardOf8GB) {
   const MemoryProblem problem = gpu_problem(256, {.free_bytes = 7 * kGiB}, std::nullopt, 8 * kGiB);
   EXPECT_EQ(plan_memory(problem).finish, FinishPlace::backend);
 }
 
-TEST(MemoryPlan, Box512FitsUnder8GWithCudasOwnShare) {
+TEST_F(GpuPlan, Box512FitsUnder8GWithCudasOwnShare) {
   const MemoryProblem problem = gpu_problem(512, {.free_bytes = 78 * kGiB}, 8 * kGiB, 100 * kGiB);
   EXPECT_LE(plan_memory(problem).backend_bytes + gpu::kContextBytes, 8 * kGiB);
 }
 
-TEST(MemoryPlan, Box1024NeedsNoDiskWithACardOf80GBAndAHostOf128) {
+TEST_F(GpuPlan, Box1024NeedsNoDiskWithACardOf80GBAndAHostOf128) {
   const MemoryProblem problem = gpu_problem(1024, {.free_bytes = 78 * kGiB}, std::nullopt, 110 * kGiB);
   EXPECT_EQ(pass_count(problem, plan_memory(problem)), 1);
   EXPECT_NE(plan_memory(problem).finish, FinishPlace::disk);

@@ -4,12 +4,9 @@
 
 #include <algorithm>
 #include <barrier>
-#include <cstdlib>
-#include <cstring>
 #include <fstream>
 #include <numeric>
 
-#include "recfourier/core/error.hpp"
 #include "recfourier/cpu_reference/cpu_backend.hpp"
 #include "recfourier/plugin/scale/on_threads.hpp"
 
@@ -60,17 +57,6 @@ void finish_class(Backend& backend, const std::vector<int>& sums, Maps& maps) {
 }
 
 }  // namespace
-
-ScratchFolder::ScratchFolder() {
-  std::string pattern = std::filesystem::temp_directory_path() / "scale-test-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) throw Error("cannot make " + pattern);
-  path_ = pattern;
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
 
 double largest_difference(const Maps& maps, const Maps& expected) {
   if (maps.size() != expected.size() || maps.empty()) return 1;

@@ -3,29 +3,15 @@
 // Runs the engine on images in memory, with cpu backends standing in for devices and threads for ranks.
 
 #include <atomic>
-#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "recfourier/plugin/scale/hardware.hpp"
 #include "support/gaussian_set.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace recfourier::test {
-
-/// A new folder, removed with its contents at the end.
-class ScratchFolder {
- public:
-  ScratchFolder();
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
-
-  std::string operator/(const std::string& name) const { return path_ / name; }
-
- private:
-  std::filesystem::path path_;
-};
 
 /// For each class its half maps, if it has halves, then its full map.
 using Maps = std::vector<Volume>;

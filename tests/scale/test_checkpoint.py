@@ -64,8 +64,8 @@ def start(program, tmp_path):
 
     yield start_job
     for job in jobs:
-        job.kill()
-        job.communicate()
+        with job:
+            job.kill()
 
 
 @pytest.fixture
