@@ -42,9 +42,10 @@ std::string exactly(std::size_t bytes) { return fmt::format("{} bytes ({})", byt
 [[noreturn]] void refuse(const MemoryProblem& problem, const char* memory, std::size_t needed, std::size_t available,
                          const std::string& limit) {
   throw Error(fmt::format(
-      "not enough {} memory: this job needs at least {}, and {} are available ({}). To need less, use a smaller --box "
-      "or --padding{}; to allow more, raise or leave out --max_memory, or free some memory",
+      "not enough {} memory: this job needs at least {}, and {} are available ({}). {}, or use a smaller --box or "
+      "--padding{}",
       memory, exactly(needed), exactly(available), limit,
+      limit.starts_with("--max_memory") ? "Raise --max_memory" : "Free some memory",
       problem.halves > 1 ? ", or make each half map on its own with --subset" : ""));
 }
 

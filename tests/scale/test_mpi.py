@@ -26,7 +26,7 @@ def test_ranks_give_the_maps_of_one_process_and_one_of_them_speaks(
 def test_ranks_work_in_slabs(run, mpirun, noisy_set, assert_same_maps):
     job = ["-i", noisy_set.star, "--backend", "cpu", "--thr", 1, "--padding", 2, 3]
     run(*job, "-o", "alone.mrc")
-    assert "in slabs of" in mpirun(2, *job, "-o", "shared.mrc", "--max_memory", "2M").stderr
+    assert "in slabs of" in mpirun(2, *job, "-o", "shared.mrc", "--max_memory", "3M").stderr
     assert_same_maps("shared", "alone")
 
 
