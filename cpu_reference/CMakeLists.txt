@@ -7,7 +7,7 @@ target_link_libraries(recfourier_cpu_reference PUBLIC recfourier::core PRIVATE O
 # Only these two files may hold instructions that some x86-64 processors lack. instruction_set.cpp picks at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(recfourier_cpu_reference PRIVATE simd/avx2.cpp simd/avx512.cpp)
-  set(avx2 -mavx2 -mfma -ffp-contract=fast -mtune=skylake)
+  set(avx2 -mavx2 -mfma -mpopcnt -ffp-contract=fast -mtune=skylake)
   set(avx512 ${avx2} -mavx512f -mavx512dq -mavx512vl -mprefer-vector-width=512)
   set_source_files_properties(simd/avx2.cpp PROPERTIES COMPILE_OPTIONS "${avx2}")
   set_source_files_properties(simd/avx512.cpp PROPERTIES COMPILE_OPTIONS "${avx512}")

@@ -1,7 +1,7 @@
 #include "recfourier/cpu_reference/host_volumes.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 #include <numeric>
 
 namespace recfourier::cpu {
@@ -20,6 +20,11 @@ int stack_planes(const Plan& plan) { return std::max(plan.map_box(), refines(pla
 
 std::size_t normal_floats(int size, int lanes = kMaxLanes) {
   return size * plane_floats(size, size / 2 + 1, lanes) / 2;
+}
+
+/// On a small grid, waking a thread for each step costs more than it saves.
+int useful_workers(const Plan& plan, int workers) {
+  return static_cast<int>(std::min<std::size_t>(workers, 1 + plan.grid().voxels() / 40'000));
 }
 
 std::size_t worker_floats(const Plan& plan) {
@@ -69,13 +74,13 @@ HostVolumes::HostVolumes(const Plan& plan, const Kernels& kernels, Sums& sums, b
     : kernels_(kernels),
       sums_(sums),
       expendable_(expendable),
-      workers_(workers),
+      workers_(useful_workers(plan, workers)),
       box_(plan.map_box()),
       size_(plan.grid().size),
       map_plane_voxels_(std::size_t{1} * box_ * box_),
       fft_(size_),
       planes_(stack_planes(plan) * stack_plane_floats(size_, kernels.lanes)),
-      scratch_(workers, worker_floats(plan)) {}
+      scratch_(workers_, worker_floats(plan)) {}
 
 std::size_t HostVolumes::bytes(const Plan& plan, int workers) {
   const int size = plan.grid().size;
@@ -87,7 +92,8 @@ std::size_t HostVolumes::bytes(const Plan& plan, int workers) {
     const std::size_t freed = 2 * plan.grid().voxels();
     volumes = std::max(2 * map + freed, at_the_end) - freed;
   }
-  return sizeof(float) * (volumes + stack_planes(plan) * stack_plane_floats(size) + workers * worker_floats(plan));
+  return sizeof(float) * (volumes + stack_planes(plan) * stack_plane_floats(size) +
+                          useful_workers(plan, workers) * worker_floats(plan));
 }
 
 float* HostVolumes::slot(Slot which) {
@@ -105,19 +111,21 @@ PlaneStack HostVolumes::stack(int box, int first_z, int planes) {
 
 std::vector<double> HostVolumes::shell_totals(int shell_count) {
   const Grid grid = sums_.grid;
-  std::vector<std::vector<double>> by_plane(size_);
-  parallel_for(size_, workers_, [&](int plane, int /*worker*/) {
-    std::vector<double>& totals = by_plane[plane];
+  const int reach = grid.reach();
+  std::vector<std::vector<double>> by_plane(reach + 1);
+  parallel_for(reach + 1, workers_, [&](int kz, int /*worker*/) {
+    std::vector<double>& totals = by_plane[kz];
     totals.resize(size_ + 1);
-    const int kz = plane - grid.centre();
-    for (int ky = -grid.reach(); ky <= grid.reach(); ++ky) {
-      const float* row = sums_.den.data() + grid.index(0, ky, kz);
+    for (int ky = 0; ky <= reach; ++ky) {
+      // These four rows cross the same shells. On an axis some of them are one and the same.
+      const auto row = [&](int y, int z) { return sums_.den.data() + grid.index(0, y, z); };
+      const std::array rows{row(ky, kz), row(-ky, kz), row(ky, -kz), row(-ky, -kz)};
+      const double share = (ky == 0 ? 0.5 : 1) * (kz == 0 ? 0.5 : 1);
       const int across_sq = ky * ky + kz * kz;
       auto shell = static_cast<int>(std::lround(std::sqrt(across_sq)));
-      totals[shell] += row[0];
-      for (int kx = 1; kx <= grid.reach(); ++kx) {
+      for (int kx = 0; kx <= reach && shell < shell_count; ++kx) {
         shell += kx * kx + across_sq > shell * shell + shell ? 1 : 0;
-        totals[shell] += 2.0 * row[kx];
+        totals[shell] += (kx == 0 ? share : 2 * share) * (1.0 * rows[0][kx] + rows[1][kx] + rows[2][kx] + rows[3][kx]);
       }
     }
   });

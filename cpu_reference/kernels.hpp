@@ -75,8 +75,18 @@ struct Tiles {
   const float* px;  ///< Of each tile's first sample.
   const float* py;
   const float* density;  ///< [tile][sample]: ρ, or 0 for a sample that is not kept.
+  int radius_sq;         ///< As in SampleRule.
+  int reach;
   int half_rows;         ///< Rows of tiles on each side of py = 0.
   const int* row_start;  ///< The first tile of each row, and then `count`.
+};
+
+/// The arguments of make_sample() that one spectrum's samples share.
+struct SampleSource {
+  SampleRule rule;
+  SpectrumTerms terms;
+  const OpticsTerms* optics;
+  const float* mtf_gains;
 };
 
 struct Spectrum {
@@ -144,8 +154,10 @@ struct SumsWindow {
   std::size_t plane_voxels;
 };
 
-/// With --fast, a brick is a plain cube of (real, imaginary, weight, unused).
+/// With --fast, a brick is a plain cube of (real, imaginary, weight, unused). Its strides avoid powers of two.
 inline constexpr int kNearestEdge = 32;
+inline constexpr int kNearestStride[3] = {4, 4 * (kNearestEdge + 4), 4 * ((kNearestEdge + 4) * kNearestEdge + 4)};
+inline constexpr int kNearestFloats = kNearestEdge * kNearestStride[2];
 
 /// `scratch` is a thread's own: transform_scratch_floats() for transforms, plane_scratch_floats() for bricks.
 struct Kernels {
@@ -157,9 +169,9 @@ struct Kernels {
   void (*forward_plane)(const PlaneShape& shape, const float* real, float background, float* spectrum, float* scratch);
   /// Unnormalised, and cropped to the box.
   void (*inverse_plane)(const PlaneShape& shape, const float* spectrum, float* real, float* scratch);
-  /// make_sample<true>() for every tile. `weights` is written only with --ctf.
-  void (*plain_samples)(const SampleRule& rule, const SpectrumTerms& terms, const PlaneShape& shape,
-                        const float* transform, const Tiles& tiles, float* values, float* weights);
+  /// make_sample() for every tile, in every case but --useCTF. `weights` is written only with --ctf.
+  void (*make_samples)(const SampleSource& source, const PlaneShape& shape, const float* transform, const Tiles& tiles,
+                       float* values, float* weights);
 
   /// For each tile, the brick of the point (dx, dy) from its first sample, or -1. Fills `bricks` as far as Tiles::px.
   void (*locate)(const Placement& placement, const Tiles& tiles, float dx, float dy, const BrickLattice& lattice,

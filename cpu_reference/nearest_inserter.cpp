@@ -8,8 +8,6 @@
 namespace recfourier::cpu {
 namespace {
 
-constexpr int kBrickFloats = 4 * kNearestEdge * kNearestEdge * kNearestEdge;
-
 /// False only if the slice has no voxel in the brick.
 bool may_touch(const Slice& slice, const Index3& corner, float largest_p) {
   constexpr float kHalfEdge = 0.5F * (kNearestEdge - 1);
@@ -31,7 +29,7 @@ void drain(float* brick, const Index3& corner, const SumsView& sums) {
   const SumsWindow window = sums.window(corner, {kNearestEdge, kNearestEdge, kNearestEdge}, skip);
   for (int z = 0; z < window.count[2]; ++z) {
     for (int y = 0; y < window.count[1]; ++y) {
-      const float* from = brick + 4 * (z * kNearestEdge + y) * kNearestEdge;
+      const float* from = brick + z * kNearestStride[2] + y * kNearestStride[1];
       const std::size_t at = z * window.plane_voxels + y * window.row_voxels;
       for (int x = 0; x < window.count[0]; ++x) {
         window.num[2 * (at + x)] += from[4 * x];
@@ -40,13 +38,13 @@ void drain(float* brick, const Index3& corner, const SumsView& sums) {
       }
     }
   }
-  std::fill_n(brick, kBrickFloats, 0.0F);
+  std::fill_n(brick, kNearestFloats, 0.0F);
 }
 
 class NearestInserter final : public Inserter {
  public:
   NearestInserter(const Kernels& kernels, int workers)
-      : kernels_(kernels), workers_(workers), bricks_(workers, kBrickFloats) {}
+      : kernels_(kernels), workers_(workers), bricks_(workers, kNearestFloats) {}
 
   void insert(std::span<const Slice> slices, const SpectrumStore& spectra, const SumsView& sums) override {
     std::vector<Index3> corners;
@@ -64,7 +62,7 @@ class NearestInserter final : public Inserter {
     std::sort(corners.begin(), corners.end(), [&](auto& a, auto& b) { return distance_sq(a) < distance_sq(b); });
 
     const Tiles& tiles = spectra.tiles();
-    const float largest_p = spectra.largest_p() + 1;
+    const float largest_p = std::sqrt(static_cast<float>(tiles.radius_sq)) + 1;
     parallel_for(static_cast<int>(corners.size()), workers_, [&](int index, int worker) {
       bool touched = false;
       for (const Slice& slice : slices) {

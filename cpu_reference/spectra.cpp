@@ -48,7 +48,8 @@ TileLayout::TileLayout(const SampleRule& rule, float axis_share)
   }
   px_.resize(Scratch::aligned(px_.size()));
   py_.resize(px_.size());
-  tiles_ = {row_start_.back(), px_.data(), py_.data(), density_.data(), half_rows(rule), row_start_.data()};
+  tiles_ = {row_start_.back(), px_.data(), py_.data(),      density_.data(),
+            rule.radius_sq,    rule.reach, half_rows(rule), row_start_.data()};
 }
 
 int TileLayout::count_tiles(const SampleRule& rule) {
@@ -167,14 +168,16 @@ bool SpectrumStore::transform_image(const std::byte* stored, PixelFormat format,
 void SpectrumStore::write_spectrum(const SpectrumTerms& terms, const float* transform, std::size_t index) {
   float* values = spectra_.data() + index * spectrum_floats_;
   float* weights = values + 2 * kTileSamples * tiles().count;
-  if (terms.plain) {
-    kernels_.plain_samples(rule_, terms, shape_, transform, tiles(), values, weights);
+  const SampleSource source{rule_, terms, &optics_.groups[terms.optics], optics_.mtf_gains.data()};
+  if (rule_.ctf == CtfMode::divided) {
+    divided_samples(source, transform, values, weights);
   } else {
-    general_samples(terms, transform, values, weights);
+    kernels_.make_samples(source, shape_, transform, tiles(), values, weights);
   }
 }
 
-void SpectrumStore::general_samples(const SpectrumTerms& terms, const float* transform, float* values,
+// --useCTF needs its CTF in double, so it goes one sample at a time.
+void SpectrumStore::divided_samples(const SampleSource& source, const float* transform, float* values,
                                     float* weights) const {
   const int lanes = kernels_.lanes;
   for (int tile = 0; tile < tiles().count; ++tile) {
@@ -187,13 +190,12 @@ void SpectrumStore::general_samples(const SpectrumTerms& terms, const float* tra
       Sample sample{};
       if (rule_.keeps(px, py)) {
         const float* at = columns + (py + frame_.reach) * shape_.blocks * 2 * lanes + i % kTileEdge;
-        sample = make_sample<false>(rule_, terms, &optics_.groups[terms.optics], optics_.mtf_gains.data(), px, py,
-                                    at[0], at[lanes]);
+        sample = make_sample<false>(rule_, source.terms, source.optics, source.mtf_gains, px, py, at[0], at[lanes]);
       }
       const float share = px == 0 ? axis_share_ : 1;
       values[2 * tile * kTileSamples + i] = share * sample.re;
       values[(2 * tile + 1) * kTileSamples + i] = share * sample.im;
-      if (rule_.ctf != CtfMode::none) weights[tile * kTileSamples + i] = share * sample.weight;
+      weights[tile * kTileSamples + i] = share * sample.weight;
     }
   }
 }

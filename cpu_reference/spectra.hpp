@@ -2,7 +2,6 @@
 
 // From stored images to the samples that are inserted.
 
-#include <cmath>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -46,8 +45,6 @@ class SpectrumStore {
 
   const Tiles& tiles() const { return layout_.tiles(); }
   Spectrum spectrum(std::size_t index) const;
-  /// No kept sample has a larger |p|.
-  float largest_p() const { return std::sqrt(static_cast<float>(rule_.radius_sq)); }
   std::size_t size() const { return size_; }
   std::size_t room() const { return capacity_ - size_; }
   void clear() { size_ = 0; }
@@ -61,7 +58,7 @@ class SpectrumStore {
   Workspace workspace(int worker);
   bool transform_image(const std::byte* stored, PixelFormat format, const Workspace& space) const;
   void write_spectrum(const SpectrumTerms& terms, const float* transform, std::size_t index);
-  void general_samples(const SpectrumTerms& terms, const float* transform, float* values, float* weights) const;
+  void divided_samples(const SampleSource& source, const float* transform, float* values, float* weights) const;
 
   const Kernels& kernels_;
   Frame frame_;

@@ -12,56 +12,73 @@ RECFOURIER_INLINE Floats nearest_below_tie(Floats x) {
   return near - x >= 0.5F ? near - 1 : near;
 }
 
-inline void gather_nearest(const Slice& flat_slice, const Tiles& tiles, const Spectrum& spectrum, const int* corner,
-                           float* brick) {
-  const Slice slice = flat_slice;  // A copy that no store can alias.
+/// The voxels of a brick that take a sample from one slice.
+struct Hits {
+  static constexpr int kRoom = kNearestEdge * kNearestEdge + kLanes;
+  static constexpr int kRowShift = 16;
+
+  int count = 0;
+  int voxel[kRoom];   ///< Odd where the value is to be conjugated.
+  int sample[kRoom];  ///< Its place in its row of tiles, and from kRowShift up that row.
+};
+
+/// `slice` is a copy, so that no store can alias it.
+RECFOURIER_INLINE void find_hits(const Slice slice, const Tiles& tiles, const int* corner, Hits& hits) {
   const int along = slice.axis;
   const int fast = along == 0 ? 1 : 0;
   const int slow = along == 2 ? 1 : 2;
-  constexpr int kStride[3] = {4, 4 * kNearestEdge, 4 * kNearestEdge * kNearestEdge};
-  const auto limit = static_cast<float>(tiles.half_rows * kTileEdge);
-
-  // List the hits before any is used, so that the reads of the spectrum overlap.
-  struct Hit {
-    int voxel;  ///< Odd where the value is to be conjugated.
-    int sample;
-  };
-  Hit hits[kNearestEdge * kNearestEdge];
-  int hit_count = 0;
+  const auto reach = static_cast<float>(tiles.reach);
+  int count = 0;
   for (int j = 0; j < kNearestEdge; ++j) {
     const auto k_slow = static_cast<float>(corner[slow] + j);
     for (int i = 0; i < kNearestEdge; i += kLanes) {
       const Floats k_fast = to_floats(lane_numbers() + (corner[fast] + i));
       const Floats k_along = rounded((slice.n[fast] * k_fast + slice.n[slow] * k_slow) / -slice.n[along]);
       const Ints depth = truncated(k_along) - corner[along];
+      const unsigned in_brick = lane_bits((depth >= 0) & (depth < kNearestEdge));
+      if (in_brick == 0) continue;
       const Floats x = slice.u[fast] * k_fast + slice.u[slow] * k_slow + slice.u[along] * k_along;
       const Floats y = slice.v[fast] * k_fast + slice.v[slow] * k_slow + slice.v[along] * k_along;
-      const Floats px = nearest_below_tie(magnitude(x));
-      const Floats py = nearest_below_tie(x < 0 ? -y : y);
-      unsigned lanes = lane_bits((depth >= 0) & (depth < kNearestEdge) & (px < limit) & (py >= -limit) & (py < limit));
-      const Ints voxel = (lane_numbers() + i) * kStride[fast] + j * kStride[slow] + depth * kStride[along] - (x < 0);
-      const Ints column = truncated(px);
-      const Ints row = truncated(py + limit);
-      const Ints within = ((row & 3) << 2) + (column & 3);
-      const Ints tile_column = column >> 2;
-      const Ints tile_row = row >> 2;
-      for (; lanes != 0; lanes &= lanes - 1) {
-        const int lane = __builtin_ctz(lanes);
-        const int* row_start = tiles.row_start + tile_row[lane];
-        const int tile = row_start[0] + tile_column[lane];
-        hits[hit_count] = {voxel[lane], tile * kTileSamples + within[lane]};
-        hit_count += tile < row_start[1] ? 1 : 0;
-      }
+      const Floats near_x = nearest_below_tie(magnitude(x));
+      const Floats near_y = nearest_below_tie(x < 0 ? -y : y);
+      const Ints in_reach = (near_x <= reach) & (magnitude(near_y) <= reach);
+      const Ints px = truncated(near_x) & in_reach;
+      const Ints py = truncated(near_y) & in_reach;
+      const unsigned chosen = in_brick & lane_bits(in_reach & (px * px + py * py <= tiles.radius_sq));
+      const Ints voxel =
+          (lane_numbers() + i) * kNearestStride[fast] + j * kNearestStride[slow] + depth * kNearestStride[along];
+      const Ints tile_row = (py >> 2) + tiles.half_rows;
+      store_chosen(hits.voxel + count, voxel - (x < 0), chosen);
+      store_chosen(hits.sample + count, (tile_row << Hits::kRowShift) + ((px >> 2) << 4) + ((py & 3) << 2) + (px & 3),
+                   chosen);
+      count += __builtin_popcount(chosen);
     }
   }
+  hits.count = count;
+}
 
-  const Quad weights[2] = {{slice.weight, slice.weight, slice.weight, 0},
+inline void gather_nearest(const Slice& slice, const Tiles& tiles, const Spectrum& spectrum, const int* corner,
+                           float* brick) {
+  Hits hits;
+  find_hits(slice, tiles, corner, hits);
+  const int count = hits.count;
+  const int* row_start = tiles.row_start;
+  const auto [values, weights] = spectrum;
+  // Ask for every sample before any is used, so that the reads overlap.
+  for (int i = 0; i < count; ++i) {
+    const int place = hits.sample[i];
+    const int sample = row_start[place >> Hits::kRowShift] * kTileSamples + (place & ((1 << Hits::kRowShift) - 1));
+    hits.sample[i] = sample;
+    prefetch(values + 2 * (sample & -kTileSamples), 2 * kTileSamples);
+    prefetch(weights + sample, 1);
+  }
+  const Quad factors[2] = {{slice.weight, slice.weight, slice.weight, 0},
                            {slice.weight, -slice.weight, slice.weight, 0}};
-  for (int i = 0; i < hit_count; ++i) {
-    const auto [voxel, sample] = hits[i];
-    const float* value = spectrum.values + sample + (sample & -kTileSamples);
-    float* to = brick + (voxel & ~1);
-    store(to, load<Quad>(to) + weights[voxel & 1] * Quad{value[0], value[kTileSamples], spectrum.weights[sample], 0});
+  for (int i = 0; i < count; ++i) {
+    const int sample = hits.sample[i];
+    const float* value = values + sample + (sample & -kTileSamples);
+    float* to = brick + (hits.voxel[i] & ~1);
+    store(to, load<Quad>(to) + factors[hits.voxel[i] & 1] * Quad{value[0], value[kTileSamples], weights[sample], 0});
   }
 }
 

@@ -60,16 +60,84 @@ RECFOURIER_INLINE Floats load_rows(const float* const* rows, int offset) {
 #endif
 }
 
-RECFOURIER_INLINE Floats plain_ctf(const SpectrumTerms& t, Floats x, Floats y) {
-  const Floats k2 = (t.k2_xx * x + t.k2_xy * y) * x + t.k2_yy * y * y;
-  const Floats chi_turns = t.chi_0 + t.chi_4 * k2 * k2 + (t.chi_xx * x + t.chi_xy * y) * x + t.chi_yy * y * y;
-  const Floats c = t.ctf.scale * sine(chi_turns);
-  return t.decay_angstrom2 == 0 ? c : c * exponential(t.decay_angstrom2 * k2);
+RECFOURIER_INLINE Floats aberration_turns(const float* coefficients, int lowest, int degree, Floats x, Floats y) {
+  Floats total{};
+  for (int n = lowest; n <= degree; n += 2) {
+    Floats term = splat(*coefficients++);
+    Floats y_power = splat(1);
+    for (int i = 0; i < n; ++i) {
+      y_power *= y;
+      term = term * x + *coefficients++ * y_power;
+    }
+    total += term;
+  }
+  return total;
 }
 
-inline void plain_samples(const SampleRule& rule, const SpectrumTerms& spectrum_terms, const PlaneShape& shape,
-                          const float* transform, const Tiles& tiles, float* values, float* weights) {
-  const SpectrumTerms terms = spectrum_terms;  // A copy that no store can alias.
+RECFOURIER_INLINE Floats ball_transform(Floats x) {
+  const Floats x2 = x * x;
+  const Floats near = 1 - x2 * (1.0F / 10) * (1 - x2 * (1.0F / 28) * (1 - x2 * (1.0F / 54) * (1 - x2 * (1.0F / 88))));
+  const Floats turns = x * 0.159154943092F;
+  return x < 1 ? near : 3 * (sine(turns) - x * cosine(turns)) / larger(x * x2, splat(1));
+}
+
+/// Some samples on their way: y = value · gain · exp(-2πi phase_turns), and w = weight.
+struct Samples {
+  Block value;
+  Floats gain;
+  Floats phase_turns;
+  Floats weight;
+};
+
+/// Applies the terms of an optics group that leave χ alone, and returns the change in χ.
+RECFOURIER_INLINE Floats apply_optics(const SampleSource& source, Floats x, Floats y, Samples& samples) {
+  const OpticsTerms& optics = *source.optics;
+  const double* m = optics.magnification;
+  const auto step = static_cast<float>(source.rule.step_per_angstrom);
+  const Floats kx = step * (static_cast<float>(m[0]) * x + static_cast<float>(m[1]) * y);
+  const Floats ky = step * (static_cast<float>(m[2]) * x + static_cast<float>(m[3]) * y);
+  samples.phase_turns += aberration_turns(optics.odd_turns, 1, optics.odd_degree, kx, ky);
+  if (optics.mtf_offset >= 0) {
+    const Floats at = square_root(x * x + y * y) * (kMtfIntervals / static_cast<float>(source.rule.reach + 1));
+    samples.gain *= interpolate(source.mtf_gains + optics.mtf_offset, smaller(at, splat(kMtfIntervals)));
+  }
+  return -aberration_turns(optics.even_turns, 0, optics.even_degree, kx, ky);
+}
+
+template <bool Plain>
+RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y, Samples& samples) {
+  const SpectrumTerms& t = source.terms;
+  const Floats k2 = (t.k2_xx * x + t.k2_xy * y) * x + t.k2_yy * y * y;
+  Floats chi_turns = t.chi_0 + t.chi_4 * k2 * k2 + (t.chi_xx * x + t.chi_xy * y) * x + t.chi_yy * y * y;
+  if constexpr (!Plain) {
+    chi_turns += apply_optics(source, x, y, samples);
+    samples.phase_turns += t.rise_turns_angstrom2 * k2;
+  }
+  const Floats sin_chi = sine(chi_turns);
+  Floats envelope = splat(t.ctf.scale);
+  if (t.decay_angstrom2 != 0) envelope *= exponential(t.decay_angstrom2 * k2);
+  // It may overflow at a frequency that is not kept.
+  envelope = samples.weight > 0 ? envelope : Floats{};
+  const Floats c = envelope * sin_chi;
+  if (Plain || t.side_band == 0) {
+    if (Plain || !source.optics->premultiplied) samples.gain *= source.rule.phase_flipped ? magnitude(c) : c;
+    samples.weight *= c * c;
+    return;
+  }
+  const auto wavelength_angstrom = static_cast<float>(source.optics->wavelength_angstrom);
+  const Floats coherence =
+      ball_transform(3.14159265359F * wavelength_angstrom * source.rule.mask_diameter_angstrom * k2);
+  samples.value = times(samples.value, sin_chi, t.side_band * cosine(chi_turns));
+  samples.weight *= 0.5F * envelope * envelope * (0.5F * (1 - coherence) + coherence * sin_chi * sin_chi);
+  samples.gain *= 0.5F * envelope;
+  if (source.rule.phase_flipped) samples.gain = c < 0 ? -samples.gain : samples.gain;
+}
+
+/// `source` is a copy, so that no store can alias it.
+template <bool Plain>
+void fill_tiles(const SampleSource source, const PlaneShape& shape, const float* transform, const Tiles& tiles,
+                float* values, float* weights) {
+  const SpectrumTerms& terms = source.terms;
   for (int tile_row = 0; tile_row < 2 * tiles.half_rows; ++tile_row) {
     const int py = (tile_row - tiles.half_rows) * kTileEdge;
     const float* rows[kTileEdge];
@@ -80,28 +148,38 @@ inline void plain_samples(const SampleRule& rule, const SpectrumTerms& spectrum_
     }
     for (int tile = tiles.row_start[tile_row], px = 0; tile < tiles.row_start[tile_row + 1]; ++tile, px += kTileEdge) {
       const int offset = px / kLanes * 2 * kLanes + px % kLanes;
+      Block tile_values[kParts];
+      Floats tile_weights[kParts];
       RECFOURIER_UNROLL
       for (int part = 0; part < kParts; ++part) {
         const Floats x = part_columns() + static_cast<float>(px);
         const Floats y = part_rows(part) + static_cast<float>(py);
-        const int at = tile * kTileSamples + part * kLanes;
-        const Floats density = load(tiles.density + at);
-        Floats gain = density * terms.value_scale;
-        if (rule.ctf == CtfMode::weighted) {
-          const Floats c = plain_ctf(terms, x, y);
-          gain *= rule.phase_flipped ? magnitude(c) : c;
-          stream(weights + at, density * c * c);
-        }
-        const Floats turns = x * terms.shift_x_turns + y * terms.shift_y_turns;
+        const Floats density = load(tiles.density + tile * kTileSamples + part * kLanes);
         const float* const* own_rows = rows + part * kLanes / kTileEdge;
-        const Block coefficient{load_rows(own_rows, offset), load_rows(own_rows, offset + kLanes)};
-        const Block value = times(coefficient, gain * cosine(turns), -gain * sine(turns));
-        stream(values + at + tile * kTileSamples, value.re);
-        stream(values + at + (tile + 1) * kTileSamples, value.im);
+        Samples samples{.value = {load_rows(own_rows, offset), load_rows(own_rows, offset + kLanes)},
+                        .gain = density * terms.value_scale,
+                        .phase_turns = x * terms.shift_x_turns + y * terms.shift_y_turns,
+                        .weight = density};
+        if (source.rule.ctf == CtfMode::weighted) apply_ctf<Plain>(source, x, y, samples);
+        tile_values[part] =
+            times(samples.value, samples.gain * cosine(samples.phase_turns), -samples.gain * sine(samples.phase_turns));
+        tile_weights[part] = samples.weight;
       }
+      // Streaming stores are fast only when they fill one cache line after another.
+      float* out = values + 2 * tile * kTileSamples;
+      for (int part = 0; part < kParts; ++part) stream(out + part * kLanes, tile_values[part].re);
+      for (int part = 0; part < kParts; ++part) stream(out + kTileSamples + part * kLanes, tile_values[part].im);
+      if (source.rule.ctf != CtfMode::weighted) continue;
+      for (int part = 0; part < kParts; ++part)
+        stream(weights + tile * kTileSamples + part * kLanes, tile_weights[part]);
     }
   }
   finish_streaming();
+}
+
+inline void make_samples(const SampleSource& source, const PlaneShape& shape, const float* transform,
+                         const Tiles& tiles, float* values, float* weights) {
+  (source.terms.plain ? fill_tiles<true> : fill_tiles<false>)(source, shape, transform, tiles, values, weights);
 }
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

@@ -158,14 +158,7 @@ RECFOURIER_INLINE Floats blob_values(const BlobWindow& blob, Floats distance_sq)
     for (int power = blob.degree - 1; power >= 0; --power) weight = weight * room + blob.monic[power];
   } else {
     const auto intervals = static_cast<float>(blob.table_intervals);
-    const Floats at = smaller(distance_sq * (intervals / blob.support_sq), splat(intervals));
-    const Ints index = truncated(at);
-    Floats next{};
-    for (int i = 0; i < kLanes; ++i) {
-      weight[i] = blob.table[index[i]];
-      next[i] = blob.table[index[i] + 1];
-    }
-    weight += (at - to_floats(index)) * (next - weight);
+    weight = interpolate(blob.table, smaller(distance_sq * (intervals / blob.support_sq), splat(intervals)));
   }
   return room > 0 ? weight : Floats{};
 }

@@ -12,7 +12,7 @@ inline constexpr Kernels kKernels{
     .masked_sum = masked_sum,
     .forward_plane = forward_plane,
     .inverse_plane = inverse_plane,
-    .plain_samples = plain_samples,
+    .make_samples = make_samples,
     .locate = locate,
     .scatter = scatter,
     .drain = drain,

@@ -139,6 +139,32 @@ RECFOURIER_INLINE Floats pick(Floats table, Ints index) {
 #endif
 }
 
+/// Linear interpolation in a table, at places that are not negative.
+RECFOURIER_INLINE Floats interpolate(const float* table, Floats at) {
+  const Ints index = truncated(at);
+  Floats below{};
+  Floats above{};
+  for (int i = 0; i < kLanes; ++i) {
+    below[i] = table[index[i]];
+    above[i] = table[index[i] + 1];
+  }
+  return below + (at - to_floats(index)) * (above - below);
+}
+
+/// Stores the lanes whose bits are set, side by side. It may write a whole vector.
+RECFOURIER_INLINE void store_chosen(int* to, Ints value, unsigned bits) {
+#if RECFOURIER_LANES == 16
+  store(to, _mm512_maskz_compress_epi32(bits, reinterpret_cast<__m512i>(value)));
+#else
+  if (bits == (1U << kLanes) - 1) return store(to, value);
+  RECFOURIER_UNROLL
+  for (int i = 0; i < kLanes; ++i) {
+    *to = value[i];
+    to += bits >> i & 1;
+  }
+#endif
+}
+
 using LaneSequence = std::make_integer_sequence<int, kLanes>;
 
 template <int... Lane>
