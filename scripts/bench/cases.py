@@ -1,0 +1,163 @@
+"""What is measured. Cases that share a set of images stand together, so that it is made once."""
+
+import functools
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bench.data import PREFIX, Stack, Table, read_seconds
+from bench.runs import Result, Run, Runner, spread
+
+Figures = dict[str, float | None]  # None where a run failed or a peer is absent.
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    figures: Callable[[Runner], Figures]
+
+
+def ratio(a: float | None, b: float | None) -> float | None:
+    return a / b if a is not None and b else None
+
+
+def scaled(runner: Runner, count: int) -> int:
+    return max(2, round(count * runner.setup.count_scale))
+
+
+def table_of(runner: Runner, box: int, count: int) -> Table:
+    stack = Stack(max(8, 2 * round(box * runner.setup.box_scale / 2)), scaled(runner, count))
+    return Table(stack, stack.count)
+
+
+def main_table(runner: Runner, rows: int = 100_000) -> Table:
+    return replace(table_of(runner, 256, 100_000), rows=scaled(runner, rows))
+
+
+def stage_seconds(stages: dict[str, list[float]], prefix: str) -> float | None:
+    medians = [statistics.median(seconds) for name, seconds in stages.items() if name.startswith(prefix)]
+    return sum(medians) if medians else None
+
+
+def peak_gigabytes(result: Result) -> float | None:
+    return result.peak_bytes / 1e9 if result.median else None
+
+
+def against_peer(runner: Runner, ours: Run, peer: Run) -> Figures:
+    our_result, peer_result = runner.measure(ours, peer)
+    return {
+        "seconds": our_result.median,
+        f"{peer.who} seconds": peer_result.median,
+        f"times faster than {peer.who}": ratio(peer_result.median, our_result.median),
+    }
+
+
+def against_main(runner: Runner, run: Run) -> Figures:
+    (plain,) = runner.measure(Run(main_table(runner)))
+    (result,) = runner.measure(run)
+    return {"seconds": result.median, "times as long as main": ratio(result.median, plain.median)}
+
+
+def against_xmipp(runner: Runner, options: tuple[str, ...] = ()) -> Figures:
+    # Xmipp's --fast is slower than its exact mode, so every row meets the exact one.
+    return against_peer(runner, Run(main_table(runner), options), Run(main_table(runner), who="xmipp"))
+
+
+def symmetry(runner: Runner, group: str) -> Figures:
+    run = Run(main_table(runner, 20_000), ("--sym", group))
+    return against_peer(runner, run, replace(run, who="xmipp"))
+
+
+def with_options(runner: Runner, options: tuple[str, ...]) -> Figures:
+    return against_main(runner, Run(replace(main_table(runner), ctf="--ctf" in options), options))
+
+
+def stored_as(runner: Runner, files: int = 1, float16: bool = False) -> Figures:
+    table = main_table(runner)
+    stack = replace(table.stack, files=scaled(runner, files) if files > 1 else 1, float16=float16)
+    return against_main(runner, Run(replace(table, stack=stack)))
+
+
+def read_limit(runner: Runner) -> Figures:
+    table = main_table(runner)
+    (main,) = runner.measure(Run(table))
+    path = runner.store.folder(table.stack) / f"{PREFIX}.mrcs"
+    seconds = [read_seconds(path, runner.setup.threads) for _ in range(runner.setup.repeats)]
+    print(f"  reading on {runner.setup.threads} threads: {spread(seconds)}", flush=True)
+    limit = statistics.median(seconds)
+    return {
+        "seconds": limit,
+        "GB/s": table.stack.size_bytes / limit / 1e9,
+        "main / read": ratio(main.median, limit),
+        "main's insert stage / read": ratio(stage_seconds(main.stages, "insert"), limit),
+    }
+
+
+def insertion(runner: Runner) -> Figures:
+    table = main_table(runner)
+    (main,) = runner.measure(Run(table))
+    ours = ratio(stage_seconds(main.backend_stages, "insert"), table.rows)
+    peer = runner.torch_seconds(table.stack.box) if runner.setup.peer_repeats else None
+    return {
+        "µs an image": ratio(ours, 1e-6),
+        "torch-projectors µs an image": ratio(peer, 1e-6),
+        "times faster than torch-projectors": ratio(peer, ours),
+    }
+
+
+def growth(runner: Runner) -> Figures:
+    few, many = runner.measure(Run(main_table(runner, 10_000)), Run(main_table(runner)))
+    return {
+        "seconds for a tenth": few.median,
+        "times as long for all": ratio(many.median, few.median),
+        "peak GB for a tenth": peak_gigabytes(few),
+        "peak GB for all": peak_gigabytes(many),
+    }
+
+
+def box_size(runner: Runner, box: int) -> Figures:
+    table = main_table(runner, 10_000) if box == 256 else table_of(runner, box, 10_000)
+    (result,) = runner.measure(Run(table))
+    return {
+        "seconds": result.median,
+        "insert stage, ns a pixel": ratio(
+            stage_seconds(result.stages, "insert"), table.rows * table.stack.box**2 / 1e9
+        ),
+        "finish seconds": stage_seconds(result.stages, "finish"),
+    }
+
+
+def long_table(runner: Runner) -> Figures:
+    stack = Stack(16, scaled(runner, 20_000))
+    tables = [Table(stack, scaled(runner, 2_000_000), suffix, ctf=True) for suffix in ("star", "xmd")]
+    results = runner.measure(*(Run(table, ("--ctf",), who="inspect", cores=2) for table in tables))
+    return {f"{table.suffix} seconds": result.median for table, result in zip(tables, results, strict=True)}
+
+
+def two_cores(runner: Runner) -> Figures:
+    run = Run(replace(table_of(runner, 128, 5000), suffix="star"), cores=2)
+    return against_peer(runner, run, replace(run, who="relion"))
+
+
+def case(title: str, figures: Callable[..., Figures], **arguments: object) -> Case:
+    return Case(title, functools.partial(figures, **arguments))
+
+
+CASES = {
+    "main": case("100,000 images of box 256, against Xmipp", against_xmipp),
+    "read": case("a plain read of main's stack: the limit", read_limit),
+    "ctf": case("main with --ctf", with_options, options=("--ctf",)),
+    "xmipp": case("main with --method xmipp", against_xmipp, options=("--method", "xmipp")),
+    "fast": case("main with --method xmipp --fast", against_xmipp, options=("--method", "xmipp", "--fast")),
+    "half_maps": case("main with --half_maps", with_options, options=("--half_maps",)),
+    "small_card": case("main in what a card of 8 GB has free", with_options, options=("--max_memory", "7G")),
+    "insertion": case("main's insertion alone, against torch-projectors", insertion),
+    "growth": case("from 10,000 of main's images to all, with peak host memory", growth),
+    "i2": case("20,000 of main's images with --sym i2, against Xmipp", symmetry, group="i2"),
+    "d7": case("20,000 of main's images with --sym d7, against Xmipp", symmetry, group="d7"),
+    **{f"box{box}": case(f"10,000 images of box {box}", box_size, box=box) for box in (256, 128, 346, 400, 512)},
+    "files": case("main in 1,000 files, with shuffled rows", stored_as, files=1000),
+    "float16": case("main stored as float16", stored_as, float16=True),
+    "table": case("inspect on 2,000,000 rows with CTFs, on 2 cores", long_table),
+    "cpu": case("5,000 images of box 128 on 2 cores, against RELION", two_cores),
+}
