@@ -60,6 +60,7 @@ class Inspection {
   }
 
   void check_selection() {
+    selection_.layout.halves = options_.half_maps || options_.regularize ? 2 : 1;  // For the memory plan, in any case.
     if (!table_is_good_) return;
     selection_ = select_particles(set_, options_);
     print(selection_facts(selection_, options_));
@@ -85,7 +86,9 @@ class Inspection {
   }
 
   void check_files() {
-    const PlannedOutputs outputs = planned_outputs(options_, selection_.layout.classes);
+    const bool classes_unknown = options_.class_number == kAllClasses && selection_.particles.empty();
+    const PlannedOutputs outputs =
+        planned_outputs(options_, classes_unknown ? std::vector<int>{} : selection_.layout.classes);
     for (const auto* names : {&outputs.maps, &outputs.others}) {
       for (const std::string& name : *names) print({{"Output", name}});
     }

@@ -366,9 +366,9 @@ std::vector<Argument> to_arguments(const Options& options) {
   return arguments;
 }
 
-std::string to_command_line(const Options& options) {
+std::string to_command_line(std::span<const Argument> arguments) {
   std::string line;
-  for (const Argument& argument : to_arguments(options)) {
+  for (const Argument& argument : arguments) {
     line += fmt::format("{}{}", line.empty() ? "" : " ", argument.name);
     for (const std::string& value : argument.values) line += fmt::format(" {}", shell_quoted(value));
   }

@@ -48,7 +48,7 @@ Options make_options(std::span<const Argument> arguments, Personality personalit
 
 /// The arguments that give these options, by name and in the table's order. Flags that are off are left out.
 std::vector<Argument> to_arguments(const Options& options);
-/// The same as one line, quoted for a POSIX shell.
-std::string to_command_line(const Options& options);
+/// One line, quoted for a POSIX shell.
+std::string to_command_line(std::span<const Argument> arguments);
 
 }  // namespace recfourier

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <iterator>
 #include <utility>
@@ -12,9 +14,20 @@
 namespace recfourier {
 namespace {
 
+/// Leaves out where the files go and how the machine is used, so that the same map gives the same bytes.
+std::string recorded_options(const Options& options) {
+  constexpr std::array<std::string_view, 14> kLeftOut{
+      "-o",           "--report",      "--timings",    "--save_sums",           "--device",      "--thr",
+      "--max_memory", "--bufferSize",  "--checkpoint", "--checkpoint_interval", "--cross_check", "-v",
+      "-gpusPerNode", "-threadsPerGPU"};
+  std::vector<Argument> arguments = to_arguments(options);
+  std::erase_if(arguments, [&](const Argument& argument) { return std::ranges::count(kLeftOut, argument.name) > 0; });
+  return to_command_line(arguments);
+}
+
 io::MapRecord record_of(const Result& result, const Reconstruction& maps) {
   io::MapRecord record{.program_version = std::string(version()),
-                       .options = to_command_line(result.options),
+                       .options = recorded_options(result.options),
                        .input_name = result.options.input};
   if (result.table_rows > 0) record.counts.emplace_back("rows", result.table_rows);
   if (maps.class_number != 0) record.counts.emplace_back("class", maps.class_number);

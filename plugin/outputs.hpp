@@ -36,7 +36,7 @@ PlannedOutputs planned_outputs(const Options& options, std::span<const int> clas
 /// Throws Error if an output is an input or another output, cannot be written, or will not fit on its disk.
 void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> inputs, int map_box);
 
-/// Writes files in the background, under hidden names that it removes unless they are committed.
+/// Writes files in the background, and removes them unless they are committed.
 class Outputs {
  public:
   /// For a result whose options and counts are filled in. Each volume must stay in place until it is written.

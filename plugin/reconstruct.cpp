@@ -25,6 +25,8 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
   header.table_rows = result.table_rows;
   header.options = result.options;
   header.options.output = path;
+  header.options.save_sums.clear();
+  header.options.checkpoint.clear();
 
   std::vector<int> classes;
   classes.reserve(result.classes.size());

@@ -35,9 +35,9 @@ struct Reconstruction {
 };
 
 struct Result {
-  Options options;             ///< As they were in effect: backend, threads, pixel size, blob and so on are filled in.
+  Options options;             ///< As they were in effect: backend, threads, box, blob and so on are filled in.
   std::size_t table_rows = 0;  ///< Disabled and unselected ones included.
-  std::vector<std::string> input_files;  ///< Which save() will not overwrite.
+  std::vector<std::string> input_files;  ///< With any saved sums. save() will not overwrite them.
   std::vector<Reconstruction> classes;   ///< One, unless every class was asked for.
   std::vector<std::string> notices;
   std::vector<StageTime> timings;  ///< Wall time of the run's stages, in order.

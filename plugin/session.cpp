@@ -75,7 +75,6 @@ void Session::insert_table() {
 
   metadata::ProjectionSet set = metadata::read_projection_set(options_.input, read_options(options_));
   stopwatch_.lap("read_table");
-  observer_->poll();
   const Workload& workload = workload_.emplace(std::move(set), options_);
   result_.table_rows = workload.set().row_count;
   check_outputs_against(input_files(workload.set(), options_), workload.selection().layout.classes,
@@ -111,10 +110,12 @@ std::future<scale::Placement> Session::start_backend() const {
 }
 
 void Session::check_outputs_against(std::vector<std::string> inputs, std::span<const int> classes, int map_box) {
+  observer_->poll();
   if (ranks_->is_writer()) {
     check_outputs(planned_outputs(options_, outputs_ ? classes : std::span<const int>{}), inputs, map_box);
   }
   if (outputs_) return;
+  if (!options_.save_sums.empty()) inputs.push_back(options_.save_sums);
   // The caller may change its working directory before it saves the result.
   for (std::string& input : inputs) input = std::filesystem::absolute(input);
   result_.input_files = std::move(inputs);

@@ -53,7 +53,7 @@ void Console::progress(std::size_t done, std::size_t total) {
   std::fputs(fmt::format("\r{}\033[K", progress_line(done, total, rate)).c_str(), stderr);
 }
 
-void Console::poll() { throw_if_stopped(); }
+void Console::poll() { poll_stop_signals(); }
 
 void Console::clear_progress() {
   if (std::exchange(progress_shown_, false)) std::fputs("\r\033[K", stderr);

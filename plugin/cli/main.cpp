@@ -81,8 +81,8 @@ class Invocation {
     if (!command_.empty()) words_.erase(words_.begin());
 
     if (command_ == "simulate") {
-      catch_stop_signals();
-      tools::run_simulate(words_, std::cout, throw_if_stopped);
+      poll_stop_signals();
+      tools::run_simulate(words_, std::cout, poll_stop_signals);
     } else if (command_ == "compare") {
       tools::run_compare(words_, std::cout);
     } else if (const CommandLine line = parse(words_); line.help) {
@@ -117,7 +117,6 @@ class Invocation {
       return;
     }
 
-    catch_stop_signals();
     Console console(ranks_->is_writer() ? options.verbosity : 0);
     stopwatch_.lap("start_up");
     scale::Ranks alone;
@@ -165,5 +164,6 @@ int main(int argc, char** argv) {
   namespace cli = recfourier::cli;
   if (argc < 1) return cli::kWrongUsage;
   cli::guard_writes();
+  cli::catch_stop_signals();
   return cli::Invocation(cli::program_called(argv[0]), {argv + 1, argv + argc}).run();
 }

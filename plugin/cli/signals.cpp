@@ -12,9 +12,19 @@ namespace recfourier::cli {
 namespace {
 
 std::atomic<int> stop_signal{0};
+std::atomic<int> polling{0};
 static_assert(std::atomic<int>::is_always_lock_free, "a signal handler may use nothing else");
 
-void note_signal(int number) { stop_signal = number; }
+[[noreturn]] void end_by(int number) {
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+  _exit(128 + number);  // A container's first process is immune to signals that it does not handle.
+}
+
+void note_signal(int number) {
+  stop_signal = number;
+  if (polling == 0) end_by(number);
+}
 
 }  // namespace
 
@@ -30,7 +40,7 @@ void guard_writes() {
 void catch_stop_signals() {
   struct sigaction action {};
   action.sa_handler = note_signal;
-  action.sa_flags = SA_RESTART;
+  action.sa_flags = SA_RESTART | SA_NODEFER;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
   struct sigaction inherited {};
@@ -38,7 +48,8 @@ void catch_stop_signals() {
   if (inherited.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // nohup ignores it.
 }
 
-void throw_if_stopped() {
+void poll_stop_signals() {
+  if (polling == 0) polling = 1;
   switch (stop_signal) {
     case 0:
       return;
@@ -52,10 +63,7 @@ void throw_if_stopped() {
 }
 
 void end_if_stopped() {
-  if (const int number = stop_signal; number != 0) {
-    std::signal(number, SIG_DFL);
-    std::raise(number);
-  }
+  if (const int number = stop_signal; number != 0) end_by(number);
 }
 
 }  // namespace recfourier::cli

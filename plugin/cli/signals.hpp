@@ -1,6 +1,6 @@
 #pragma once
 
-// The program's one piece of global state: whether a signal asked it to stop.
+// The program's only global state: whether a signal asked it to stop, and whether that has to wait.
 
 namespace recfourier::cli {
 
@@ -8,11 +8,12 @@ namespace recfourier::cli {
 /// whose number an output file could otherwise get.
 void guard_writes();
 
-/// From now on SIGINT, SIGTERM and SIGHUP only set the flag, so that the run can remove its files and save its state.
+/// Handles SIGINT, SIGTERM and SIGHUP. At first they end the process at once, since there is nothing to clean up.
 void catch_stop_signals();
 
-/// Throws Cancelled if one came. Any thread may call it.
-void throw_if_stopped();
+/// From its first call on, those signals wait for the next call, which throws Cancelled, so that the run can remove
+/// its files and save its state. Any thread may call it.
+void poll_stop_signals();
 
 /// Ends the process by the signal that came, if any, so that a shell or a scheduler sees the true cause.
 void end_if_stopped();

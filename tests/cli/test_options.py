@@ -5,6 +5,7 @@ import shlex
 import h5py
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import phantom
 
@@ -91,14 +92,34 @@ def test_datadir_finds_the_stack(run, reconstruct, small_set, tmp_path):
     assert np.array_equal(reconstruct(table, "--datadir", small_set.stack.parent), reconstruct(small_set.xmd))
 
 
-def test_the_recorded_options_make_the_same_map_again(run, small_ctf_set, tmp_path):
-    output = tmp_path / "it's a map.h5"
-    run("-i", small_ctf_set.star, "-o", output, "--ctf", "--sym", "c2", "--padding", 1.7, "--box", 20)
-    with h5py.File(output) as file:
+def test_the_recorded_options_make_the_same_file_again(run, small_ctf_set, tmp_path):
+    table = phantom.write_star(tmp_path / "it's a table.star", small_ctf_set.star_blocks())
+    words = ["--datadir", small_ctf_set.stack.parent, "--ctf", "--sym", "c2", "--padding", 1.7, "--box", 20]
+    run("-i", table, "-o", "first.h5", "--thr", 3, *words)
+    with h5py.File(tmp_path / "first.h5") as file:
         recorded = np.ravel(file["reconstruction"].attrs["options"])[0]
-    first = phantom.read_map(output)
-    output.unlink()
     words = shlex.split(recorded.decode() if isinstance(recorded, bytes) else recorded)
     assert {"--blob", "--refine", "--backend"} <= set(words)
-    assert "no effect" not in run(*words).stderr
-    assert np.array_equal(phantom.read_map(output), first)
+    assert "no effect" not in run(*words, "-o", "second.h5", "--thr", 1).stderr
+    assert (tmp_path / "second.h5").read_bytes() == (tmp_path / "first.h5").read_bytes()
+
+
+def test_a_cryosparc_table_has_its_two_fold_axis_on_y(reconstruct, tmp_path):
+    turn = phantom.turn_about_z(90)
+    group = [turn @ operator @ turn.T for operator in phantom.point_group("d3")]
+    gaussians = phantom.Gaussians.random(np.random.default_rng(1), radius=6, count=3).copies(group)
+    data = phantom.make_set(tmp_path, count=60, shift=0, gaussians=gaussians)
+
+    def save(name, order, fields):
+        records = np.zeros(60, [("uid", "<u8"), *((label, *kind) for label, (kind, _) in fields.items())])
+        records["uid"] = np.arange(60)
+        for label, (_, values) in fields.items():
+            records[label] = values
+        with open(tmp_path / name, "wb") as file:
+            np.save(file, records[::order])
+
+    poses = Rotation.from_matrix(phantom.euler_matrix(data.angles)).inv().as_rotvec()
+    save("poses.cs", 1, {"alignments3D/pose": (("<f4", 3), poses), "alignments3D/shift": (("<f4", 2), 0)})
+    save("images.cs", -1, {"blob/path": (("S20",), data.stack.name), "blob/idx": (("<u4",), np.arange(60))})
+    assert phantom.error(reconstruct("poses.cs", "--passthrough", "images.cs", "--sym", "d3"), data.truth) < 0.02
+    assert phantom.error(reconstruct(data.star, "--sym", "d3"), data.truth) > 0.1

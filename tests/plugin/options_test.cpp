@@ -43,7 +43,7 @@ TEST(Options, EveryOneSurvivesTheRoundTrip) {
         "--checkpoint_interval 0.5 --cross_check -v 2 -gpusPerNode 2 -threadsPerGPU 4",
         "--subset 2 --class 12 -o m.h5 --prepare_fsc root --sym c1 --method least_squares --padding 2 2 "
         "--max_resolution 0.5 --fast --useCTF --minCTF 0.2 --backend reference --thr all"}) {
-    EXPECT_EQ(to_command_line(parsed(line)), line);
+    EXPECT_EQ(to_command_line(to_arguments(parsed(line))), line);
   }
 }
 
@@ -51,7 +51,7 @@ TEST(Options, KeywordsAndAliasesNameTheSameOptions) {
   const std::vector<Argument> keywords{{"input", {"a b.star"}}, {"--output", {"it's.mrc"}}, {"gpusPerNode", {"2"}}};
   const Options options = make_options(keywords);
   EXPECT_EQ(options.gpus_per_node, 2);
-  EXPECT_THAT(to_command_line(options), HasSubstr(R"(-i 'a b.star' -o 'it'\''s.mrc')"));
+  EXPECT_THAT(to_command_line(to_arguments(options)), HasSubstr(R"(-i 'a b.star' -o 'it'\''s.mrc')"));
 }
 
 TEST(Options, NegativeNumbersAreValues) {
