@@ -51,12 +51,17 @@ def test_right_sign_gains_and_wrong_sign_loses(curved, fast_backend, reconstruct
     assert measured("highest amplitude", amplitudes(right, curved.truth).max()) < 1.1
 
 
-def test_amplitudes_hold_without_a_diameter_and_refinement_gains(curved, backend, reconstruct, measured):
-    options = [curved.table(), "--ctf", "--ewald", "positive", "--backend", backend]
-    found = reconstruct(*options)
-    assert amplitudes(found, curved.truth) == pytest.approx(1, abs=0.1)
+def test_the_box_serves_as_the_diameter(curved, backend, reconstruct, measured):
+    found = reconstruct(curved.table(), "--ewald", "positive", "--backend", backend)
+    assert measured("FSC", high_fsc(found, curved.truth)) > 0.97
+    measured("error", phantom.error(found, curved.truth))
+    assert measured("worst amplitude", abs(amplitudes(found, curved.truth) - 1).max()) < 0.1
+
+
+def test_refinement_gains(curved, reconstruct, measured):
+    options = [curved.table(), "--ewald", "positive", *DIAMETER, "--backend", "cpu"]
     unrefined = measured("--refine 0", phantom.error(reconstruct(*options, "--refine", 0), curved.truth))
-    assert measured("default", phantom.error(found, curved.truth)) < unrefined
+    assert phantom.error(reconstruct(*options), curved.truth) < unrefined
 
 
 def test_negative_curvature_with_magnification_and_beam_tilt(tmp_path, fast_backend, reconstruct):

@@ -69,4 +69,6 @@ def test_a_few_images_do_not_diverge(small_set, backend, count, reconstruct, tmp
 def test_padding_1_does_not_diverge(small_set, backend, steps, reconstruct, measured):
     options = [small_set.xmd, "--padding", 1, 1, "--backend", backend]
     error = measured("error", phantom.error(reconstruct(*options, "--refine", steps), small_set.truth))
-    assert error <= phantom.error(reconstruct(*options, "--refine", 0), small_set.truth) < 0.25
+    unrefined = measured("unrefined", phantom.error(reconstruct(*options, "--refine", 0), small_set.truth))
+    # Without padding there is nothing for refinement to gain, but unguarded steps would multiply the error.
+    assert error < 1.1 * unrefined < 0.05
