@@ -69,7 +69,7 @@ def test_program_runs_outside_the_checkout(prefix, build_dir, small_ctf_set, tmp
     program = prefix / "bin" / "reconstruct-fourier"
     said = call(*launcher, program, "-i", small_ctf_set.star, "--ctf", cwd=tmp_path)
     assert said.count("Wrote rec_fourier.h5") == 1
-    assert phantom.error(phantom.read_map(tmp_path / "rec_fourier.h5"), small_ctf_set.truth) < 0.03
+    assert phantom.error(phantom.read_map(tmp_path / "rec_fourier.h5"), small_ctf_set.truth) < 0.01
     assert str(build_dir) not in call("readelf", "--dynamic", program).replace(str(prefix), "")
 
 
@@ -89,7 +89,7 @@ def check_example(data, folder, *settings):
     call("cmake", "-S", ROOT / "examples", "-B", folder / "build", *settings)
     call("cmake", "--build", folder / "build", "--target", "reconstruct_example", "--parallel", os.cpu_count())
     call(folder / "build" / "reconstruct_example", data.star, folder / "map.mrc")
-    assert phantom.error(phantom.read_map(folder / "map.mrc"), data.truth) < 0.03
+    assert phantom.error(phantom.read_map(folder / "map.mrc"), data.truth) < 0.01
 
 
 def test_example_with_find_package(installed, small_ctf_set, tmp_path):

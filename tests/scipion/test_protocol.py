@@ -17,8 +17,8 @@ from pwem import Domain
 
 Reconstruct = Domain.getProtocols()["RecfourierProtReconstruct"]
 CPU = {"useGpu": False, "numberOfThreads": 2}
-# The program's own error on these sets is below 0.02. A wrong sign of a shift, an angle or the CTF gives above 0.2.
-TOLERANCE = 0.03
+# The program's own error on these sets is 0.002. A wrong phase-flipped flag gives 0.03, a wrong sign of a shift 0.14.
+TOLERANCE = 0.01
 
 
 def map_of(protocol):
@@ -43,7 +43,7 @@ def test_map_is_that_of_the_command_line(finished, small_ctf_set, reconstruct):
 def test_fsc_is_that_of_the_half_maps(finished, small_ctf_set):
     halves = [phantom.read_map(name) for name in finished.outputVolume.getHalfMaps(asList=True)]
     assert phantom.difference(*halves) > 1e-5
-    assert all(phantom.error(half, small_ctf_set.truth) < 2 * TOLERANCE for half in halves)
+    assert all(phantom.error(half, small_ctf_set.truth) < TOLERANCE for half in halves)
     frequencies, values = (np.array(list(column)) for column in finished.outputFSC.getData())
     np.testing.assert_allclose(frequencies, np.arange(13) / (24 * small_ctf_set.pixel), atol=1e-6)
     np.testing.assert_allclose(values, phantom.fsc(*halves), atol=1e-3)

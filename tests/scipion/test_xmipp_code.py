@@ -16,9 +16,6 @@ import xmippLib
 from xmipp3.convert import writeSetOfParticles
 from xmipp3.protocols import XmippProtReconstructFourier
 
-# Xmipp's method is 0.02 to 0.05 from the truth, and its --fast mode, which the protocol prefers, about twice that.
-TOLERANCE = 0.12
-
 
 def test_table_and_stack_written_by_xmipp(small_ctf_set, tmp_path, reconstruct):
     stack, table = str(tmp_path / "images.stk"), xmippLib.MetaData()
@@ -34,13 +31,13 @@ def test_table_and_stack_written_by_xmipp(small_ctf_set, tmp_path, reconstruct):
     table.write(f"particles@{tmp_path / 'particles.xmd'}")
     found = reconstruct("particles@particles.xmd", "--ctf", "--sampling", small_ctf_set.pixel)
     assert phantom.difference(found, reconstruct(small_ctf_set.star, "--ctf")) < 1e-4
-    assert phantom.error(found, small_ctf_set.truth) < 0.03
+    assert phantom.error(found, small_ctf_set.truth) < 0.01
 
 
 def test_table_exported_by_xmipps_plugin(ctf_particles, small_ctf_set, project, tmp_path, reconstruct):
     writeSetOfParticles(ctf_particles, str(tmp_path / "particles.xmd"))
     found = reconstruct(tmp_path / "particles.xmd", "--ctf", "--sampling", small_ctf_set.pixel, cwd=project.path)
-    assert phantom.error(found, small_ctf_set.truth) < 0.03
+    assert phantom.error(found, small_ctf_set.truth) < 0.01
 
 
 @pytest.mark.parametrize("extension", ["h5", "hdf", "mrc", "vol"])
@@ -50,7 +47,7 @@ def test_xmipp_opens_our_maps(small_set, run, tmp_path, extension):
     image = xmippLib.Image(str(path))
     assert image.getDimensions() == (24, 24, 24, 1)
     np.testing.assert_array_equal(image.getData(), phantom.read_map(path))
-    assert phantom.error(image.getData(), small_set.truth) < 0.03
+    assert phantom.error(image.getData(), small_set.truth) < 0.01
 
 
 @pytest.fixture(scope="module")
@@ -83,12 +80,15 @@ STOCK_SETTINGS = [
 
 
 @pytest.mark.parametrize(("name", "settings"), STOCK_SETTINGS)
-def test_stock_protocol_reconstructs(launch, xmipp_programs, plain_particles, small_set, name, settings):
+def test_stock_protocol_reconstructs(launch, xmipp_programs, plain_particles, small_set, reconstruct, name, settings):
     can_finish = "xmipp_image_header" in xmipp_programs  # Its last step calls that on the finished map.
     protocol = launch(XmippProtReconstructFourier, inputParticles=plain_particles, must_finish=can_finish, **settings)
     assert f"{name} " in Path(protocol.getStdoutLog()).read_text()
     assert can_finish or "xmipp_image_header" in protocol.getErrorMessage()
-    assert phantom.error(phantom.read_map(protocol._getPath("output_volume.mrc")), small_set.truth) < TOLERANCE
+    found = phantom.read_map(protocol._getPath("output_volume.mrc"))
+    expected = reconstruct(small_set.xmd, "--method", "xmipp", *(["--fast"] if protocol.approx.get() else []))
+    assert phantom.difference(found, expected) < 5e-3  # The table's six decimals can move a sample of --fast.
+    assert phantom.error(found, small_set.truth) < 0.14  # Xmipp's own program gets 0.137 on so small a box.
 
 
 def test_stock_protocol_with_ctf_and_halves(launch, xmipp_programs, ctf_particles, small_ctf_set):

@@ -42,7 +42,7 @@ def test_defaults_progress_bar_and_hosts_grammar(adapter, reconstruct, small_set
 
 def test_options_beyond_xmipps(adapter, small_ctf_set, tmp_path):
     adapter("-i", small_ctf_set.star, "-o", "map.h5", "--method", "least_squares", "--ctf", "--half_maps")
-    assert phantom.error(phantom.read_map(tmp_path / "map.h5"), small_ctf_set.truth) < 0.03
+    assert phantom.error(phantom.read_map(tmp_path / "map.h5"), small_ctf_set.truth) < 0.01
     assert (tmp_path / "map_half2.h5").exists()
 
 
