@@ -36,30 +36,37 @@ std::string bad_value(const Draft& draft, const Particle& particle) {
 /// What holds for the rows taken together.
 struct Survey {
   bool tilted = false;
+  bool turned_in_plane = false;
   bool beyond_radians = false;
   bool weighted = false;
   bool some_weight = false;
   bool some_ctf_scale = false;
   bool some_bfactor = false;
+  bool some_underfocus = false;
   float largest_defocus = 0;
 
   void add(const Particle& particle) {
     const EulerAngles& angles = particle.angles;
-    tilted = tilted || angles.rot_deg != 0 || angles.tilt_deg != 0;
+    tilted = tilted || angles.rot_deg != 0 || (angles.tilt_deg != 0 && angles.tilt_deg != 180);
+    turned_in_plane = turned_in_plane || angles.psi_deg != 0;
     beyond_radians = beyond_radians || std::abs(angles.rot_deg) > 6.3F || std::abs(angles.tilt_deg) > 6.3F ||
                      std::abs(angles.psi_deg) > 6.3F;
     weighted = weighted || particle.weight != 1;
     some_weight = some_weight || particle.weight > 0;
     some_ctf_scale = some_ctf_scale || particle.ctf.scale != 0;
     some_bfactor = some_bfactor || particle.ctf.bfactor_angstrom2 != 0;
+    some_underfocus = some_underfocus || particle.ctf.defocus_u_angstrom > 0;
     largest_defocus = std::max(largest_defocus, std::abs(particle.ctf.defocus_u_angstrom));
   }
 };
 
 void check_poses(Draft& draft, const Survey& survey) {
   if (draft.set.particles.size() < 2 || draft.set.problem_count > 0) return;
-  if (!survey.tilted) {
-    draft.notice("rot and tilt are 0 in every row, as before a 3-D alignment, so the images all show one view");
+  constexpr std::size_t kRowsOfARealSet = 20;  // Fewer may be someone's test of a single view.
+  if (!survey.tilted && survey.turned_in_plane && draft.set.particles.size() >= kRowsOfARealSet) {
+    draft.table_problem("it has no poses: only psi varies, as after a 2-D classification. Run a 3-D alignment first");
+  } else if (!survey.tilted) {
+    draft.notice("no row is tilted, as before a 3-D alignment, so the images all show one view");
   } else if (!survey.beyond_radians) {
     draft.notice("no angle is above 6.3: they are read as degrees, but may be radians");
   }
@@ -84,6 +91,8 @@ void check_ctfs(Draft& draft, const Survey& survey) {
   } else if (survey.largest_defocus < 20) {
     draft.table_problem(fmt::format("the largest defocus is {}, which looks like micrometres and must be in angstroms",
                                     survey.largest_defocus));
+  } else if (!survey.some_underfocus) {
+    draft.notice("every defocus is negative, which is taken as overfocus: underfocus must be positive");
   }
   if (!survey.some_ctf_scale) {
     draft.notice("the CTF's scale factor is 0 in every row, so it is taken as unset, and 1 is used");

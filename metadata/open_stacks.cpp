@@ -168,6 +168,16 @@ void check_cubes(Draft& draft, const std::vector<std::uint32_t>& last_image) {
   }
 }
 
+/// Bytes after the last image can mean that the header is wrong about the pixel type or its own length.
+void notice_surplus_bytes(Draft& draft) {
+  for (const io::Stack& stack : draft.set.stacks) {
+    const std::uint64_t end = stack.first_byte + stack.count * stack.stride_bytes;
+    if (stack.file_format != io::FileFormat::mrc || stack.file_bytes <= end) continue;
+    return draft.notice(fmt::format("{} has {} bytes more than its header accounts for, so the header may be stale",
+                                    stack.path, stack.file_bytes - end));
+  }
+}
+
 }  // namespace
 
 void open_stacks(Draft& draft) {
@@ -195,6 +205,7 @@ void open_stacks(Draft& draft) {
     }
   }
   check_cubes(draft, last_image);
+  notice_surplus_bytes(draft);
 }
 
 }  // namespace recfourier::metadata

@@ -106,6 +106,10 @@ void check_pose_columns(Draft& draft, std::span<const Column, 5> rot_tilt_psi_x_
     return draft.table_problem(fmt::format(
         "it has no poses: the columns {} and {} are missing. Run a 3-D alignment first", names[0], names[1]));
   }
+  // Xmipp gives every angle a default, and RELION only psi.
+  if (draft.set.format == TableFormat::relion && (!columns[0] || !columns[1])) {
+    return draft.table_problem(fmt::format("it has no poses: the column {} is missing", names[columns[0] ? 1 : 0]));
+  }
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const bool centred_images = i >= 3 && !columns[3] && !columns[4];
     if (!columns[i] && !centred_images) draft.notice(fmt::format("the table has no {}, so 0 is used", names[i]));

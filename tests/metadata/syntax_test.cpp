@@ -167,6 +167,18 @@ TEST_F(Syntax, TwoStacksNeverBecomeOneByLosingTheirFolders) {
               HasSubstr("the stacks x/a.mrcs and y/a.mrcs would both be"));
 }
 
+TEST_F(Syntax, AStackLongerThanItsHeaderSaysIsTold) {
+  write_file("a.mrcs", read_file("a.mrcs") + "more");
+  EXPECT_THAT(notices(read(xmd("1@a.mrcs 1 20 3"))), HasSubstr("a.mrcs has 4 bytes more"));
+}
+
+TEST_F(Syntax, A2dAlignmentHasNoPoses) {
+  std::string rows;
+  for (int psi = 0; psi < 360; psi += 10) rows += "1@a.mrcs 0 0 " + std::to_string(psi) + "\n";
+  EXPECT_THAT(refusal(xmd(rows)), HasSubstr("it has no poses: only psi varies"));
+  EXPECT_THAT(refusal(loop("rlnImageName rlnAngleTilt", "1@a.mrcs 90")), HasSubstr("rlnAngleRot is missing"));
+}
+
 TEST_F(Syntax, AVolumeIsNotAnImage) {
   io::write_volume("sub.mrc", Volume(8, 2));
   EXPECT_THAT(refusal(xmd("sub.mrc 1 20 3")), HasSubstr("subtomograms"));

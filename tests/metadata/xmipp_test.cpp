@@ -140,6 +140,7 @@ TEST_F(Xmipp, WhatIsNotAppliedIsTold) {
       {loop("image rot tilt psi", "1@a.mrcs 0 0 10\n2@a.mrcs 0 0 20"), "all show one view"},
       {loop("image rot tilt psi", "1@a.mrcs 3.1 1 -2\n2@a.mrcs 0.4 2 1"), "may be radians"},
       {loop("image rot tilt ref3d", "1@a.mrcs 1 20 1\n2@a.mrcs 1 20 2"), "several classes"}};
+  EXPECT_THAT(notices(read(row_with("ctfDefocusU ctfVoltage", "-9000 300"), with_ctf())), HasSubstr("overfocus"));
   for (const auto& [text, notice] : cases) EXPECT_THAT(notices(read(text)), HasSubstr(notice));
 }
 
