@@ -1,6 +1,6 @@
 recfourier_library(cpu_reference
   batch_budget.cpp blob_inserter.cpp bricks.cpp convolution.cpp cpu_backend.cpp fft_plan.cpp host_volumes.cpp
-  inserter.cpp instruction_set.cpp nearest_inserter.cpp parallel.cpp spectra.cpp simd/portable.cpp
+  inserter.cpp instruction_set.cpp nearest_inserter.cpp spectra.cpp simd/portable.cpp
   reference_backend.cpp reference_finish.cpp reference_samples.cpp)
 target_link_libraries(recfourier_cpu_reference PUBLIC recfourier::core PRIVATE OpenMP::OpenMP_CXX)
 

@@ -1,16 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 
 #include "recfourier/core/host_array.hpp"
+#include "recfourier/core/parallel.hpp"
 
 namespace recfourier::cpu {
-
-/// Calls task(index, worker) for every index below `count`, starting them in rising order. `worker` is below
-/// `workers`, and no two tasks with the same one overlap. After an exception no more start, and that of the lowest
-/// index comes out.
-void parallel_for(int count, int workers, const std::function<void(int index, int worker)>& task);
 
 /// An array of floats for each worker, zero at first and aligned to 64 bytes.
 class Scratch {

@@ -3,7 +3,7 @@ find_path(LZ4_INCLUDE_DIR lz4.h REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 
 recfourier_library(metadata
-  check_rows.cpp cryosparc_table.cpp cs_file.cpp draft.cpp legacy_text.cpp open_stacks.cpp parallel.cpp path_search.cpp
+  check_rows.cpp cryosparc_table.cpp cs_file.cpp draft.cpp legacy_text.cpp open_stacks.cpp path_search.cpp
   projection_set.cpp record.cpp relion_table.cpp resolve_optics.cpp source.cpp star_file.cpp table_writer.cpp
   text_table.cpp xmipp_table.cpp)
 target_include_directories(recfourier_metadata SYSTEM PRIVATE ${LZ4_INCLUDE_DIR})

@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/parallel.hpp"
 #include "recfourier/io/headers.hpp"
 #include "recfourier/metadata/cs_file.hpp"
 #include "recfourier/metadata/formats.hpp"
-#include "recfourier/metadata/parallel.hpp"
 
 namespace recfourier::metadata {
 namespace {
@@ -333,7 +333,7 @@ void read_cryosparc_rows(Draft& draft, const Source& source) {
   constexpr std::size_t kChunkRows = 4096;
   const std::size_t rows = data.file(0).row_count();
   draft.begin_rows(rows);
-  parallel_for((rows + kChunkRows - 1) / kChunkRows, draft.threads(), [&](int worker, std::size_t chunk) {
+  parallel_for((rows + kChunkRows - 1) / kChunkRows, draft.threads(), [&](std::size_t chunk, int worker) {
     std::string buffer;
     for (std::size_t row = chunk * kChunkRows; row < std::min(rows, (chunk + 1) * kChunkRows); ++row) {
       reader.read(worker, row, buffer);

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "recfourier/core/error.hpp"
-#include "recfourier/metadata/parallel.hpp"
+#include "recfourier/core/parallel.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 
 namespace recfourier::metadata {
@@ -188,8 +188,8 @@ void CsFile::read_npy(const Source& source, const std::function<bool(std::string
   for (auto& [column, at] : kept) column->bytes = HostArray<char>(row_count_ * column->row_bytes());
 
   const std::size_t chunk_rows = std::max<std::size_t>(1, (256 << 10) / record_bytes);
-  std::vector<std::string> buffers(std::max(threads, 1));
-  parallel_for((row_count_ + chunk_rows - 1) / chunk_rows, threads, [&](int worker, std::size_t chunk) {
+  std::vector<std::string> buffers(threads);
+  parallel_for((row_count_ + chunk_rows - 1) / chunk_rows, threads, [&](std::size_t chunk, int worker) {
     const std::size_t first = chunk * chunk_rows;
     const std::size_t count = std::min(chunk_rows, row_count_ - first);
     std::string& records = buffers[worker];

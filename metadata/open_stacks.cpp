@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/parallel.hpp"
 #include "recfourier/io/input_file.hpp"
 #include "recfourier/metadata/draft.hpp"
-#include "recfourier/metadata/parallel.hpp"
 
 namespace recfourier::metadata {
 namespace {
@@ -185,7 +185,7 @@ void open_stacks(Draft& draft) {
   const auto& names = draft.stack_names.entries();
   std::vector<Opened> opened(names.size());
   parallel_for(names.size(), draft.threads(),
-               [&](int /*worker*/, std::size_t id) { opened[id] = open_stack(draft.paths, names[id].key); });
+               [&](std::size_t id, int /*worker*/) { opened[id] = open_stack(draft.paths, names[id].key); });
   const std::vector<std::uint32_t> places = list_stacks(draft, opened);
 
   std::vector<bool> reported(names.size());

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/parallel.hpp"
 #include "recfourier/metadata/legacy_text.hpp"
-#include "recfourier/metadata/parallel.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 
 namespace recfourier::metadata {
@@ -237,13 +237,13 @@ StarFile::StarFile(Source source, int threads) : source_(star_text(std::move(sou
   // A round at a time, so that a huge file that is no table is refused at its start.
   constexpr std::size_t kChunksPerRound = 256;
   const std::size_t chunk_count = (source_.size() + kChunkBytes - 1) / kChunkBytes;
-  std::vector<std::string> buffers(std::max(threads, 1));
+  std::vector<std::string> buffers(threads);
   BlockBuilder builder(name());
   std::size_t line = 1;
   for (std::size_t first = 0; first < chunk_count; first += kChunksPerRound) {
     std::vector<Chunk> chunks(std::min(kChunksPerRound, chunk_count - first));
     parallel_for(chunks.size(), threads,
-                 [&](int worker, std::size_t i) { chunks[i] = scan_chunk(source_, first + i, buffers[worker]); });
+                 [&](std::size_t i, int worker) { chunks[i] = scan_chunk(source_, first + i, buffers[worker]); });
     for (Chunk& chunk : chunks) {
       for (Piece& piece : chunk.pieces) builder.add(std::move(piece), line);
       line += chunk.line_count;
@@ -253,13 +253,13 @@ StarFile::StarFile(Source source, int threads) : source_(star_text(std::move(sou
 }
 
 RowsRead StarFile::read_rows(const Block& block, int threads, const std::function<void(int, Record&)>& visit) const {
-  std::vector<RowWorker> workers(std::max(threads, 1));
+  std::vector<RowWorker> workers(threads);
   if (!block.values.empty()) {
     workers[0].record.fields.assign(block.values.begin(), block.values.end());
     workers[0].record.line = block.line;
     visit(0, workers[0].record);
   }
-  parallel_for(block.runs.size(), threads, [&](int index, std::size_t i) {
+  parallel_for(block.runs.size(), threads, [&](std::size_t i, int index) {
     const RowRun& run = block.runs[i];
     RowWorker& worker = workers[index];
     Record& record = worker.record;

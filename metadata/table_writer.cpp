@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <functional>
+#include <type_traits>
 #include <utility>
 
 #include "recfourier/core/error.hpp"
@@ -15,11 +16,15 @@
 namespace recfourier::metadata {
 namespace {
 
-/// The shortest text that reads back as the same value.
+/// The shortest text that reads back as the same value. A real always has a point or an exponent, since readers such
+/// as emtable take a column's type from its first row.
 template <class Number>
 void append_number(std::string& text, Number value) {
   std::array<char, 32> digits{};
-  text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+  const std::string_view number(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+  text += number;
+  if (std::is_floating_point_v<Number> && number.find_first_not_of("-0123456789") == std::string_view::npos)
+    text += ".0";
 }
 
 /// One loop, described by a label and a function of the row for each column.

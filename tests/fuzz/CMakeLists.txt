@@ -3,13 +3,15 @@ cmake_minimum_required(VERSION 3.22)
 project(recfourier_fuzz LANGUAGES C CXX)
 
 find_package(fmt REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(HDF5 REQUIRED COMPONENTS C)
 cmake_path(SET top NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 file(CREATE_LINK ${top} ${PROJECT_BINARY_DIR}/recfourier SYMBOLIC)
 
 file(GLOB readers CONFIGURE_DEPENDS ${top}/io/*.cpp ${top}/metadata/*.cpp)
 list(FILTER readers EXCLUDE REGEX "(path_search|stack_reader|table_writer|volume_file)\\.cpp$")
-add_executable(table_fuzzer table_fuzzer.cpp ${readers} ${top}/core/host_array.cpp ${top}/core/pose.cpp)
+add_executable(table_fuzzer table_fuzzer.cpp ${readers}
+               ${top}/core/host_array.cpp ${top}/core/parallel.cpp ${top}/core/pose.cpp)
 add_executable(header_fuzzer header_fuzzer.cpp ${top}/io/headers.cpp)
 
 set(checks -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
@@ -20,5 +22,5 @@ foreach(target table_fuzzer header_fuzzer)
   target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS __SANITIZE_ADDRESS__)
   target_compile_options(${target} PRIVATE -O1 -gline-tables-only ${checks})
   target_link_options(${target} PRIVATE ${checks})
-  target_link_libraries(${target} PRIVATE fmt::fmt HDF5::HDF5 lz4)
+  target_link_libraries(${target} PRIVATE fmt::fmt HDF5::HDF5 OpenMP::OpenMP_CXX lz4)
 endforeach()

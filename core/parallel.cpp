@@ -1,4 +1,4 @@
-#include "recfourier/cpu_reference/parallel.hpp"
+#include "recfourier/core/parallel.hpp"
 
 #include <omp.h>
 
@@ -6,7 +6,7 @@
 #include <exception>
 #include <mutex>
 
-namespace recfourier::cpu {
+namespace recfourier {
 
 void parallel_for(int count, int workers, const std::function<void(int index, int worker)>& task) {
   std::atomic<int> next = 0;
@@ -32,4 +32,4 @@ void parallel_for(int count, int workers, const std::function<void(int index, in
   if (failure) std::rethrow_exception(failure);
 }
 
-}  // namespace recfourier::cpu
+}  // namespace recfourier
