@@ -162,7 +162,7 @@ std::string facts_section(std::string_view title, const Facts& facts) {
   if (facts.empty()) return {};
   std::string rows;
   for (const auto& [name, value] : facts) {
-    rows += fmt::format("<tr><th>{}</th><td>{}</td></tr>", escaped(name), escaped(value));
+    rows += fmt::format("<tr><th>{}</th><td>{}</td></tr>", escaped(name), value.empty() ? "on" : escaped(value));
   }
   return fmt::format("<section><h2>{}</h2><table>{}</table></section>\n", title, rows);
 }

@@ -58,7 +58,7 @@ struct Report {
   std::string version{};  ///< The program's.
   std::string input{};
   Facts summary{};  ///< What was read and applied: particles, symmetry, CTF, backend and the like.
-  Facts options{};  ///< The options in effect.
+  Facts options{};  ///< The options in effect. A flag has an empty value.
   std::vector<MapSection> maps{};
   std::vector<std::string> notices{};
   std::vector<StageTime> timings{};
