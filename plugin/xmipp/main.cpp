@@ -13,7 +13,7 @@ namespace cli = recfourier::cli;
 
 class StoppableProgram : public recfourier::xmipp::Program {
  public:
-  void poll() override { cli::throw_if_stopped(); }
+  void poll() override { cli::poll_stop_signals(); }
 };
 
 int fail(const std::exception& error, int status) {
