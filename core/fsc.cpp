@@ -125,7 +125,9 @@ FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads
   const Grid grid{a.box};
   const int shells = a.box / 2 + 1;
   std::vector<int> shell_of(shells * (shells - 1) + 1);  // By |k|², up to the last that rounds to box / 2.
-  for (std::size_t k_sq = 0; k_sq < shell_of.size(); ++k_sq) shell_of[k_sq] = static_cast<int>(std::sqrt(k_sq) + 0.5);
+  for (std::size_t k_sq = 0; k_sq < shell_of.size(); ++k_sq) {
+    shell_of[k_sq] = static_cast<int>(std::lround(std::sqrt(k_sq)));
+  }
 
   struct Sums {
     double cross = 0, power_a = 0, power_b = 0;

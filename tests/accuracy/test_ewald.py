@@ -79,5 +79,7 @@ def test_positive_is_relions_default_curvature(curved, relion, reconstruct, meas
     assert measured("RELION: FSC", high_fsc(theirs, curved.truth)) > 0.1 + high_fsc(
         relion(*options, "--reverse_curvature"), curved.truth
     )
+    measured("RELION: lowest amplitude", amplitudes(theirs, curved.truth).min())
+    measured("RELION: highest amplitude", amplitudes(theirs, curved.truth).max())
     ours = reconstruct(curved.table(), "--ctf", "--ewald", "positive", *DIAMETER, "--backend", "cpu")
     assert phantom.error(ours, curved.truth) < measured("RELION: error", phantom.error(theirs, curved.truth, fit=True))
