@@ -54,6 +54,7 @@ template <int Planes, int Shift>
 RECFOURIER_INLINE void prepare_tile(const BrickShape& shape, const BlobWindow& blob, const Tiles& tiles,
                                     const Placement& placement, Visit visit, const int* corner, SampleGroup& group,
                                     int first) {
+  constexpr int kShifts[3] = {Shift, Shift, 0};
   const int tile = visit.tile;
   const float before_first = 0.5F * static_cast<float>(shape.taps) - 1;
   RECFOURIER_UNROLL
@@ -63,7 +64,7 @@ RECFOURIER_INLINE void prepare_tile(const BrickShape& shape, const BlobWindow& b
     Ints offset{};
     RECFOURIER_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
-      const int shift = axis < 2 ? Shift : 0;
+      const int shift = kShifts[axis];
       const Floats local = position[axis] - static_cast<float>(corner[axis]);
       // Only samples that the visit leaves out can be outside the brick.
       const Floats last = splat(static_cast<float>(shape.starts[axis] - 1));
