@@ -55,14 +55,14 @@ std::vector<Particle> sample_of(const Workload& workload, const Plan& plan) {
 /// The run's own plan, or that of a smaller map if the whole grids of the check do not fit.
 Plan plan_that_fits(const Plan& full, const scale::Placement& placement, const scale::EngineOptions& options) {
   const auto whole = [](const MemoryNeed& need, Grid grid) {
-    return need.plane_bytes * grid.size + need.good_batch_bytes;
+    return need.plane_bytes * grid.size + need.least_batch_bytes;
   };
   Plan plan = full;
   while (plan.map_box() / 2 >= limits::kMinBox) {
     const scale::Hardware hardware = scale::hardware_for(plan, placement, options, {});
     const std::size_t sums_bytes = plan.grid().voxels() * (sizeof(std::complex<float>) + sizeof(float));
     const std::size_t host_bytes = whole(reference::memory_need(plan), plan.grid()) + 2 * sums_bytes;
-    const std::size_t backend_bytes = hardware.need.plane_bytes * plan.grid().size + hardware.need.least_batch_bytes;
+    const std::size_t backend_bytes = whole(hardware.need, plan.grid());
     if (backend_bytes <= hardware.backend_bytes &&
         host_bytes <= (hardware.on_device ? hardware.host_bytes : hardware.backend_bytes)) {
       break;

@@ -114,6 +114,7 @@ Selection select_particles(ProjectionSet& set, const Options& options) {
     halves.resize(set.rows.size());
     for (std::size_t i = 0; i < particles.size(); ++i) halves[particles[i].id] = 2 * i >= particles.size() ? 1 : 0;
   }
+  selection.weighted = options.use_weights && set.has_weights;
   selection.zero_weights = std::erase_if(particles, [](const Particle& p) { return p.weight == 0; });
   if (particles.empty()) throw Error(fmt::format("every selected row of {} has weight 0", set.table));
 

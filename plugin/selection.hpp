@@ -18,6 +18,7 @@ struct Selection {
   scale::SumLayout layout;
   std::vector<std::size_t> counts;  ///< Of the particles in each pair of sums.
   std::size_t zero_weights = 0;     ///< Rows that were left out for their weight alone.
+  bool weighted = false;            ///< Weights were asked for, and the table has them.
   bool own_split = false;           ///< Halves were needed, and the table has none.
 };
 

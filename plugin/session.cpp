@@ -91,6 +91,8 @@ void Session::insert_table() {
   const scale::EngineOptions engine = engine_options(options_);
   try {
     if (options_.cross_check && ranks_->is_writer()) {
+      // A job that does not fit should be refused now, and not be checked at a box that it will never have.
+      scale::describe_memory(workload.plan(), workload.selection().layout, placement, engine, *ranks_);
       announce(cross_check(workload, placement, engine, *observer_), *observer_);
       stopwatch_.lap("cross_check");
     }

@@ -107,7 +107,7 @@ Facts selection_facts(const Selection& selection, const Options& options) {
   std::string used = fmt::format("{}", selection.particles.size());
   if (options.class_number > 0) used += fmt::format(" of class {}", options.class_number);
   if (options.subset != 0) used += fmt::format(" in half {}", options.subset);
-  if (options.use_weights) used += ", weighted";
+  if (selection.weighted) used += ", weighted";
   if (selection.zero_weights > 0) used += fmt::format(", without {} of weight 0", selection.zero_weights);
   Facts facts{{"Particles", used}};
 

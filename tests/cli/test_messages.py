@@ -93,6 +93,18 @@ def test_cross_check_prints_the_difference_and_leaves_the_map_alone(
     assert np.array_equal(phantom.read_map(tmp_path / "m.mrc"), reconstruct(small_ctf_set.star, *words))
 
 
+def test_cross_check_takes_a_smaller_box_when_memory_is_short(run, small_set):
+    words = ["-i", small_set.xmd, "--cross_check", "--backend", "cpu", "--padding", 4, 4, "--thr", 1, "--max_memory"]
+    assert re.search("Cross-check passed: .* at box 12 to fit", run(*words, "16M").stdout)
+    assert run(*words, "1K", status=1).stdout == ""
+
+
+def test_weight_on_a_table_without_weights(run, small_set):
+    messages = run("-i", small_set.xmd, "--weight").stderr
+    assert "--weight has no effect" in messages
+    assert "weighted" not in messages
+
+
 def test_inspect_prints_the_plan_and_writes_nothing(run, small_ctf_set, tmp_path):
     done = run("inspect", "-i", small_ctf_set.star, "-o", "m.mrc", "--ctf", "--half_maps", "--max_memory", "1G")
     for part in ["200 rows", "300 kV", "Convention", "100 and 100", "memory plan", "m_half2.mrc", "No problem found"]:
