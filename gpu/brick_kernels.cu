@@ -38,8 +38,17 @@ struct Rounded {
   float real;
 };
 
+/// Hides how a pointer was made, or the compiler makes it again in 64-bit arithmetic for every row of taps.
+template <class T>
+__device__ const T* opaque(const T* pointer) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(pointer));
+#endif
+  return pointer;
+}
+
 /// A fixed number of taps, all loaded without a branch, and the blob as a polynomial.
-template <int Taps, int Degree, bool Isotropic>
+template <int Taps, int Degree, bool UnitMetric>
 struct PolynomialGather {
   static constexpr bool kNearest = false;
   static constexpr bool kCurved = false;
@@ -60,11 +69,11 @@ struct PolynomialGather {
       const float2* row_values = values + start;
       const float* row_weights = weights + start;
       const float dy = row == 0 ? fraction_y : fraction_y + static_cast<float>(row);
-      const float row_room = fmaf(-slice.metric_yy * dy, dy, room);
+      const float row_room = fmaf(UnitMetric ? -dy : -slice.metric_yy * dy, dy, room);
 #pragma unroll
       for (int column = -kBefore; column < Taps - kBefore; ++column) {
         const float dx = column == 0 ? fraction_x : fraction_x + static_cast<float>(column);
-        const float slope = Isotropic ? slice.metric_xx * dx : fmaf(slice.metric_xy, dy, slice.metric_xx * dx);
+        const float slope = UnitMetric ? dx : fmaf(slice.metric_xy, dy, slice.metric_xx * dx);
         const float s = fmaf(-slope, dx, row_room);
         float b = job.coefficients[Degree];
 #pragma unroll
@@ -183,8 +192,8 @@ __device__ void add_slice(const BrickJob& job, int index, const Column& column, 
   const float span = thickness * n.inverse_c;
   const int low = max(column.low, Gather::kNearest ? __float2int_rn(crossing) : __float2int_ru(crossing - span));
   const int high = min(column.high, Gather::kNearest ? __float2int_rn(crossing) : __float2int_rd(crossing + span));
-  const float2* values = job.values + slice.spectrum * job.value_stride;
-  const float* weights = job.weights + slice.spectrum * job.weight_stride;
+  const float2* values = opaque(job.values + slice.spectrum * job.value_stride);
+  const float* weights = opaque(job.weights + slice.spectrum * job.weight_stride);
 
   auto c = static_cast<float>(low);
 #pragma unroll 1
@@ -307,8 +316,9 @@ Kernel tuned() {
 Kernel choose_kernel(const BrickJob& job, const BrickVariant& variant) {
   if (variant.nearest) return tuned<NearestGather>();
   if (variant.degree > 0 && job.most_curvature == 0) {
-    if (job.taps == 3 && variant.degree <= 7 && variant.isotropic) return tuned<PolynomialGather<3, 7, true>>();
-    if (job.taps == 4 && variant.degree <= 9 && variant.isotropic) return tuned<PolynomialGather<4, 9, true>>();
+    if (job.taps == 3 && variant.degree <= 7 && variant.unit_metric) return tuned<PolynomialGather<3, 7, true>>();
+    if (job.taps == 4 && variant.degree <= 9 && variant.unit_metric) return tuned<PolynomialGather<4, 9, true>>();
+    if (job.taps == 3 && variant.degree <= 7) return brick_kernel<PolynomialGather<3, 7, false>, 16, 2, 7>;
     if (job.taps == 4 && variant.degree <= 7) return brick_kernel<PolynomialGather<4, 7, false>, 16, 2, 5>;
     if (job.taps == 4) return brick_kernel<PolynomialGather<4, BlobPolynomial::kMaxDegree, false>, 16, 2, 5>;
   }

@@ -73,7 +73,7 @@ struct BrickJob {
 /// What decides the kernel.
 struct BrickVariant {
   bool nearest;
-  bool isotropic;
+  bool unit_metric;  ///< Samples are one voxel apart in every slice.
   int degree;  ///< 0 if the blob has no polynomial.
 };
 

@@ -60,6 +60,7 @@ SortedSlices::SortedSlices(const SliceSet& set) : normals(set.slices.size()), pl
                      slice.metric_yy,
                      sign * slice.curvature};
     most_curvature = std::max(most_curvature, std::abs(slice.curvature));
+    unit_metric = unit_metric && slice.metric_xx == 1 && slice.metric_xy == 0 && slice.metric_yy == 1;
   }
 }
 
@@ -143,7 +144,7 @@ void BrickPlan::insert(const SliceSet& set, const SortedSlices& slices, const Sl
     job.c = ranges_[kAxes[group.axis][2]];
     job.num = sums_.num.data() + group.sum * sums_.voxels();
     job.den = sums_.den.data() + group.sum * sums_.voxels();
-    insert_bricks(job, brick_counts_[group.axis], {fast, set.isotropic, polynomial_ ? polynomial_->degree : 0},
+    insert_bricks(job, brick_counts_[group.axis], {fast, slices.unit_metric, polynomial_ ? polynomial_->degree : 0},
                   stream_);
   }
 }

@@ -41,6 +41,7 @@ struct SortedSlices {
   std::vector<SlicePlane> planes;
   std::vector<Group> groups;
   float most_curvature = 0;
+  bool unit_metric = true;
 };
 
 class BrickPlan {
