@@ -9,7 +9,8 @@ inline constexpr int kMaxSymmetryOrder = 2000;
 inline constexpr int kMaxHelixCount = 1000;
 inline constexpr int kMaxOpticsGroups = 200'000;
 inline constexpr int kMaxRefineSteps = 1000;
-/// Zernike terms up to radial order 9.
+inline constexpr int kMaxZernikeOrder = 9;
+/// The numbers of terms up to that order.
 inline constexpr int kMaxEvenZernikeTerms = 25;
 inline constexpr int kMaxOddZernikeTerms = 30;
 

@@ -86,18 +86,21 @@ RECFOURIER_SHARED void sincos_turns(float turns, float& sine, float& cosine) {
 #endif
 }
 
-RECFOURIER_SHARED float aberration_turns(const float* coefficients, int lowest, int degree, float x, float y) {
-  float total = 0;
-  for (int n = lowest; n <= degree; n += 2) {
-    float term = *coefficients++;
+/// The terms of degrees N, N + 2, ... up to `degree`. The recursion gives every loop a fixed length.
+template <int N>
+RECFOURIER_SHARED float aberration_turns(const float* coefficients, int degree, float x, float y) {
+  if constexpr (N > limits::kMaxZernikeOrder) {
+    return 0;
+  } else {
+    if (N > degree) return 0;
+    float term = coefficients[0];
     float y_power = 1;
-    for (int i = 0; i < n; ++i) {
+    for (int i = 1; i <= N; ++i) {
       y_power *= y;
-      term = term * x + *coefficients++ * y_power;
+      term = term * x + coefficients[i] * y_power;
     }
-    total += term;
+    return term + aberration_turns<N + 2>(coefficients + N + 1, degree, x, y);
   }
-  return total;
 }
 
 /// Xmipp's CTF. In double, because --useCTF divides by values near zero and switches rule at a threshold.
@@ -176,8 +179,8 @@ RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms
       const auto step = static_cast<float>(rule.step_per_angstrom);
       const float kx = step * (static_cast<float>(m[0]) * x + static_cast<float>(m[1]) * y);
       const float ky = step * (static_cast<float>(m[2]) * x + static_cast<float>(m[3]) * y);
-      chi_turns -= detail::aberration_turns(optics->even_turns, 0, optics->even_degree, kx, ky);
-      phase_turns += detail::aberration_turns(optics->odd_turns, 1, optics->odd_degree, kx, ky);
+      chi_turns -= detail::aberration_turns<0>(optics->even_turns, optics->even_degree, kx, ky);
+      phase_turns += detail::aberration_turns<1>(optics->odd_turns, optics->odd_degree, kx, ky);
       phase_turns += terms.rise_turns_angstrom2 * k2;
       if (optics->mtf_offset >= 0) {
         const float at = sqrtf(x * x + y * y) * kMtfIntervals / static_cast<float>(rule.reach + 1);

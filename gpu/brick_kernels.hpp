@@ -14,6 +14,12 @@ namespace recfourier::gpu {
 
 inline constexpr int kBrickA = 16;
 inline constexpr int kBrickB = 8;
+inline constexpr int kBrickC = 16;
+/// A warp takes a nearly square patch of columns, so that few slices cut it and its taps lie close together.
+inline constexpr int kWarpA = 8;
+inline constexpr int kWarpB = 4;
+inline constexpr int kPatchesA = kBrickA / kWarpA;
+inline constexpr int kPatches = kPatchesA * (kBrickB / kWarpB);
 
 /// A Slice in the axes (a, b, c). It is apart from the rest because every warp tests every normal.
 struct alignas(16) SliceNormal {
@@ -35,6 +41,9 @@ inline constexpr std::size_t kBytesPerSlice = sizeof(SliceNormal) + sizeof(Slice
 /// A brick's first voxel.
 struct alignas(8) Brick {
   std::int16_t a, b, c;
+  /// Near the origin every slice cuts every patch, and one warp would be the last to end. There a brick is a single
+  /// patch, and the block's warps share its slices.
+  bool crowded;
 };
 
 /// The voxels that are held, along one axis.
@@ -51,8 +60,8 @@ struct BrickJob {
 
   const float2* values;  ///< At p = 0 of the first spectrum.
   const float* weights;
-  std::size_t value_stride;
-  std::size_t weight_stride;
+  std::uint32_t value_stride;
+  std::uint32_t weight_stride;
   int pitch;
   float rim_sq;
 
@@ -62,7 +71,8 @@ struct BrickJob {
   float* den;
 
   int taps;
-  float blob_voxels;  ///< The blob's radius, or with --fast the most that a voxel can be off the plane.
+  float blob_voxels;   ///< The blob's radius, or with --fast the most that a voxel can be off the plane.
+  float outer_height;  ///< From this far off a slice, the blob spans a tap less.
   float support_sq;
   float most_curvature;
   float coefficients[BlobPolynomial::kMaxDegree + 1];
@@ -74,10 +84,9 @@ struct BrickJob {
 struct BrickVariant {
   bool nearest;
   bool unit_metric;  ///< Samples are one voxel apart in every slice.
-  int degree;  ///< 0 if the blob has no polynomial.
+  int degree;        ///< 0 if the blob has no polynomial.
 };
 
-int brick_depth();
 void insert_bricks(const BrickJob& job, int brick_count, const BrickVariant& variant, cudaStream_t stream);
 
 }  // namespace recfourier::gpu

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "tune.hpp"
-
 namespace recfourier::gpu {
 namespace {
 
@@ -16,10 +14,36 @@ constexpr std::array<std::array<int, 3>, 3> kAxes{{{1, 2, 0}, {0, 2, 1}, {0, 1, 
 
 int round_down(int value, int step) { return (value >= 0 ? value : value - step + 1) / step * step; }
 
+float length_sq(const float (&v)[3]) { return v[0] * v[0] + v[1] * v[1] + v[2] * v[2]; }
+
 /// The squared distance from 0 to the nearest of `size` coordinates from `first`.
 int gap_sq(int first, int size) {
   const int gap = std::max({first, -(first + size - 1), 0});
   return gap * gap;
+}
+
+/// Those near the origin meet the most slices, so they come first.
+std::vector<Brick> bricks_within(float radius_voxels, const AxisRange& a, const AxisRange& b, const AxisRange& c) {
+  constexpr int kCrowdedVoxels = 40;
+  constexpr int kShellVoxels = 32;  // Within a shell they keep their order, so that neighbours share the cache.
+  std::vector<std::vector<Brick>> shells(static_cast<int>(radius_voxels) / kShellVoxels + 1);
+  for (int k = round_down(c.low, kBrickC); k <= c.high; k += kBrickC) {
+    for (int j = round_down(b.low, kBrickB); j <= b.high; j += kBrickB) {
+      for (int i = round_down(a.low, kBrickA); i <= a.high; i += kBrickA) {
+        const double distance = std::sqrt(gap_sq(i, kBrickA) + gap_sq(j, kBrickB) + gap_sq(k, kBrickC));
+        if (distance > radius_voxels) continue;
+        const bool crowded = distance < kCrowdedVoxels;
+        for (int patch = 0; patch < (crowded ? kPatches : 1); ++patch) {
+          shells[static_cast<int>(distance) / kShellVoxels].push_back(
+              {static_cast<std::int16_t>(i + patch % kPatchesA * kWarpA),
+               static_cast<std::int16_t>(j + patch / kPatchesA * kWarpB), static_cast<std::int16_t>(k), crowded});
+        }
+      }
+    }
+  }
+  std::vector<Brick> bricks;
+  for (const std::vector<Brick>& shell : shells) bricks.insert(bricks.end(), shell.begin(), shell.end());
+  return bricks;
 }
 
 }  // namespace
@@ -60,6 +84,7 @@ SortedSlices::SortedSlices(const SliceSet& set) : normals(set.slices.size()), pl
                      slice.metric_yy,
                      sign * slice.curvature};
     most_curvature = std::max(most_curvature, std::abs(slice.curvature));
+    most_step_sq = std::max({most_step_sq, length_sq(slice.u), length_sq(slice.v)});
     unit_metric = unit_metric && slice.metric_xx == 1 && slice.metric_xy == 0 && slice.metric_yy == 1;
   }
 }
@@ -77,36 +102,9 @@ BrickPlan::BrickPlan(const Plan& plan, const DeviceSums& sums, cudaStream_t stre
 
 void BrickPlan::list_bricks(float radius_voxels) {
   listed_radius_voxels_ = radius_voxels;
-  const int kBrickC = brick_depth();
-  const int cell = tune("CELL", 32);
   for (int axis = 0; axis < 3; ++axis) {
-    const AxisRange& a = ranges_[kAxes[axis][0]];
-    const AxisRange& b = ranges_[kAxes[axis][1]];
-    const AxisRange& c = ranges_[kAxes[axis][2]];
-    // Bricks near the origin meet the most slices, so they start first. Within a cell they keep together,
-    // so that neighbours find each other's samples in the cache.
-    std::vector<std::pair<std::int64_t, Brick>> ranked;
-    for (int k = round_down(c.low, kBrickC); k <= c.high; k += kBrickC) {
-      for (int j = round_down(b.low, kBrickB); j <= b.high; j += kBrickB) {
-        for (int i = round_down(a.low, kBrickA); i <= a.high; i += kBrickA) {
-          const int nearest_sq = gap_sq(i, kBrickA) + gap_sq(j, kBrickB) + gap_sq(k, kBrickC);
-          if (static_cast<float>(nearest_sq) > radius_voxels * radius_voxels) continue;
-          std::int64_t distance = 0;
-          std::int64_t name = 0;
-          for (const int first : {k, j, i}) {
-            const int corner = round_down(first, cell);
-            distance += (2 * corner + cell) * (2 * corner + cell);
-            name = name << 12 | (corner / cell + 2048);
-          }
-          ranked.push_back(
-              {distance << 36 | name,
-               {static_cast<std::int16_t>(i), static_cast<std::int16_t>(j), static_cast<std::int16_t>(k)}});
-        }
-      }
-    }
-    std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
-    std::vector<Brick> bricks(ranked.size());
-    std::ranges::transform(ranked, bricks.begin(), [](const auto& entry) { return entry.second; });
+    const auto [a, b, c] = kAxes[axis];
+    const std::vector<Brick> bricks = bricks_within(radius_voxels, ranges_[a], ranges_[b], ranges_[c]);
     bricks_[axis].assign(bricks, stream_);
     brick_counts_[axis] = static_cast<int>(bricks.size());
   }
@@ -128,6 +126,8 @@ void BrickPlan::insert(const SliceSet& set, const SortedSlices& slices, const Sl
   job.taps = set.taps;
   job.support_sq = static_cast<float>(plan_.blob().support_sq());
   job.blob_voxels = fast ? 0.5F : std::sqrt(job.support_sq);
+  const float fewer_taps = 0.5F * static_cast<float>(set.taps - 1);
+  job.outer_height = std::sqrt(std::max(0.0F, job.support_sq - fewer_taps * fewer_taps / slices.most_step_sq));
   job.most_curvature = slices.most_curvature;
   if (polynomial_) std::ranges::copy(polynomial_->coefficients, job.coefficients);
   job.blob_table = blob_table_.data();

@@ -41,6 +41,7 @@ struct SortedSlices {
   std::vector<SlicePlane> planes;
   std::vector<Group> groups;
   float most_curvature = 0;
+  float most_step_sq = 0;  ///< The square of the most that u or v changes over one voxel.
   bool unit_metric = true;
 };
 

@@ -7,7 +7,6 @@
 #include "recfourier/gpu/brick_kernels.hpp"
 #include "recfourier/gpu/cuda_support.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
-#include "tune.hpp"
 
 namespace recfourier::gpu {
 namespace {
@@ -46,7 +45,7 @@ struct Costs {
 
   /// Enough images to hide the launches, and no more.
   std::size_t good_fft_images() const {
-    const std::size_t images = (std::size_t(tune("FFT_MB", 512)) << 20) / fft_bytes;
+    const std::size_t images = (std::size_t{512} << 20) / fft_bytes;
     return std::clamp<std::size_t>(images >= 16 ? images / 16 * 16 : images, 1, 1024);
   }
 
@@ -69,9 +68,7 @@ SpectrumLayout spectrum_layout(const Frame& frame, int taps) {
   layout.left = taps / 2 + 1;
   layout.extent = static_cast<int>(rim + taps / 2.0) + 1;
   // An odd multiple of four spreads the rows under a warp over the cache's banks.
-  const int modulus = tune("PITCH_MOD", 8);
-  layout.pitch = layout.left + layout.extent + 1;
-  while (layout.pitch % modulus != tune("PITCH_REM", 4)) ++layout.pitch;
+  layout.pitch = divide_up(layout.left + layout.extent + 1 - 4, 8) * 8 + 4;
   layout.written_sq = static_cast<int>((rim + reach + 1) * (rim + reach + 1));
   layout.rim_sq = static_cast<float>(rim * rim);
   layout.origin = std::size_t{1} * layout.extent * layout.pitch + layout.left;
@@ -86,9 +83,9 @@ std::size_t largest_image_bytes(const Plan& plan) {
 
 BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t expected_images) {
   // Each batch adds to the whole grid once, which is a small part of the work from a few thousand slices on.
-  const std::size_t kMostImages = tune("BATCH", 4096);
+  constexpr std::size_t kMostImages = 4096;
   constexpr std::size_t kMostSlices = 32768;
-  const std::size_t kMostStages = tune("STAGES", 8);
+  constexpr std::size_t kMostStages = 8;
   const Costs costs(plan);
   const std::size_t wanted =
       std::clamp<std::size_t>(std::min(expected_images, kMostSlices / costs.slices), 1, kMostImages);
@@ -101,7 +98,7 @@ BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t e
   };
   grow(sizes.stages, costs.stage_bytes, 2);
   grow(sizes.images, costs.spectra_bytes + sizes.stages * costs.stage_bytes, wanted);
-  // More stages let reading run ahead while cuFFT starts.
+  // More stages let reading run ahead while cuFFT compiles its kernels, which it does the first time it meets a size.
   grow(sizes.stages, sizes.images * costs.stage_bytes, kMostStages);
   sizes.fft_images = std::min(sizes.fft_images, sizes.images);
   sizes.samples = sizes.images * costs.spectra * costs.spectrum_samples;

@@ -6,19 +6,17 @@
 #include <exception>
 #include <mutex>
 
-#include "tune.hpp"
-
 namespace recfourier::gpu {
 
 Transfer::Transfer(int device, int threads, std::size_t image_bytes, std::size_t host_images) : device_(device) {
   // Smaller slots spend their time in the driver, and more threads than this only contend for the bus.
-  const std::size_t kSlotBytes = std::size_t(tune("SLOT_KB", 2048)) << 10;
-  const int kMostThreads = tune("READERS", 32);
+  constexpr std::size_t kSlotBytes = std::size_t{4} << 20;
+  constexpr int kMostThreads = 32;
   host_images = std::max<std::size_t>(host_images, 1);
   slots_per_lane_ = static_cast<int>(std::min<std::size_t>(kSlotsPerLane, host_images));
   const std::size_t lanes = std::min<std::size_t>(std::clamp(threads, 1, kMostThreads), host_images / slots_per_lane_);
   most_images_per_slot_ = host_images / (lanes * slots_per_lane_);
-  slot_bytes_ = std::max(kSlotBytes, image_bytes);
+  slot_bytes_ = image_bytes * std::clamp<std::size_t>(kSlotBytes / image_bytes, 1, most_images_per_slot_);
   lanes_.resize(lanes);
 }
 

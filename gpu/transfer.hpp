@@ -10,8 +10,8 @@
 
 namespace recfourier::gpu {
 
-/// Moves bulk data between host and device. Each thread cycles through a few small pinned slots:
-/// pinning is slow, and a slot is still in the processor's cache when it is sent.
+/// Moves bulk data between host and device. Each thread cycles through a few small pinned slots,
+/// because pinning is slow.
 class Transfer {
  public:
   static constexpr int kStreams = 3;  ///< So that one copy's set-up hides behind another.
@@ -34,7 +34,7 @@ class Transfer {
  private:
   static constexpr int kSlotsPerLane = 2;
   struct Lane {
-    Lane(std::size_t bytes) : memory(bytes) {}
+    explicit Lane(std::size_t bytes) : memory(bytes) {}
     PinnedBuffer memory;
     std::array<Event, kSlotsPerLane> sent;
     int next_slot = 0;

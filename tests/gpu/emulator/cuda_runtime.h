@@ -41,8 +41,10 @@ struct Machine {
 };
 Machine& machine();
 
-/// Lets the block's other threads run up to their own next barrier.
-void barrier();
+/// Lets the block's other threads run up to their own next wait. That is a barrier for a warp in step.
+void yield();
+/// Waits for every thread of the block.
+void meet();
 unsigned ballot(bool vote);
 /// False if the launch is to fail.
 bool run_grid(dim3 blocks, dim3 threads, const std::function<void()>& kernel);
@@ -52,8 +54,8 @@ bool run_grid(dim3 blocks, dim3 threads, const std::function<void()>& kernel);
 inline thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 using std::isfinite, std::max, std::min;
-inline void __syncthreads() { emulator::barrier(); }
-inline void __syncwarp() { emulator::barrier(); }
+inline void __syncthreads() { emulator::meet(); }
+inline void __syncwarp() { emulator::yield(); }
 inline unsigned __ballot_sync(unsigned /*mask*/, bool vote) { return emulator::ballot(vote); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline float __fadd_rn(float a, float b) { return a + b; }

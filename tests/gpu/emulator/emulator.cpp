@@ -38,6 +38,7 @@ struct Block {
   context::fiber* scheduler = nullptr;
   std::vector<char> votes;  ///< Two for each thread: a warp's first lane votes again before its last has counted.
   std::vector<unsigned> rounds;
+  unsigned arrivals = 0;
 };
 thread_local Block block;
 
@@ -45,6 +46,7 @@ void run_block(const std::function<void()>& kernel) {
   const unsigned count = blockDim.x * blockDim.y;
   block.votes.assign(std::size_t{2} * count, 0);
   block.rounds.assign(count, 0);
+  block.arrivals = 0;
   // One fiber runs thread after thread until one meets a barrier, and only then is another made.
   unsigned next = 0;
   std::vector<context::fiber> waiting;
@@ -75,7 +77,7 @@ Machine& machine() {
   return instance;
 }
 
-void barrier() {
+void yield() {
   const dim3 own_index = threadIdx;
   context::fiber* scheduler = block.scheduler;
   *scheduler = std::move(*scheduler).resume();
@@ -83,11 +85,17 @@ void barrier() {
   threadIdx = own_index;
 }
 
+void meet() {
+  const unsigned count = blockDim.x * blockDim.y;
+  const unsigned complete = (block.arrivals++ / count + 1) * count;
+  while (block.arrivals < complete) yield();
+}
+
 unsigned ballot(bool vote) {
   const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
   const unsigned round = block.rounds[thread]++ % 2;
   block.votes[2 * thread + round] = static_cast<char>(vote);
-  barrier();
+  yield();
   unsigned mask = 0;
   for (unsigned lane = 0; lane < 32; ++lane) {
     if (block.votes[2 * (thread / 32 * 32 + lane) + round] != 0) mask |= 1U << lane;

@@ -1,0 +1,138 @@
+#pragma once
+
+// The ways to add up one slice's samples around one voxel.
+
+#include "recfourier/gpu/brick_kernels.hpp"
+
+namespace recfourier::gpu {
+
+/// Which voxels of a column a slice touches.
+enum class Reach { nearest, flat_blob, curved_blob };
+
+/// A voxel as one slice sees it, mirrored so that u >= 0.
+struct Place {
+  float u, v;
+  float height;
+};
+
+struct Total {
+  float re = 0, im = 0, weight = 0;
+
+  __device__ void add(float b, float2 value, float w) {
+    re = fmaf(b, value.x, re);
+    im = fmaf(b, value.y, im);
+    weight = fmaf(b, w, weight);
+  }
+};
+
+/// Adding 1.5 · 2²³ drops a float's fraction, and its bits then hold the whole number. That spares the slow conversion
+/// unit.
+inline constexpr float kRoundingShift = 12582912.0F;
+
+/// The whole number nearest to x · factor, in both types.
+struct Rounded {
+  __device__ explicit Rounded(float x, float factor = 1) {
+    const float shifted = fmaf(x, factor, kRoundingShift);
+    whole = __float_as_int(shifted) - __float_as_int(kRoundingShift);
+    real = __fadd_rn(shifted, -kRoundingShift);
+  }
+  int whole;
+  float real;
+};
+
+/// Hides how a pointer was made, or the compiler makes it again in 64-bit arithmetic for every row of taps.
+template <class T>
+__device__ const T* opaque(const T* pointer) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(pointer));
+#endif
+  return pointer;
+}
+
+/// A fixed number of taps, all loaded without a branch, and the blob as a polynomial.
+template <int Taps, int Degree, bool UnitMetric>
+struct PolynomialGather {
+  static constexpr Reach kReach = Reach::flat_blob;
+  /// Enough for a voxel that is job.outer_height or more off the slice.
+  using Outer = PolynomialGather<Taps - 1, Degree, UnitMetric>;
+
+  __device__ static Total at(const BrickJob& job, const SlicePlane& slice, const float2* values, const float* weights,
+                             const Place& place) {
+    constexpr int kBefore = (Taps - 1) / 2;
+    const Rounded x(Taps % 2 == 0 ? place.u - 0.5F : place.u);
+    const float middle_dx = x.real - place.u;
+    const float room = fmaf(-place.height, place.height, job.support_sq);
+    Total total;
+#pragma unroll
+    for (int row = 0; row < Taps; ++row) {
+      // The nearest row that equals `row` modulo Taps. In this order a warp's lanes want the same few rows at once,
+      // and the number of cache lines in each load is what limits the kernel.
+      const float from_row = row == 0 ? place.v : place.v - static_cast<float>(row);
+      const Rounded cycle(from_row, 1.0F / Taps);
+      const float dy = fmaf(cycle.real, Taps, -from_row);
+      const int start = (Taps * cycle.whole + row) * job.pitch + x.whole;
+      const float2* row_values = opaque(values + start);
+      const float* row_weights = opaque(weights + start);
+      const float row_room = fmaf(UnitMetric ? -dy : -slice.metric_yy * dy, dy, room);
+#pragma unroll
+      for (int column = -kBefore; column < Taps - kBefore; ++column) {
+        const float dx = column == 0 ? middle_dx : middle_dx + static_cast<float>(column);
+        const float slope = UnitMetric ? dx : fmaf(slice.metric_xy, dy, slice.metric_xx * dx);
+        const float s = fmaf(-slope, dx, row_room);
+        float b = job.coefficients[Degree];
+#pragma unroll
+        for (int i = Degree - 1; i >= 0; --i) b = fmaf(b, s, job.coefficients[i]);
+        const float2 value = __ldg(row_values + column);
+        const float weight = __ldg(row_weights + column);
+        if (s > 0) total.add(b, value, weight);
+      }
+    }
+    return total;
+  }
+};
+
+/// Any blob, any number of taps, and curved slices.
+struct TableGather {
+  static constexpr Reach kReach = Reach::curved_blob;
+
+  __device__ static Total at(const BrickJob& job, const SlicePlane& slice, const float2* values, const float* weights,
+                             const Place& place) {
+    const auto form = [&](float x, float y) {
+      return fmaf(fmaf(slice.metric_xx, x, slice.metric_xy * y), x, slice.metric_yy * y * y);
+    };
+    const float half = 0.5F * static_cast<float>(job.taps);
+    const int first_x = __float2int_ru(place.u - half);
+    const int first_y = __float2int_ru(place.v - half);
+    Total total;
+    auto y = static_cast<float>(first_y);
+    for (int row = 0; row < job.taps; ++row, y += 1) {
+      auto x = static_cast<float>(first_x);
+      for (int column = 0; column < job.taps; ++column, x += 1) {
+        const float height = place.height - slice.curvature * form(x, y);
+        const float distance_sq = fmaf(height, height, form(x - place.u, y - place.v));
+        if (distance_sq >= job.support_sq) continue;
+        const float position = fmaxf(distance_sq, 0) * job.table_scale;
+        const Rounded below(position - 0.5F);
+        const float low = __ldg(job.blob_table + below.whole);
+        const float b = fmaf(position - below.real, __ldg(job.blob_table + below.whole + 1) - low, low);
+        const int index = (first_y + row) * job.pitch + first_x + column;
+        total.add(b, __ldg(values + index), __ldg(weights + index));
+      }
+    }
+    return total;
+  }
+};
+
+/// --fast.
+struct NearestGather {
+  static constexpr Reach kReach = Reach::nearest;
+
+  __device__ static Total at(const BrickJob& job, const SlicePlane& /*slice*/, const float2* values,
+                             const float* weights, const Place& place) {
+    const int index = Rounded(place.v).whole * job.pitch + Rounded(place.u).whole;
+    const float2 value = __ldg(values + index);
+    return {value.x, value.y, __ldg(weights + index)};
+  }
+};
+
+}  // namespace recfourier::gpu
