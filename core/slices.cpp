@@ -123,18 +123,35 @@ struct InPlane {
   Quadratic metric{};
 };
 
-/// `axes` has the image's x, y and normal as rows.
-Slice placed_slice(const Matrix3& axes, const InPlane& plane) {
-  Slice slice{};
+SplitForm split_form(const Vector3& coefficients) {
+  SplitForm form{};
   for (int i = 0; i < 3; ++i) {
-    slice.u[i] = plane.inverse[0] * axes[0][i] + plane.inverse[1] * axes[1][i];
-    slice.v[i] = plane.inverse[2] * axes[0][i] + plane.inverse[3] * axes[1][i];
-    slice.n[i] = axes[2][i];
-    if (std::abs(axes[2][i]) > std::abs(axes[2][slice.axis])) slice.axis = i;
+    form.coarse[i] = std::round(coefficients[i] / SplitForm::kCoarseStep) * SplitForm::kCoarseStep;
+    form.fine[i] = coefficients[i] - form.coarse[i];
+  }
+  return form;
+}
+
+/// `axes` has the image's x, y and normal as rows.
+Slice placed_slice(const Matrix3& axes, const InPlane& plane, bool fast) {
+  const Vector3& normal = axes[2];
+  Slice slice{};
+  Vector3 u{};
+  Vector3 v{};
+  for (int i = 0; i < 3; ++i) {
+    slice.u[i] = u[i] = plane.inverse[0] * axes[0][i] + plane.inverse[1] * axes[1][i];
+    slice.v[i] = v[i] = plane.inverse[2] * axes[0][i] + plane.inverse[3] * axes[1][i];
+    slice.n[i] = normal[i];
+    if (std::abs(normal[i]) > std::abs(normal[slice.axis])) slice.axis = i;
   }
   slice.metric_xx = plane.metric.xx;
   slice.metric_xy = plane.metric.xy;
   slice.metric_yy = plane.metric.yy;
+  if (fast) {
+    Vector3 crossing{};
+    for (int i = 0; i < 3; ++i) crossing[i] = i == slice.axis ? 0 : -normal[i] / normal[slice.axis];
+    slice.nearest = {split_form(crossing), split_form(u), split_form(v)};
+  }
   return slice;
 }
 
@@ -203,7 +220,7 @@ SliceSet make_slices(const Plan& plan, std::span<const Particle> particles) {
             turns_per_voxel * a[2][2] * side * curvature * std::pow(width_angstrom / particle.scale, 2);
         if (settings.ewald != Ewald::off) terms.side_band = settings.ewald == Ewald::positive ? side : -side;
         for (const Matrix3& g : group.operators) {
-          Slice slice = placed_slice(multiply(a, transpose(g)), plane);
+          Slice slice = placed_slice(multiply(a, transpose(g)), plane, settings.fast);
           slice.curvature = side * curvature;
           slice.weight = weight;
           slice.spectrum = static_cast<std::uint32_t>(set.spectra.size());

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "recfourier/core/nearest.hpp"
 #include "recfourier/core/plan.hpp"
 #include "recfourier/core/samples.hpp"
 
@@ -24,7 +25,8 @@ struct Slice {
   float weight;            ///< Multiplies y and w.
   std::uint32_t spectrum;  ///< Index into SliceSet::spectra.
   std::uint16_t sum;
-  std::uint16_t axis;  ///< The axis closest to n.
+  std::uint16_t axis;    ///< The axis closest to n.
+  NearestForms nearest;  ///< Only with --fast.
 };
 
 struct SliceSet {

@@ -45,6 +45,13 @@ class SliceFinder {
 struct BrickSums {
   float2 num[kBrickC][kThreads];
   float den[kBrickC][kThreads];
+
+  /// Adds to this thread's voxel `at`. A mirrored voxel takes the conjugate.
+  __device__ void add(int at, const Total& total, float weight, bool mirrored) {
+    float2& value = num[at][threadIdx.x];
+    value = {fmaf(weight, total.re, value.x), fmaf(mirrored ? -weight : weight, total.im, value.y)};
+    den[at][threadIdx.x] = fmaf(weight, total.weight, den[at][threadIdx.x]);
+  }
 };
 
 /// One thread's voxels.
@@ -54,8 +61,23 @@ struct Column {
   int low, high;  ///< The part of it that the grid holds. It may be empty.
 };
 
+__device__ void add_nearest(const BrickJob& job, int index, const Column& column, BrickSums& sums) {
+  const NearestForms& forms = job.nearest[index];
+  const float c = NearestGather::nearest(forms.crossing, column.a, column.b, 0);
+  const int voxel = Rounded(c).whole;
+  if (voxel < column.low || voxel > column.high) return;
+  const float u = NearestGather::nearest(forms.u, column.a, column.b, c);
+  const float v = NearestGather::nearest(forms.v, column.a, column.b, c);
+  if (fmaf(u, u, v * v) > job.rim_sq) return;
+  const SlicePlane& slice = job.planes[index];
+  const int sample = Rounded(u < 0 ? -v : v).whole * job.pitch + Rounded(fabsf(u)).whole;
+  const float2 value = __ldg(job.values + std::size_t{slice.spectrum} * job.value_stride + sample);
+  const float weight = __ldg(job.weights + std::size_t{slice.spectrum} * job.weight_stride + sample);
+  sums.add(voxel - column.first_c, {value.x, value.y, weight}, slice.weight, u < 0);
+}
+
 template <class Gather>
-__device__ void add_slice(const BrickJob& job, int index, const Column& column, float thickness, BrickSums& sums) {
+__device__ void add_blobs(const BrickJob& job, int index, const Column& column, float thickness, BrickSums& sums) {
   const SliceNormal n = job.normals[index];
   const SlicePlane slice = job.planes[index];
   const float base_u = fmaf(slice.u[0], column.a, slice.u[1] * column.b);
@@ -72,18 +94,10 @@ __device__ void add_slice(const BrickJob& job, int index, const Column& column, 
     const bool mirrored = u < 0;
     const bool below = mirrored && Gather::kReach == Reach::curved_blob;  // A flat slice sees only height².
     const Total total = gather.at(job, slice, values, weights, {fabsf(u), mirrored ? -v : v, below ? -height : height});
-    float2& num = sums.num[c - column.first_c][threadIdx.x];
-    float& den = sums.den[c - column.first_c][threadIdx.x];
-    num = {fmaf(slice.weight, total.re, num.x), fmaf(mirrored ? -slice.weight : slice.weight, total.im, num.y)};
-    den = fmaf(slice.weight, total.weight, den);
+    sums.add(c - column.first_c, total, slice.weight, mirrored);
   };
 
   const float crossing = -base_height * n.inverse_c;
-  if constexpr (Gather::kReach == Reach::nearest) {
-    const int c = __float2int_rn(crossing);
-    if (c >= column.low && c <= column.high) add_voxel(Gather{}, c);
-    return;
-  }
   const int low = max(column.low, __float2int_ru(fmaf(-thickness, n.inverse_c, crossing)));
   const int high = min(column.high, __float2int_rd(fmaf(thickness, n.inverse_c, crossing)));
   if constexpr (Gather::kReach == Reach::flat_blob) {
@@ -160,7 +174,13 @@ __global__ void __launch_bounds__(kThreads, Blocks) brick_kernel(const __grid_co
     sums.num[at][threadIdx.x] = {0, 0};
     sums.den[at][threadIdx.x] = 0;
   }
-  for (; index >= 0; index = finder.next()) add_slice<Gather>(job, index, column, thickness, sums);
+  for (; index >= 0; index = finder.next()) {
+    if constexpr (Gather::kReach == Reach::nearest) {
+      add_nearest(job, index, column, sums);
+    } else {
+      add_blobs<Gather>(job, index, column, thickness, sums);
+    }
+  }
   if (crowded) {
     __syncthreads();
     if (warp > 0) return;
@@ -180,7 +200,7 @@ using Kernel = void (*)(BrickJob);
 
 /// The default blobs have degrees 7 and 9.
 Kernel choose_kernel(const BrickJob& job, const BrickVariant& variant) {
-  if (variant.nearest) return brick_kernel<NearestGather, 7>;
+  if (job.nearest != nullptr) return brick_kernel<NearestGather, 7>;
   if (variant.degree > 0 && job.most_curvature == 0) {
     if (job.taps == 3 && variant.degree <= 7) {
       return variant.unit_metric ? brick_kernel<PolynomialGather<3, 7, true>, 6>

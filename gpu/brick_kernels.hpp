@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "recfourier/core/blob.hpp"
+#include "recfourier/core/nearest.hpp"
 #include "recfourier/gpu/cuda_support.hpp"
 #include "recfourier/gpu/spectrum_layout.hpp"
 
@@ -36,7 +37,7 @@ struct alignas(16) SlicePlane {
   float curvature;
 };
 
-inline constexpr std::size_t kBytesPerSlice = sizeof(SliceNormal) + sizeof(SlicePlane);
+inline constexpr std::size_t kBytesPerSlice = sizeof(SliceNormal) + sizeof(SlicePlane) + sizeof(NearestForms);
 
 /// A brick's first voxel.
 struct alignas(8) Brick {
@@ -56,6 +57,7 @@ struct BrickJob {
   const Brick* bricks;
   const SliceNormal* normals;
   const SlicePlane* planes;
+  const NearestForms* nearest;  ///< Null without --fast.
   int slice_count;
 
   const float2* values;  ///< At p = 0 of the first spectrum.
@@ -82,7 +84,6 @@ struct BrickJob {
 
 /// What decides the kernel.
 struct BrickVariant {
-  bool nearest;
   bool unit_metric;  ///< Samples are one voxel apart in every slice.
   int degree;        ///< 0 if the blob has no polynomial.
 };

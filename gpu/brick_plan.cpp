@@ -14,6 +14,11 @@ constexpr std::array<std::array<int, 3>, 3> kAxes{{{1, 2, 0}, {0, 2, 1}, {0, 1, 
 
 int round_down(int value, int step) { return (value >= 0 ? value : value - step + 1) / step * step; }
 
+SplitForm in_axes(const SplitForm& form, int axis) {
+  const auto [a, b, c] = kAxes[axis];
+  return {{form.coarse[a], form.coarse[b], form.coarse[c]}, {form.fine[a], form.fine[b], form.fine[c]}};
+}
+
 float length_sq(const float (&v)[3]) { return v[0] * v[0] + v[1] * v[1] + v[2] * v[2]; }
 
 /// The squared distance from 0 to the nearest of `size` coordinates from `first`.
@@ -48,7 +53,8 @@ std::vector<Brick> bricks_within(float radius_voxels, const AxisRange& a, const 
 
 }  // namespace
 
-SortedSlices::SortedSlices(const SliceSet& set) : normals(set.slices.size()), planes(set.slices.size()) {
+SortedSlices::SortedSlices(const SliceSet& set, bool fast)
+    : normals(set.slices.size()), planes(set.slices.size()), nearest(fast ? set.slices.size() : 0) {
   // A counting sort by pair of sums and axis.
   const auto key = [](const Slice& slice) { return std::size_t{3} * slice.sum + slice.axis; };
   std::vector<std::size_t> next;
@@ -83,6 +89,10 @@ SortedSlices::SortedSlices(const SliceSet& set) : normals(set.slices.size()), pl
                      slice.metric_xy,
                      slice.metric_yy,
                      sign * slice.curvature};
+    if (fast) {
+      nearest[place] = {in_axes(slice.nearest.crossing, slice.axis), in_axes(slice.nearest.u, slice.axis),
+                        in_axes(slice.nearest.v, slice.axis)};
+    }
     most_curvature = std::max(most_curvature, std::abs(slice.curvature));
     most_step_sq = std::max({most_step_sq, length_sq(slice.u), length_sq(slice.v)});
     unit_metric = unit_metric && slice.metric_xx == 1 && slice.metric_xy == 0 && slice.metric_yy == 1;
@@ -110,8 +120,8 @@ void BrickPlan::list_bricks(float radius_voxels) {
   }
 }
 
-void BrickPlan::insert(const SliceSet& set, const SortedSlices& slices, const SliceNormal* normals,
-                       const SlicePlane* planes, const Spectra& spectra) {
+void BrickPlan::insert(const SliceSet& set, const SortedSlices& slices, const DeviceSlices& on_device,
+                       const Spectra& spectra) {
   if (set.radius_voxels > listed_radius_voxels_) list_bricks(std::ceil(set.radius_voxels));
   const bool fast = plan_.settings().fast;
   const Grid grid = sums_.grid;
@@ -136,16 +146,16 @@ void BrickPlan::insert(const SliceSet& set, const SortedSlices& slices, const Sl
   for (const SortedSlices::Group& group : slices.groups) {
     if (brick_counts_[group.axis] == 0) continue;
     job.bricks = bricks_[group.axis].data();
-    job.normals = normals + group.first;
-    job.planes = planes + group.first;
+    job.normals = on_device.normals.data() + group.first;
+    job.planes = on_device.planes.data() + group.first;
+    job.nearest = fast ? on_device.nearest.data() + group.first : nullptr;
     job.slice_count = group.count;
     job.a = ranges_[kAxes[group.axis][0]];
     job.b = ranges_[kAxes[group.axis][1]];
     job.c = ranges_[kAxes[group.axis][2]];
     job.num = sums_.num.data() + group.sum * sums_.voxels();
     job.den = sums_.den.data() + group.sum * sums_.voxels();
-    insert_bricks(job, brick_counts_[group.axis], {fast, slices.unit_metric, polynomial_ ? polynomial_->degree : 0},
-                  stream_);
+    insert_bricks(job, brick_counts_[group.axis], {slices.unit_metric, polynomial_ ? polynomial_->degree : 0}, stream_);
   }
 }
 

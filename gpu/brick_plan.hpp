@@ -35,23 +35,37 @@ struct SortedSlices {
     int count;
   };
 
-  explicit SortedSlices(const SliceSet& set);
+  SortedSlices() = default;
+  SortedSlices(const SliceSet& set, bool fast);
 
   std::vector<SliceNormal> normals;
   std::vector<SlicePlane> planes;
+  std::vector<NearestForms> nearest;
   std::vector<Group> groups;
   float most_curvature = 0;
   float most_step_sq = 0;  ///< The square of the most that u or v changes over one voxel.
   bool unit_metric = true;
 };
 
+/// Their copy on the device.
+struct DeviceSlices {
+  void assign(const SortedSlices& slices, cudaStream_t stream) {
+    normals.assign(slices.normals, stream);
+    planes.assign(slices.planes, stream);
+    nearest.assign(slices.nearest, stream);
+  }
+
+  DeviceArray<SliceNormal> normals;
+  DeviceArray<SlicePlane> planes;
+  DeviceArray<NearestForms> nearest;
+};
+
 class BrickPlan {
  public:
   BrickPlan(const Plan& plan, const DeviceSums& sums, cudaStream_t stream);
 
-  /// Queues the insertion. `normals` and `planes` are the device's copies of those in `slices`.
-  void insert(const SliceSet& set, const SortedSlices& slices, const SliceNormal* normals, const SlicePlane* planes,
-              const Spectra& spectra);
+  /// Queues the insertion.
+  void insert(const SliceSet& set, const SortedSlices& slices, const DeviceSlices& on_device, const Spectra& spectra);
 
  private:
   void list_bricks(float radius_voxels);

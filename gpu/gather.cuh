@@ -123,15 +123,14 @@ struct TableGather {
   }
 };
 
-/// --fast.
+/// --fast: the nearest voxel of a column takes the nearest sample.
 struct NearestGather {
   static constexpr Reach kReach = Reach::nearest;
 
-  __device__ static Total at(const BrickJob& job, const SlicePlane& /*slice*/, const float2* values,
-                             const float* weights, const Place& place) {
-    const int index = Rounded(place.v).whole * job.pitch + Rounded(place.u).whole;
-    const float2 value = __ldg(values + index);
-    return {value.x, value.y, __ldg(weights + index)};
+  __device__ static float nearest(const SplitForm& form, float a, float b, float c) {
+    const float coarse = form.coarse[0] * a + form.coarse[1] * b + form.coarse[2] * c;
+    const float whole = Rounded(coarse).real;
+    return whole + Rounded((coarse - whole) + (form.fine[0] * a + form.fine[1] * b + form.fine[2] * c)).real;
   }
 };
 

@@ -12,10 +12,9 @@ struct Inserter::Stage {
   DeviceArray<std::byte> pixels;
   DeviceArray<std::uint32_t> ids;
   DeviceArray<SpectrumTerms> terms;
-  DeviceArray<SliceNormal> normals;
-  DeviceArray<SlicePlane> planes;
+  DeviceSlices device_slices;
   SliceSet set;
-  SortedSlices slices{SliceSet{}};
+  SortedSlices slices;
   SpectrumInput input{};
   std::uint32_t* bad_id_on_host = nullptr;
 
@@ -63,14 +62,13 @@ void Inserter::submit(const Batch& batch, std::size_t first, std::size_t count, 
   Stage& stage = free_stage();
   const Stopwatch stopwatch(parts_.times.upload_s);
   stage.set = std::move(set);
-  stage.slices = SortedSlices(stage.set);
+  stage.slices = SortedSlices(stage.set, parts_.plan.settings().fast);
   std::vector<std::uint32_t> ids(count);
   std::ranges::transform(particles, ids.begin(), [](const Particle& p) { return p.weight == 0 ? kNoBadImage : p.id; });
   Transfer& transfer = parts_.transfer;
   stage.ids.assign(ids, transfer.stream());
   stage.terms.assign(stage.set.spectra, transfer.stream());
-  stage.normals.assign(stage.slices.normals, transfer.stream());
-  stage.planes.assign(stage.slices.planes, transfer.stream());
+  stage.device_slices.assign(stage.slices, transfer.stream());
 
   const std::size_t image_bytes = bytes_per_pixel(batch.format.type) * frame.box_px * frame.box_px;
   const void* pixels = nullptr;
@@ -164,7 +162,7 @@ void Inserter::launch_all() {
       stage->begun.record(stream);
       const Spectra spectra = maker.make(stage->input);
       stage->images_read.record(stream);
-      bricks.insert(stage->set, stage->slices, stage->normals.data(), stage->planes.data(), spectra);
+      bricks.insert(stage->set, stage->slices, stage->device_slices, spectra);
       check(cudaMemcpyAsync(stage->bad_id_on_host, bad_id_.data(), sizeof kNoBadImage, cudaMemcpyDeviceToHost, stream));
       stage->inserted.record(stream);
       stage->start_s = std::exchange(start_s, 0);

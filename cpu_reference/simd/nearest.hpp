@@ -6,12 +6,6 @@
 
 namespace recfourier::cpu::RECFOURIER_SIMD {
 
-/// ceil(x - 1/2).
-RECFOURIER_INLINE Floats nearest_below_tie(Floats x) {
-  const Floats near = rounded(x);
-  return near - x >= 0.5F ? near - 1 : near;
-}
-
 /// The voxels of a brick that take a sample from one slice.
 struct Hits {
   static constexpr int kRoom = kNearestEdge * kNearestEdge + kLanes;
@@ -33,14 +27,20 @@ RECFOURIER_INLINE void find_hits(const Slice slice, const Tiles& tiles, const in
     const auto k_slow = static_cast<float>(corner[slow] + j);
     for (int i = 0; i < kNearestEdge; i += kLanes) {
       const Floats k_fast = to_floats(lane_numbers() + (corner[fast] + i));
-      const Floats k_along = rounded((slice.n[fast] * k_fast + slice.n[slow] * k_slow) / -slice.n[along]);
+      const auto nearest = [&](const SplitForm& form, Floats k_along) {
+        const Floats coarse = form.coarse[fast] * k_fast + form.coarse[slow] * k_slow + form.coarse[along] * k_along;
+        const Floats fine = form.fine[fast] * k_fast + form.fine[slow] * k_slow + form.fine[along] * k_along;
+        const Floats whole = rounded(coarse);
+        return whole + rounded((coarse - whole) + fine);
+      };
+      const Floats k_along = nearest(slice.nearest.crossing, Floats{});
       const Ints depth = truncated(k_along) - corner[along];
       const unsigned in_brick = lane_bits((depth >= 0) & (depth < kNearestEdge));
       if (in_brick == 0) continue;
-      const Floats x = slice.u[fast] * k_fast + slice.u[slow] * k_slow + slice.u[along] * k_along;
-      const Floats y = slice.v[fast] * k_fast + slice.v[slow] * k_slow + slice.v[along] * k_along;
-      const Floats near_x = nearest_below_tie(magnitude(x));
-      const Floats near_y = nearest_below_tie(x < 0 ? -y : y);
+      const Floats x = nearest(slice.nearest.u, k_along);
+      const Floats y = nearest(slice.nearest.v, k_along);
+      const Floats near_x = magnitude(x);
+      const Floats near_y = x < 0 ? -y : y;
       const Ints in_reach = (near_x <= reach) & (magnitude(near_y) <= reach);
       const Ints px = truncated(near_x) & in_reach;
       const Ints py = truncated(near_y) & in_reach;

@@ -88,6 +88,13 @@ TEST_P(AgainstReference, Matches) {
   EXPECT_EQ(map.volume.voxel_angstrom, plan.voxel_angstrom());
 }
 
+// Plain float32 positions would pick another sample for a few voxels in 10⁵, and differ by 2e-3.
+TEST_P(BackendContract, FastRoundsAsTheReferenceDoesOnALargeGrid) {
+  const Job job(30, {.fast = true}, 80);
+  expect_close(job.sums(*job.run(GetParam(), {.will_finish = false})), job.sums(*job.run(reference_candidate())),
+               kTolerance);
+}
+
 TEST_P(BackendContract, GivesTheSameBitsForAnyThreadCount) {
   const Job job(70, with_d3(), 24);
   const Volume expected = job.run(GetParam(), {.threads = 1})->finish({}).volume;
