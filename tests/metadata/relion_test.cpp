@@ -25,7 +25,8 @@ TEST_F(Relion, GroupsKeepTheOpticsBlocksOrderAndTheirOwnPixels) {
   const std::string groups = optics("rlnImageSize", "9 7 100 64\n5 2 300 8\n2 0.5 200 12");
   const std::string rows =
       particles("rlnOpticsGroup rlnOriginXAngst rlnOriginYAngst", "1@b.mrcs 10 20 30 2 1 -2\n1@a.mrcs 10 20 30 5 1 -2");
-  for (const std::string& text : {groups + rows, "data_general\n_rlnTomoSubTomosAre2DStacks 0\n" + rows + groups}) {
+  const std::string optics_last = "data_general\n_rlnTomoSubTomosAre2DStacks 0\n" + rows + groups;
+  for (const std::string& text : {groups + rows, optics_last}) {
     const ProjectionSet set = read(text);
     EXPECT_THAT(set.optics, ElementsAre(Optics{8, 2, 300}, Optics{12, 0.5, 200}));
     EXPECT_THAT(set.particles, ElementsAre(Particle{{10, 20, 30}, 2, -4, 1, 1, {}, 1, 0},
