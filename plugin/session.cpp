@@ -24,8 +24,19 @@ Session::Session(Options options, Observer& observer, scale::Ranks& ranks, Stopw
 Result Session::reconstruct() {
   options_.report.clear();
   options_.timings.clear();
+  keeps_maps_ = true;
   insert_table();
   outcome_.commit();
+  return take_result();
+}
+
+Result Session::run_and_keep() {
+  keeps_maps_ = true;
+  run();
+  return take_result();
+}
+
+Result Session::take_result() {
   result_.classes.assign(std::make_move_iterator(finished_.begin()), std::make_move_iterator(finished_.end()));
   result_.timings = stopwatch_.stages();
   return std::move(result_);
@@ -116,7 +127,7 @@ void Session::check_outputs_against(std::vector<std::string> inputs, std::span<c
   if (ranks_->is_writer()) {
     check_outputs(planned_outputs(options_, outputs_ ? classes : std::span<const int>{}), inputs, map_box);
   }
-  if (outputs_) return;
+  if (!keeps_maps_) return;
   if (!options_.save_sums.empty()) inputs.push_back(options_.save_sums);
   // The caller may change its working directory before it saves the result.
   for (std::string& input : inputs) input = std::filesystem::absolute(input);
@@ -181,7 +192,7 @@ void Session::finish_class(const scale::ClassSums& sums) {
 
   outputs_->write_map(maps);
   if (!options_.report.empty()) describe_for_report(maps, fsc);
-  if (finished_.size() > 1) {  // However many classes there are, only two are in memory.
+  if (finished_.size() > 1 && !keeps_maps_) {  // However many classes there are, only two are in memory.
     outputs_->wait(1 + maps.halves.size());
     Reconstruction& previous = finished_[finished_.size() - 2];
     previous.map = {};

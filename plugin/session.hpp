@@ -15,7 +15,7 @@
 
 namespace recfourier {
 
-/// One run, from options to maps: table, plan, engine, finish, outputs. Call one of its three methods, once.
+/// One run, from options to maps: table, plan, engine, finish, outputs. Call one of its methods, once.
 /// It keeps its memory until it is destroyed, so a program that is about to end need not wait for that.
 class Session {
  public:
@@ -23,6 +23,8 @@ class Session {
   Session(Options options, Observer& observer, scale::Ranks& ranks, Stopwatch stopwatch = Stopwatch());
 
   Result reconstruct();
+  /// Writes what run() writes, and keeps every map in memory too.
+  Result run_and_keep();
   /// These two return the names of the files written.
   std::vector<std::string> run();
   std::vector<std::string> merge(const std::vector<std::string>& sum_files);
@@ -31,6 +33,7 @@ class Session {
 
  private:
   void insert_table();
+  Result take_result();
   std::future<scale::Placement> start_backend() const;
   void check_outputs_against(std::vector<std::string> inputs, std::span<const int> classes, int map_box);
   void accept(const Plan& plan, const scale::Placement& placement, const std::string& symmetry_name);
@@ -49,6 +52,7 @@ class Session {
   scale::Ranks* ranks_;
   Stopwatch stopwatch_;
   const char* engine_stage_ = "insert";
+  bool keeps_maps_ = false;
 
   std::optional<Workload> workload_;
   scale::Outcome outcome_;

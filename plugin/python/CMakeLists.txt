@@ -1,0 +1,46 @@
+option(RECFOURIER_PYTHON "Build the Python package. It needs nanobind, and pip switches it on" OFF)
+if(NOT RECFOURIER_PYTHON)
+  return()
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+if(NOT nanobind_DIR)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+# Builds the module, and makes `folder`/recfourier an importable package.
+function(add_package target folder)
+  nanobind_add_module(${target} NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN recfourier
+                      accumulator.cpp arrays.cpp module.cpp relay.cpp)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${folder}/recfourier
+                                             DEFINE_SYMBOL "" INSTALL_RPATH_USE_LINK_PATH ON)
+  target_link_libraries(${target} PRIVATE recfourier::plugin recfourier::gpu fmt::fmt)
+  # One symbol is exported, so the static CUDA runtime inside cannot be confused with PyTorch's or CuPy's.
+  target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  recfourier_compile_options(${target})
+
+  file(MAKE_DIRECTORY ${folder}/recfourier)
+  file(GLOB sources CONFIGURE_DEPENDS recfourier/*.py recfourier/*.pyi recfourier/py.typed)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK ${source} ${folder}/recfourier/${name} SYMBOLIC)
+  endforeach()
+endfunction()
+
+add_package(recfourier_python ${PROJECT_BINARY_DIR}/python)
+
+if(RECFOURIER_TESTS)
+  # The same package on the CUDA emulator of tests/gpu, whose definitions come first and so replace the real ones.
+  add_package(emulated_python ${PROJECT_BINARY_DIR}/tests/emulated_python)
+  target_link_options(emulated_python PRIVATE LINKER:--whole-archive,$<TARGET_FILE:emulated_gpu>,--no-whole-archive)
+  target_link_libraries(emulated_python PRIVATE $<LINK_ONLY:emulated_gpu>)
+endif()
+
+if(SKBUILD)
+  set_target_properties(reconstruct-fourier PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS recfourier_python LIBRARY DESTINATION recfourier)
+  install(TARGETS reconstruct-fourier RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(PROGRAMS ../xmipp/recfourier-xmipp DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "recfourier/gpu/gpu_backend.hpp"
+#include "recfourier/plugin/reconstruct.hpp"
+
+namespace recfourier::python {
+
+/// A Result whose one full map may have stayed on a device. Its Volume then has a box and no voxels.
+struct Maps {
+  Result result;
+  std::shared_ptr<float> device_voxels{};
+
+  int device() const { return result.options.devices.at(0); }
+  std::vector<std::string> save(const std::string& path) const;
+};
+
+/// One backend that holds the whole grid, for images that are already in memory. It knows nothing of Python.
+/// One thread uses it at a time.
+class Accumulator {
+ public:
+  /// Throws Error if the sums and their finish do not fit in memory together.
+  Accumulator(const Options& options, const Optics& optics, Observer& observer);
+  ~Accumulator();
+
+  const Options& options() const { return options_; }
+  std::size_t batch_size() const { return backend_->batch_size(); }
+  /// The GPU and the stream that reads its images, if the backend has them.
+  std::optional<int> device() const;
+  std::uintptr_t stream() const;
+
+  /// `images` lie back to back, on the backend's device if `on_device`. After an exception the sums are undefined.
+  void insert(std::span<const Particle> particles, PixelFormat format, const void* images, bool on_device);
+  /// Throws what earlier insertions have yet to report.
+  void wait();
+  void clear();
+
+  /// It leaves the sums as they are, even if it fails.
+  Maps finish(bool on_device, Observer& observer);
+
+ private:
+  Backend& backend() const;
+  gpu::GpuBackend& gpu_backend() const;
+  bool is_forked_from_gpu() const;
+
+  Plan plan_;
+  Options options_;
+  std::vector<std::string> notices_;
+  std::unique_ptr<Backend> backend_;
+  std::array<std::size_t, 2> images_{};
+  pid_t process_;
+};
+
+}  // namespace recfourier::python

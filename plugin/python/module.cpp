@@ -1,0 +1,247 @@
+// recfourier._native: the library as the package needs it. _native.pyi describes it, and users never see it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <new>
+
+#include "recfourier/plugin/option_table.hpp"
+#include "recfourier/plugin/python/accumulator.hpp"
+#include "recfourier/plugin/python/arrays.hpp"
+#include "recfourier/plugin/python/relay.hpp"
+#include "recfourier/plugin/session.hpp"
+
+// A vector claims to be copyable even when its volumes are not.
+template <>
+struct nanobind::detail::is_copy_constructible<recfourier::Reconstruction> : std::false_type {};
+template <>
+struct nanobind::detail::is_copy_constructible<recfourier::python::Maps> : std::false_type {};
+
+namespace recfourier::python {
+namespace {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+
+/// Values are bytes, because they include file names.
+using Arguments = std::vector<std::pair<std::string, std::vector<nb::bytes>>>;
+
+/// An array whose memory stays in place for as long as Python holds this.
+struct HeldArray {
+  AnyArray array;
+};
+
+std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+Options to_options(const Arguments& given) {
+  std::vector<Argument> arguments;
+  for (const auto& [name, values] : given) {
+    Argument& argument = arguments.emplace_back(Argument{name});
+    for (const nb::bytes& value : values) argument.values.push_back(to_string(value));
+  }
+  return make_options(arguments);
+}
+
+void raise_as(const char* type, std::string_view message) {
+  PyErr_SetObject(nb::module_::import_("recfourier._errors").attr(type).ptr(), to_text(message).ptr());
+}
+
+void translate_errors(const std::exception_ptr& failure, void* /*payload*/) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const UsageError& error) {
+    raise_as("UsageError", error.what());
+  } catch (const Error& error) {
+    raise_as("Error", error.what());
+  }
+}
+
+void bind_options(nb::module_& module) {
+  module.def("option_table", [] {
+    nb::dict counts;
+    for (const OptionSpec& spec : option_table()) counts[to_text(spec.keyword())] = spec.values.size();
+    return counts;
+  });
+  nb::class_<Options>(module, "Options")
+      .def(
+          "__init__", [](Options* self, const Arguments& arguments) { new (self) Options(to_options(arguments)); },
+          "arguments"_a)
+      .def_prop_ro("applies_ctf", [](const Options& o) { return o.ctf != CtfMode::none || o.ewald != Ewald::off; })
+      .def_prop_ro("divides_by_ctf", [](const Options& o) { return o.ctf == CtfMode::divided; })
+      .def_prop_ro("half_maps", [](const Options& o) { return o.half_maps || o.regularize; })
+      .def_ro("verbosity", &Options::verbosity);
+}
+
+void bind_maps(nb::module_& module) {
+  nb::class_<Reconstruction>(module, "Reconstruction")
+      .def_ro("class_number", &Reconstruction::class_number)
+      .def_ro("images", &Reconstruction::images)
+      .def_ro("fsc", &Reconstruction::fsc)
+      .def_ro("resolution_angstrom", &Reconstruction::resolution_angstrom)
+      .def_prop_ro("box", [](const Reconstruction& maps) { return maps.map.box; })
+      .def_prop_ro("voxel_angstrom", [](const Reconstruction& maps) { return maps.map.voxel_angstrom; })
+      .def("map", [](Reconstruction& maps) { return view_of(maps.map, nb::find(maps)); })
+      .def("halves", [](Reconstruction& maps) {
+        nb::list halves;
+        for (Volume& half : maps.halves) halves.append(view_of(half, nb::find(maps)));
+        return halves;
+      });
+
+  nb::class_<Maps>(module, "Maps")
+      .def(
+          "classes", [](Maps & maps) -> auto& { return maps.result.classes; }, nb::rv_policy::reference_internal)
+      .def("notices",
+           [](const Maps& maps) {
+             nb::list lines;
+             for (const std::string& line : maps.result.notices) lines.append(to_text(line));
+             return lines;
+           })
+      .def("timings",
+           [](const Maps& maps) {
+             nb::dict seconds;
+             for (const StageTime& stage : maps.result.timings) seconds[to_text(stage.name)] = stage.seconds;
+             return seconds;
+           })
+      .def("device_map",
+           [](Maps& maps) {
+             return view_of(maps.device_voxels.get(), maps.result.map().box, maps.device(), nb::find(maps));
+           })
+      .def(
+          "save",
+          [](const Maps& maps, const nb::bytes& path, nb::handle listener) {
+            std::vector<std::string> names;
+            run_apart(listener, [&, name = to_string(path)](Observer&) { names = maps.save(name); });
+            nb::list written;
+            for (const std::string& name : names) written.append(nb::bytes(name.data(), name.size()));
+            return written;
+          },
+          "path"_a, "listener"_a);
+
+  module.def(
+      "reconstruct",
+      [](const Options& options, bool write, nb::handle listener) {
+        Maps maps;
+        run_apart(listener, [&](Observer& observer) {
+          scale::Ranks alone;
+          Session session(options, observer, alone);
+          maps.result = write ? session.run_and_keep() : session.reconstruct();
+        });
+        return maps;
+      },
+      "options"_a, "write"_a, "listener"_a);
+}
+
+void bind_arrays(nb::module_& module) {
+  nb::class_<HeldArray>(module, "Array")
+      .def(
+          "__init__", [](HeldArray* self, AnyArray array) { new (self) HeldArray{std::move(array)}; },
+          "array"_a.noconvert())
+      .def_prop_ro("shape",
+                   [](const HeldArray& held) {
+                     return std::vector(held.array.shape_ptr(), held.array.shape_ptr() + held.array.ndim());
+                   })
+      .def_prop_ro("strides",
+                   [](const HeldArray& held) {
+                     return std::vector(held.array.stride_ptr(), held.array.stride_ptr() + held.array.ndim());
+                   })
+      .def_prop_ro("dtype",
+                   [](const HeldArray& held) {
+                     const nb::dlpack::dtype dtype = held.array.dtype();
+                     return std::tuple<int, int, int>{dtype.code, dtype.bits, dtype.lanes};
+                   })
+      .def(
+          "download", [](const HeldArray& held, nb::handle listener) { return download(held.array, listener); },
+          "listener"_a);
+}
+
+void insert(Accumulator& accumulator, const HeldArray& held, std::size_t first_image, const ParticleTable& table,
+            std::uint32_t first_id, nb::handle listener) {
+  const AnyArray& images = held.array;
+  const std::vector<Particle> particles = to_particles(table, first_id);
+  const PixelFormat format = pixel_format(images);
+  const std::size_t image_bytes = images.shape(1) * images.shape(2) * images.itemsize();
+  const std::byte* pixels = static_cast<const std::byte*>(images.data()) + first_image * image_bytes;
+  const bool on_device = images.device_type() != nb::device::cpu::value;
+  run_apart(listener, [&](Observer&) { accumulator.insert(particles, format, pixels, on_device); });
+}
+
+void bind_accumulator(nb::module_& module) {
+  nb::class_<Optics>(module, "Optics")
+      .def(
+          "__init__",
+          [](Optics* self, int box_px, double voltage_kv, double cs_mm, double amplitude_contrast) {
+            new (self) Optics{.box_px = box_px,
+                              .voltage_kv = voltage_kv,
+                              .spherical_aberration_mm = cs_mm,
+                              .amplitude_contrast = amplitude_contrast};
+          },
+          "box_px"_a, "voltage_kv"_a, "cs_mm"_a, "amplitude_contrast"_a);
+
+  nb::class_<Accumulator>(module, "Accumulator")
+      .def_prop_ro("batch_size", &Accumulator::batch_size)
+      .def_prop_ro("device", &Accumulator::device)
+      .def_prop_ro("stream", &Accumulator::stream)
+      .def("insert", insert, "images"_a, "first_image"_a, "table"_a, "first_id"_a, "listener"_a)
+      .def(
+          "wait", [](Accumulator& self, nb::handle listener) { run_apart(listener, [&](Observer&) { self.wait(); }); },
+          "listener"_a)
+      .def(
+          "clear",
+          [](Accumulator& self, nb::handle listener) { run_apart(listener, [&](Observer&) { self.clear(); }); },
+          "listener"_a)
+      .def(
+          "finish",
+          [](Accumulator& self, bool on_device, nb::handle listener) {
+            Maps maps;
+            run_apart(listener, [&](Observer& observer) { maps = self.finish(on_device, observer); });
+            return maps;
+          },
+          "on_device"_a, "listener"_a);
+
+  module.def(
+      "make_accumulator",
+      [](const Options& options, Optics optics, nb::handle listener) {
+        optics.pixel_angstrom = options.sampling_angstrom.value_or(1);
+        std::unique_ptr<Accumulator> made;
+        run_apart(listener,
+                  [&](Observer& observer) { made = std::make_unique<Accumulator>(options, optics, observer); });
+        return made.release();
+      },
+      "options"_a, "optics"_a, "listener"_a, nb::rv_policy::take_ownership);
+}
+
+nb::tuple devices(nb::handle listener) {
+  gpu::Diagnosis diagnosis;
+  std::string text;
+  run_apart(listener, [&](Observer&) {
+    diagnosis = gpu::diagnose();
+    text = describe_devices();
+  });
+  nb::list gpus;
+  for (const gpu::DeviceInfo& gpu : diagnosis.devices) {
+    gpus.append(nb::make_tuple(gpu.index, to_text(gpu.name), gpu.compute_capability, gpu.total_bytes));
+  }
+  return nb::make_tuple(gpus, to_text(diagnosis.problem), to_text(text));
+}
+
+void bind(nb::module_& module) {
+  // Objects that outlive the interpreter, in a daemon thread or another library's cache, are not this module's leaks.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_errors);
+  module.def("version", version);
+  module.def("devices", devices, "listener"_a);
+  bind_options(module);
+  bind_maps(module);
+  bind_arrays(module);
+  bind_accumulator(module);
+}
+
+}  // namespace
+}  // namespace recfourier::python
+
+NB_MODULE(_native, module) { recfourier::python::bind(module); }

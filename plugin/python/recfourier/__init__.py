@@ -1,0 +1,28 @@
+"""Cryo-EM 3-D reconstruction by direct Fourier inversion, on a GPU or the CPU.
+
+reconstruct() makes a map from a table of particles, and a Reconstructor makes one from arrays in memory.
+Importing this package does not start CUDA.
+"""
+
+from . import _native
+from ._devices import Devices, Gpu, devices
+from ._errors import Error, Notice, UsageError
+from ._reconstruct import reconstruct
+from ._reconstructor import Reconstructor
+from ._result import ClassMaps, DeviceMap, Result
+
+__all__ = [
+    "ClassMaps",
+    "DeviceMap",
+    "Devices",
+    "Error",
+    "Gpu",
+    "Notice",
+    "Reconstructor",
+    "Result",
+    "UsageError",
+    "devices",
+    "reconstruct",
+]
+
+__version__: str = _native.version()

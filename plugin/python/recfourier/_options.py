@@ -1,0 +1,106 @@
+"""Keywords become the command line's arguments, which the library checks. The classes here only inform editors."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypedDict
+
+import numpy as np
+
+from . import _native
+from ._errors import UsageError
+
+FileName = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+class MapOptions(TypedDict, total=False):
+    """The keywords of both reconstruct() and Reconstructor."""
+
+    sampling: float | None
+    invert_contrast: bool | None
+    half_maps: bool | None
+    regularize: bool | None
+    sym: FileName | None
+    helix: Sequence[float] | None
+    method: Literal["least_squares", "xmipp"] | None
+    refine: int | None
+    padding: float | Sequence[float] | None
+    max_resolution: float | None
+    blob: float | Sequence[float] | None
+    fast: bool | None
+    ctf: bool | None
+    useCTF: bool | None
+    phaseFlipped: bool | None
+    minCTF: float | None
+    ewald: Literal["positive", "negative"] | None
+    mask_diameter: float | None
+    backend: Literal["auto", "gpu", "cpu", "reference"] | None
+    device: int | Sequence[int] | None
+    thr: int | Literal["all"] | None
+    max_memory: int | str | None
+    bufferSize: int | None
+
+
+class TableOptions(MapOptions, total=False):
+    """The keywords of reconstruct()."""
+
+    datadir: FileName | None
+    passthrough: FileName | None
+    weight: bool | None
+    subset: Literal[1, 2] | None
+    class_: int | Literal["all"] | None
+    output: FileName | None
+    box: int | None
+    prepare_fsc: FileName | None
+    report: FileName | None
+    timings: FileName | None
+    save_sums: FileName | None
+    checkpoint: FileName | None
+    checkpoint_interval: float | None
+    cross_check: bool | None
+    verbose: int | None
+    fftOnGPU: bool | None
+    iter: Literal[1] | None
+    mpi_job_size: int | None
+    gpusPerNode: int | None
+    threadsPerGPU: int | None
+
+
+def _word(keyword: str, value: object) -> bytes:
+    if isinstance(value, str | bytes | os.PathLike):
+        return os.fsencode(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        return str(int(value) if isinstance(value, numbers.Integral) else float(value)).encode()
+    raise TypeError(f"{keyword} takes numbers, text or paths, not {type(value).__name__}")
+
+
+def _words(keyword: str, value: object) -> list[bytes]:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [_word(keyword, each) for each in value]
+    return [_word(keyword, value)]
+
+
+def make_options(keywords: Mapping[str, object]) -> _native.Options:
+    """A keyword that is None counts as absent."""
+    value_counts = _native.option_table()
+    arguments: list[tuple[str, list[bytes]]] = []
+    for keyword, value in keywords.items():
+        name = "class" if keyword == "class_" else keyword
+        if name not in value_counts:
+            if name.startswith("-"):
+                raise UsageError(f"a keyword has no dashes: {name} is {name.lstrip('-')}")
+            arguments.append((name, []))  # The library refuses it, and names the nearest.
+        elif value is None:
+            continue
+        elif value_counts[name] > 0:
+            is_switched_level = name == "verbose" and isinstance(value, bool)
+            arguments.append((name, [b"%d" % bool(value)] if is_switched_level else _words(keyword, value)))
+        elif not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
+            raise TypeError(f"{keyword} must be True or False, not {value!r:.40}")
+        elif value:
+            arguments.append((name, []))
+    return _native.Options(arguments)

@@ -1,0 +1,135 @@
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any, Generic, NoReturn, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._calls import Listener
+from ._errors import UsageError
+from ._options import FileName
+
+FloatArray = NDArray[np.float32]
+
+
+class DeviceMap:
+    """A float32 map in a GPU's memory. cupy.from_dlpack and torch.from_dlpack take it without a copy."""
+
+    def __init__(self, array: _native._DLPackArray, box: int) -> None:
+        self._array = array
+        self.shape = (box, box, box)
+
+    def __dlpack__(self, **keywords: Any) -> Any:
+        # The map was complete before this object was made, so it is ready on whichever stream the consumer names.
+        return self._array.__dlpack__(**keywords)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array.__dlpack_device__()
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("this map is on the GPU: use cupy.from_dlpack or torch.from_dlpack, or finish() for NumPy")
+
+    def __repr__(self) -> str:
+        return f"<recfourier.DeviceMap of shape {self.shape} on GPU {self.__dlpack_device__()[1]}>"
+
+
+MapT = TypeVar("MapT", FloatArray, DeviceMap)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassMaps(Generic[MapT]):
+    """The maps of one class. The members are those of Result."""
+
+    map: MapT
+    halves: tuple[FloatArray, FloatArray] | None
+    fsc: NDArray[np.float64] | None
+    resolution: float | None
+    images: int
+
+
+def class_maps(maps: _native.Reconstruction, full: MapT) -> ClassMaps[MapT]:
+    halves, fsc = maps.halves(), maps.fsc
+    return ClassMaps(
+        map=full,
+        halves=(halves[0], halves[1]) if halves else None,
+        fsc=np.array(fsc) if fsc else None,
+        resolution=maps.resolution_angstrom,
+        images=maps.images,
+    )
+
+
+class Result(Generic[MapT]):
+    """What a reconstruction made. Its arrays are the library's own memory, which lasts as long as any of them."""
+
+    def __init__(self, maps: _native.Maps, classes: dict[int, ClassMaps[MapT]]) -> None:
+        first = maps.classes()[0]
+        self._maps = maps
+        self._box = first.box
+        self.classes: dict[int, ClassMaps[MapT]] = classes
+        """By class number, which is 0 where classes were ignored."""
+        self.voxel_size: float = first.voxel_angstrom
+        """In angstroms."""
+        self.notices: list[str] = maps.notices()
+        """Each was also issued as a Notice."""
+
+    def _only(self) -> ClassMaps[MapT]:
+        if len(self.classes) != 1:
+            raise UsageError(f"there is a map for each of the classes {list(self.classes)}: use .classes[N]")
+        return next(iter(self.classes.values()))
+
+    @property
+    def map(self) -> MapT:
+        """float32, indexed [z, y, x], with the origin at box // 2."""
+        return self._only().map
+
+    @property
+    def halves(self) -> tuple[FloatArray, FloatArray] | None:
+        """The two half maps, if they were asked for."""
+        return self._only().halves
+
+    @property
+    def fsc(self) -> NDArray[np.float64] | None:
+        """The half maps' Fourier shell correlation, for shells 0 to box // 2."""
+        return self._only().fsc
+
+    @property
+    def frequencies(self) -> NDArray[np.float64]:
+        """Those of the FSC's shells, in 1/Å."""
+        return np.arange(self._box // 2 + 1) / (self._box * self.voxel_size)
+
+    @property
+    def resolution(self) -> float | None:
+        """Where the FSC falls through 0.143, in angstroms. None without half maps, or if they do not correlate."""
+        return self._only().resolution
+
+    @property
+    def images(self) -> int:
+        """How many went into the map."""
+        return self._only().images
+
+    def save(self, path: FileName) -> list[str]:
+        """Writes what the command line writes with `-o path`: every file, or none. Returns their names."""
+        name = os.fsencode(path)
+        if b"\0" in name:
+            raise UsageError("the path holds a zero byte")
+        with Listener() as listener:
+            return [os.fsdecode(written) for written in self._maps.save(name, listener)]
+
+    def __repr__(self) -> str:
+        images = sum(maps.images for maps in self.classes.values())
+        return f"<recfourier.Result: box {self._box}, {self.voxel_size:g} Å a voxel, {images} images>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Result cannot be pickled or copied: pass its .map or .classes instead")
+
+
+def host_result(maps: _native.Maps) -> Result[FloatArray]:
+    return Result(maps, {each.class_number: class_maps(each, each.map()) for each in maps.classes()})
+
+
+def device_result(maps: _native.Maps) -> Result[DeviceMap]:
+    (only,) = maps.classes()
+    return Result(maps, {0: class_maps(only, DeviceMap(maps.device_map(), only.box))})
