@@ -22,6 +22,11 @@ configure() {
   env "${defaults[@]}" cmake -S . -B "$@"
 }
 
+# build/, with the tests and with the Python package for the interpreter in .venv.
+configure_for_tests() {
+  configure build -DRECFOURIER_TESTS=ON -DRECFOURIER_PYTHON=ON -DPython_EXECUTABLE="$(command -v python3)"
+}
+
 # build FOLDER [OPTION...]
 build() { cmake --build "$@" --parallel "$JOBS"; }
 
