@@ -108,7 +108,7 @@ def test_sigkill_at_seeded_moments_loses_and_repeats_nothing(
 
 
 def test_sigterm_saves_between_the_intervals(run, start, long_set, assert_same_maps, tmp_path):
-    job = ["-i", long_set.star, "--backend", "cpu", "--sym", "c7", "--thr", 1]
+    job = ["-i", long_set.star, "--backend", "cpu", "--sym", "c19", "--thr", 1]
     process = start(*job, *CHECKPOINT, "-o", "resumed.mrc")
     counters = Path(f"/proc/{process.pid}/io")
     wait_until(lambda: int(counters.read_text().split()[1]) > long_set.stack.stat().st_size / 4, process)
