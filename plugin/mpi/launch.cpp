@@ -16,7 +16,7 @@
 namespace recfourier::mpi {
 namespace {
 
-constexpr std::chrono::seconds kWrappedStartLimit{120};
+constexpr std::chrono::seconds kWrappedStartLimit{45};
 
 std::string refusal(const Launch& launch, const std::string& cause) {
   return fmt::format(

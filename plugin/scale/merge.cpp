@@ -129,7 +129,7 @@ Outcome merge(const Plan& plan, const SavedSums& input, const MergeSelection& se
   };
   return passes.run([&](const Pass& pass) {
     Workers workers = passes.start(pass, 0);
-    passes.timed("read sums", [&] {
+    passes.timed("read_sums", [&] {
       for (const std::string& path : input.files) add_file(path, pass, workers.first());
     });
     return workers;

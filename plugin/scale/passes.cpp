@@ -80,7 +80,7 @@ void Passes::finish_in_place(const Pass& pass, const Fill& fill) {
   const int halves = header_.layout.halves;
   Workers workers = fill(pass);
   if (workers.total() > 1) {
-    timed("gather sums", [&] {
+    timed("gather_sums", [&] {
       for (int sum = 0; sum < pass.class_count * halves; ++sum) {
         workers.collect_in_first(sum, pass.planes, [this] { poll(); });
       }
@@ -103,7 +103,7 @@ void Passes::finish_elsewhere(const Pass& classes, const Fill& fill) {
     // There are several slabs or several classes, never both, so one finisher at a time is enough.
     for (int i = 0; i < pass.class_count; ++i) {
       if (!finisher && ranks_.is_writer()) finisher = make_finisher();
-      timed("gather sums", [&] {
+      timed("gather_sums", [&] {
         for (int half = 0; half < halves; ++half) {
           workers->gather(i * halves + half, pass.planes, [&](const Planes& chunk) {
             poll();
@@ -137,7 +137,7 @@ void Passes::deliver(Backend& backend, int class_position, int first_sum) {
     sums.sums.push_back(first_sum + half);
     sums.particles.at(half) = header_.particles[pair];
     if (!saved_) continue;
-    timed("save sums", [&] {
+    timed("save_sums", [&] {
       const auto save = [&](const Planes& planes) {
         poll();
         saved_->write(pair, planes);
