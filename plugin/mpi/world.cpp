@@ -41,8 +41,11 @@ Pointer find_symbol(void* library, const char* name) {
   return reinterpret_cast<Pointer>(address);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is being declared.
 #define RECFOURIER_MPI_FUNCTION(name) \
   decltype(&MPI_##name) name = find_symbol<decltype(&MPI_##name)>(library, "MPI_" #name)
+// NOLINTEND(bugprone-macro-parentheses)
+
 // Open MPI's handles are the addresses of objects in its library. Those of the MPICH family are numbers.
 #ifdef OPEN_MPI
 #define RECFOURIER_MPI_HANDLE(type, constant, object) find_symbol<type>(library, object)

@@ -77,7 +77,7 @@ void Checkpoint::open_existing() {
 
 std::size_t Checkpoint::class_size(int class_position) const {
   const auto first = header_.particles.begin() + class_position * header_.layout.halves;
-  return std::accumulate(first, first + header_.layout.halves, std::size_t{0});
+  return std::accumulate(first, first + header_.layout.halves, std::int64_t{0});
 }
 
 double Checkpoint::fraction_done() const {

@@ -219,6 +219,11 @@ Outcome reconstruct(const Plan& plan, const Job& job, const Placement& placement
                     const Hooks& hooks, Ranks& ranks) {
   ranks.keep_only(!placement.idle);
   if (placement.idle) return {};
+  std::size_t all_on_gpus = placement.kind == BackendKind::gpu ? 1 : 0;
+  ranks.take_least({&all_on_gpus, 1});
+  if (all_on_gpus == 0 && placement.kind == BackendKind::gpu && ranks.is_writer() && hooks.notice) {
+    hooks.notice("some MPI ranks use the CPU, and the others wait for them; with --backend gpu they name the cause");
+  }
   return reconstruct(plan, job, hardware_for(plan, placement, options, ranks), options, hooks, ranks);
 }
 
