@@ -51,7 +51,7 @@ OTHER_LAUNCHES = [
     pytest.param(f"{MPIRUN} 3 `which xmipp_mpi_reconstruct_fourier` {{}}", id="mpi_legacy"),
     pytest.param(f"{MPIRUN} 3 {MPI_CUDA} 2 --mpi_job_size 2 --backend cpu", id="mpi_cuda_on_cpu"),
     pytest.param(f"CUDA_VISIBLE_DEVICES=0, {MPIRUN} 2 {MPI_CUDA} 1", id="mpi_cuda", **GPU),
-    pytest.param(f"CUDA_VISIBLE_DEVICES=0 {CUDA} 0 ", id="physical_ids", **GPU),
+    pytest.param(f"CUDA_VISIBLE_DEVICES=0 {CUDA} 0 ", id="no_comma", **GPU),
 ]
 
 
