@@ -17,6 +17,6 @@ def test_many_images_are_as_accurate_as_ten_thousand(run, reconstruct, fast_back
         found = reconstruct("set.xmd", "--backend", fast_backend)
         errors.append(phantom.error(found, phantom.read_map(tmp_path / "set_truth.mrc")))
         (tmp_path / "set.mrcs").unlink()
-    record_property("errors", errors)
+    record_property("errors", [float(error) for error in errors])
     assert errors[1] <= 1.1 * errors[0]
     assert errors[0] == pytest.approx(0, abs=0.01)
