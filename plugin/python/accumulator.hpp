@@ -31,9 +31,9 @@ class Accumulator {
  public:
   /// Throws Error if the sums and their finish do not fit in memory together.
   Accumulator(const Options& options, const Optics& optics, Observer& observer);
+  Accumulator(Accumulator&&) = default;
   ~Accumulator();
 
-  const Options& options() const { return options_; }
   std::size_t batch_size() const { return backend_->batch_size(); }
   /// The GPU and the stream that reads its images, if the backend has them.
   std::optional<int> device() const;

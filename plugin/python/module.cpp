@@ -1,10 +1,10 @@
 // recfourier._native: the library as the package needs it. _native.pyi describes it, and users never see it.
+// It has classes and no free functions, because stubtest cannot check nanobind's.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -61,12 +61,21 @@ void translate_errors(const std::exception_ptr& failure, void* /*payload*/) {
   }
 }
 
-void bind_options(nb::module_& module) {
-  module.def("option_table", [] {
-    nb::dict counts;
-    for (const OptionSpec& spec : option_table()) counts[to_text(spec.keyword())] = spec.values.size();
-    return counts;
+Maps reconstruct_table(const Options& options, bool write, nb::handle listener) {
+  Maps maps;
+  run_apart(listener, [&](Observer& observer) {
+    scale::Ranks alone;
+    Session session(options, observer, alone);
+    maps.result = write ? session.run_and_keep() : session.reconstruct();
   });
+  return maps;
+}
+
+void bind_options(nb::module_& module) {
+  nb::dict counts;
+  for (const OptionSpec& spec : option_table()) counts[to_text(spec.keyword())] = spec.values.size();
+  module.attr("VALUE_COUNTS") = counts;
+
   nb::class_<Options>(module, "Options")
       .def(
           "__init__", [](Options* self, const Arguments& arguments) { new (self) Options(to_options(arguments)); },
@@ -74,7 +83,8 @@ void bind_options(nb::module_& module) {
       .def_prop_ro("applies_ctf", [](const Options& o) { return o.ctf != CtfMode::none || o.ewald != Ewald::off; })
       .def_prop_ro("divides_by_ctf", [](const Options& o) { return o.ctf == CtfMode::divided; })
       .def_prop_ro("half_maps", [](const Options& o) { return o.half_maps || o.regularize; })
-      .def_ro("verbosity", &Options::verbosity);
+      .def_ro("verbosity", &Options::verbosity)
+      .def("reconstruct", reconstruct_table, "write"_a, "listener"_a);
 }
 
 void bind_maps(nb::module_& module) {
@@ -121,19 +131,6 @@ void bind_maps(nb::module_& module) {
             return written;
           },
           "path"_a, "listener"_a);
-
-  module.def(
-      "reconstruct",
-      [](const Options& options, bool write, nb::handle listener) {
-        Maps maps;
-        run_apart(listener, [&](Observer& observer) {
-          scale::Ranks alone;
-          Session session(options, observer, alone);
-          maps.result = write ? session.run_and_keep() : session.reconstruct();
-        });
-        return maps;
-      },
-      "options"_a, "write"_a, "listener"_a);
 }
 
 void bind_arrays(nb::module_& module) {
@@ -170,6 +167,13 @@ void insert(Accumulator& accumulator, const HeldArray& held, std::size_t first_i
   run_apart(listener, [&](Observer&) { accumulator.insert(particles, format, pixels, on_device); });
 }
 
+void construct(Accumulator* self, const Options& options, Optics optics, nb::handle listener) {
+  optics.pixel_angstrom = options.sampling_angstrom.value_or(1);
+  std::optional<Accumulator> made;  // Not in place: the listener can still fail once the constructor has returned.
+  run_apart(listener, [&](Observer& observer) { made.emplace(options, optics, observer); });
+  new (self) Accumulator(std::move(made).value());
+}
+
 void bind_accumulator(nb::module_& module) {
   nb::class_<Optics>(module, "Optics")
       .def(
@@ -183,6 +187,7 @@ void bind_accumulator(nb::module_& module) {
           "box_px"_a, "voltage_kv"_a, "cs_mm"_a, "amplitude_contrast"_a);
 
   nb::class_<Accumulator>(module, "Accumulator")
+      .def("__init__", construct, "options"_a, "optics"_a, "listener"_a)
       .def_prop_ro("batch_size", &Accumulator::batch_size)
       .def_prop_ro("device", &Accumulator::device)
       .def_prop_ro("stream", &Accumulator::stream)
@@ -202,39 +207,40 @@ void bind_accumulator(nb::module_& module) {
             return maps;
           },
           "on_device"_a, "listener"_a);
-
-  module.def(
-      "make_accumulator",
-      [](const Options& options, Optics optics, nb::handle listener) {
-        optics.pixel_angstrom = options.sampling_angstrom.value_or(1);
-        std::unique_ptr<Accumulator> made;
-        run_apart(listener,
-                  [&](Observer& observer) { made = std::make_unique<Accumulator>(options, optics, observer); });
-        return made.release();
-      },
-      "options"_a, "optics"_a, "listener"_a, nb::rv_policy::take_ownership);
 }
 
-nb::tuple devices(nb::handle listener) {
+struct Survey {
   gpu::Diagnosis diagnosis;
   std::string text;
-  run_apart(listener, [&](Observer&) {
-    diagnosis = gpu::diagnose();
-    text = describe_devices();
-  });
-  nb::list gpus;
-  for (const gpu::DeviceInfo& gpu : diagnosis.devices) {
-    gpus.append(nb::make_tuple(gpu.index, to_text(gpu.name), gpu.compute_capability, gpu.total_bytes));
-  }
-  return nb::make_tuple(gpus, to_text(diagnosis.problem), to_text(text));
+};
+
+void bind_survey(nb::module_& module) {
+  nb::class_<Survey>(module, "Survey")
+      .def(
+          "__init__",
+          [](Survey* self, nb::handle listener) {
+            Survey survey;
+            run_apart(listener, [&](Observer&) { survey = {gpu::diagnose(), describe_devices()}; });
+            new (self) Survey(std::move(survey));
+          },
+          "listener"_a)
+      .def_prop_ro("text", [](const Survey& survey) { return to_text(survey.text); })
+      .def_prop_ro("problem", [](const Survey& survey) { return to_text(survey.diagnosis.problem); })
+      .def("gpus", [](const Survey& survey) {
+        nb::list gpus;
+        for (const gpu::DeviceInfo& gpu : survey.diagnosis.devices) {
+          gpus.append(nb::make_tuple(gpu.index, to_text(gpu.name), gpu.compute_capability, gpu.total_bytes));
+        }
+        return gpus;
+      });
 }
 
 void bind(nb::module_& module) {
   // Objects that outlive the interpreter, in a daemon thread or another library's cache, are not this module's leaks.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_errors);
-  module.def("version", version);
-  module.def("devices", devices, "listener"_a);
+  module.attr("VERSION") = to_text(version());
+  bind_survey(module);
   bind_options(module);
   bind_maps(module);
   bind_arrays(module);

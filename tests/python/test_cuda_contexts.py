@@ -123,7 +123,7 @@ alive = end()
 
 
 def check_ending(python, code, table, ending):
-    done = python(code, table, ending, status=int(ending == "raises"))
+    done = python(code, table, ending, status=int(ending == "raises"), env={"PYTHONWARNINGS": "ignore"})
     assert done.stdout == "checked\n", done.stderr
     assert done.stderr.splitlines()[-1:] == (["KeyError: 'the last line'"] if ending == "raises" else [])
 

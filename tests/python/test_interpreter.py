@@ -1,5 +1,6 @@
 """Threads, signals, forks, and the start and end of the interpreter."""
 
+import ast
 import os
 import re
 import shutil
@@ -168,3 +169,16 @@ def test_the_stubs_match_the_module(python):
     pytest.importorskip("mypy")
     code = "import sys, mypy.stubtest; sys.exit(mypy.stubtest.main())"
     assert "Success" in python(code, "recfourier", env={"MYPYPATH": str(Path(recfourier.__file__).parents[1])}).stdout
+
+
+def test_the_stubs_name_the_modules_parameters():
+    """stubtest cannot read nanobind's signatures."""
+    stub = ast.parse(Path(recfourier.__file__).with_name("_native.pyi").read_text("utf-8"))
+    classes = [node for node in stub.body if isinstance(node, ast.ClassDef) and not node.name.startswith("_")]
+    checked = 0
+    for owner, function in [(node, member) for node in classes for member in node.body]:
+        method = getattr(getattr(recfourier._native, owner.name), function.name)
+        for signature, *_ in getattr(method, "__nb_signature__", ()):
+            assert re.findall(r"(\w+): ", signature) == [each.arg for each in function.args.args[1:]], signature
+            checked += 1
+    assert checked > 10

@@ -53,7 +53,7 @@ def test_keywords_mean_what_options_do(reconstruct, small_ctf_set, keywords, wor
 
 def test_editors_are_told_of_every_option():
     typed = {"input", *recfourier._options.TableOptions.__annotations__}
-    assert {keyword.rstrip("_") for keyword in typed} == set(recfourier._native.option_table())
+    assert {keyword.rstrip("_") for keyword in typed} == set(recfourier._native.VALUE_COUNTS)
 
 
 @pytest.mark.parametrize(

@@ -25,4 +25,4 @@ __all__ = [
     "reconstruct",
 ]
 
-__version__: str = _native.version()
+__version__: str = _native.VERSION

@@ -92,7 +92,7 @@ class HostImages:
         """An array that holds those images back to back, and the place of the first one in it."""
         name = self._images.dtype.name
         with np.errstate(over="ignore"):  # The backend refuses what becomes infinite.
-            pixels = np.require(self._images[first:end], name if name in _PIXEL_TYPES else "float32", "CA")
+            pixels = np.require(self._images[first:end], name if name in _PIXEL_TYPES else "float32", ["C", "A"])
         return _native.Array(pixels), 0
 
 

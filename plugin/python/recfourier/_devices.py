@@ -33,6 +33,6 @@ class Devices:
 def devices() -> Devices:
     """The GPUs, or exactly why there is none. It loads the driver, but makes no context."""
     with Listener() as listener:
-        found, problem, text = _native.devices(listener)
-    gpus = tuple(Gpu(index, name, divmod(capability, 10), memory) for index, name, capability, memory in found)
-    return Devices(gpus, problem or None, text.rstrip("\n"))
+        survey = _native.Survey(listener)
+    gpus = tuple(Gpu(index, name, divmod(version, 10), memory) for index, name, version, memory in survey.gpus())
+    return Devices(gpus, survey.problem or None, survey.text.rstrip("\n"))

@@ -86,17 +86,16 @@ def _words(keyword: str, value: object) -> list[bytes]:
 
 def make_options(keywords: Mapping[str, object]) -> _native.Options:
     """A keyword that is None counts as absent."""
-    value_counts = _native.option_table()
     arguments: list[tuple[str, list[bytes]]] = []
     for keyword, value in keywords.items():
         name = "class" if keyword == "class_" else keyword
-        if name not in value_counts:
+        if name not in _native.VALUE_COUNTS:
             if name.startswith("-"):
                 raise UsageError(f"a keyword has no dashes: {name} is {name.lstrip('-')}")
             arguments.append((name, []))  # The library refuses it, and names the nearest.
         elif value is None:
             continue
-        elif value_counts[name] > 0:
+        elif _native.VALUE_COUNTS[name] > 0:
             is_switched_level = name == "verbose" and isinstance(value, bool)
             arguments.append((name, [b"%d" % bool(value)] if is_switched_level else _words(keyword, value)))
         elif not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):

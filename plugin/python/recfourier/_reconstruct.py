@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from . import _native
 from ._calls import Listener, Progress
 from ._errors import UsageError
 from ._options import FileName, TableOptions, make_options
@@ -29,7 +28,7 @@ def reconstruct(
             raise UsageError(f"{keyword} is written together with the map, so it needs output")
     verbosity = 0 if options.get("verbose") is None else checked.verbosity
     with Listener(progress, verbose=verbosity >= 1) as listener:
-        maps = _native.reconstruct(checked, writes, listener)
+        maps = checked.reconstruct(writes, listener)
         for stage, seconds in maps.timings().items() if verbosity >= 2 else ():
             listener.summary(f"{stage:<16}{seconds:8.3f} s")
     return host_result(maps)

@@ -83,7 +83,7 @@ class Reconstructor:
         amplitude_contrast: float | None = None,
         **options: Unpack[MapOptions],
     ) -> None:
-        known = {*_native.option_table(), "class_"}
+        known = {*_native.VALUE_COUNTS, "class_"}
         for keyword in known.intersection(options).difference(MapOptions.__annotations__):
             raise UsageError(f"{keyword} is a keyword of reconstruct(), and not of a Reconstructor")
         self._options = make_options({**options, "box": map_box})
@@ -97,7 +97,7 @@ class Reconstructor:
         self._lock = threading.RLock()
         self._busy = False
         with Listener() as listener:
-            self._accumulator: _native.Accumulator | None = _native.make_accumulator(self._options, optics, listener)
+            self._accumulator: _native.Accumulator | None = _native.Accumulator(self._options, optics, listener)
             self._device = self._accumulator.device
             _alive.add(self)
 
