@@ -49,7 +49,7 @@ TEST(Symmetry, GroupsHaveTheirOrdersAndCosets) {
   for (const auto& [name, order, insertions] : std::initializer_list<Expected>{
            {"c1", 1, 1},    {"C4", 4, 1},     {"c99", 99, 99},  {"ci", 2, 1},        {"cs", 2, 1},   {"c3v", 6, 3},
            {"c5h", 10, 5},  {"s6", 6, 3},     {"d2", 4, 1},     {"d7", 14, 7},       {"d3v", 12, 3}, {"d5h", 20, 5},
-           {"t", 12, 12},   {"td", 24, 12},   {"th", 24, 12},    {"o", 24, 1},        {"oh", 48, 1},  {"i", 60, 5},
+           {"t", 12, 12},   {"td", 24, 12},   {"th", 24, 12},   {"o", 24, 1},        {"oh", 48, 1},  {"i", 60, 5},
            {"i1", 60, 5},   {"i2", 60, 5},    {"i3", 60, 30},   {"i4", 60, 30},      {"ih", 120, 5}, {"i1h", 120, 5},
            {"i2h", 120, 5}, {"i3h", 120, 30}, {"i4h", 120, 30}, {"d1000", 2000, 250}}) {
     const std::vector<Matrix3> operators = group(name);
