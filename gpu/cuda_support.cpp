@@ -114,20 +114,20 @@ double Event::seconds_since(const Event& start) const {
   return milliseconds * 1e-3;
 }
 
-FftPlan::FftPlan() { check(cufftCreate(&handle_)); }
+FftPlan::FftPlan() { check(calls_.create(&handle_)); }
 
 FftPlan::FftPlan(const FftShape& shape, cudaStream_t stream) : FftPlan() {
   std::array sizes{shape.size, shape.size};
   std::array in{shape.size, shape.in.row_length};
   std::array out{shape.size, shape.out.row_length};
-  check(cufftSetAutoAllocation(handle_, 0));
-  check(cufftMakePlanMany64(handle_, shape.rank, sizes.data(), in.data(), shape.in.stride, shape.in.distance,
-                            out.data(), shape.out.stride, shape.out.distance, shape.type, shape.batch, &work_bytes_));
-  check(cufftSetStream(handle_, stream));
+  check(calls_.set_auto_allocation(handle_, 0));
+  check(calls_.make_plan(handle_, shape.rank, sizes.data(), in.data(), shape.in.stride, shape.in.distance, out.data(),
+                         shape.out.stride, shape.out.distance, shape.type, shape.batch, &work_bytes_));
+  check(calls_.set_stream(handle_, stream));
 }
 
 void FftPlan::use_work_area(void* area) const {
-  if (work_bytes_ > 0) check(cufftSetWorkArea(handle_, area));
+  if (work_bytes_ > 0) check(calls_.set_work_area(handle_, area));
 }
 
 }  // namespace recfourier::gpu

@@ -3,7 +3,6 @@
 // Checked calls, and owners for what CUDA hands out. Their destructors need the device to be current.
 
 #include <cuda_runtime.h>
-#include <cufft.h>
 
 #include <cstddef>
 #include <memory>
@@ -12,6 +11,7 @@
 #include <type_traits>
 
 #include "recfourier/core/host_array.hpp"
+#include "recfourier/gpu/cufft_library.hpp"
 
 namespace recfourier::gpu {
 
@@ -147,19 +147,20 @@ class FftPlan {
   FftPlan(const FftShape& shape, cudaStream_t stream);
   FftPlan(const FftPlan&) = delete;
   FftPlan& operator=(const FftPlan&) = delete;
-  ~FftPlan() { cufftDestroy(handle_); }
+  ~FftPlan() { calls_.destroy(handle_); }
 
   std::size_t work_bytes() const { return work_bytes_; }
   void use_work_area(void* area) const;
-  void forward(float* in, float2* out) const { check(cufftExecR2C(handle_, in, out)); }
-  void forward(float2* in, float2* out) const { check(cufftExecC2C(handle_, in, out, CUFFT_FORWARD)); }
-  void inverse(float2* in, float2* out) const { check(cufftExecC2C(handle_, in, out, CUFFT_INVERSE)); }
+  void forward(float* in, float2* out) const { check(calls_.real_to_complex(handle_, in, out)); }
+  void forward(float2* in, float2* out) const { check(calls_.complex_to_complex(handle_, in, out, CUFFT_FORWARD)); }
+  void inverse(float2* in, float2* out) const { check(calls_.complex_to_complex(handle_, in, out, CUFFT_INVERSE)); }
   /// Overwrites `in`.
-  void inverse(float2* in, float* out) const { check(cufftExecC2R(handle_, in, out)); }
+  void inverse(float2* in, float* out) const { check(calls_.complex_to_real(handle_, in, out)); }
 
  private:
   FftPlan();
 
+  const CufftCalls& calls_ = cufft();
   cufftHandle handle_{};
   std::size_t work_bytes_ = 0;
 };

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <future>
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/gpu/cuda_support.hpp"
@@ -59,7 +60,13 @@ Diagnosis diagnose() {
   const Census census = take_census();
   Diagnosis diagnosis{{}, census.problem, "CUDA runtime " + version_text(CUDART_VERSION)};
   if (census.driver_version != 0) diagnosis.versions += ", driver " + version_text(census.driver_version);
-  for (int device = 0; device < census.count; ++device) diagnosis.devices.push_back(describe(device));
+  try {
+    if (census.count > 0) cufft();
+    for (int device = 0; device < census.count; ++device) diagnosis.devices.push_back(describe(device));
+  } catch (const Error& error) {
+    diagnosis.devices.clear();
+    diagnosis.problem = error.what();
+  }
   return diagnosis;
 }
 
@@ -71,8 +78,10 @@ std::size_t open_device(int device) {
                             census.count - 1, visibility_hint()));
   }
   try {
+    auto loading = std::async(std::launch::async, cufft);
     const DeviceScope scope(device);
     check(kernel_status());
+    loading.get();
     std::size_t free_bytes = 0;
     std::size_t total_bytes = 0;
     check(cudaMemGetInfo(&free_bytes, &total_bytes));

@@ -23,7 +23,7 @@ struct DeviceInfo {
 
 struct Diagnosis {
   std::vector<DeviceInfo> devices;
-  /// Why there is none: built without CUDA, no driver, a driver older than the runtime, or no device.
+  /// Why there is none: built without CUDA, no driver, a driver older than the runtime, no device, or no cuFFT.
   std::string problem;
   std::string versions;  ///< Of the driver and the runtime, where known.
 };

@@ -18,5 +18,6 @@ cufftResult cufftExecR2C(cufftHandle plan, float* in, float2* out);
 cufftResult cufftExecC2R(cufftHandle plan, float2* in, float* out);
 cufftResult cufftExecC2C(cufftHandle plan, float2* in, float2* out, int direction);
 
-inline constexpr auto kNoSetting = [](auto... /*arguments*/) { return CUFFT_SUCCESS; };
-inline constexpr auto cufftSetAutoAllocation = kNoSetting, cufftSetStream = kNoSetting, cufftSetWorkArea = kNoSetting;
+inline cufftResult cufftSetAutoAllocation(cufftHandle /*plan*/, int /*automatic*/) { return CUFFT_SUCCESS; }
+inline cufftResult cufftSetStream(cufftHandle /*plan*/, cudaStream_t /*stream*/) { return CUFFT_SUCCESS; }
+inline cufftResult cufftSetWorkArea(cufftHandle /*plan*/, void* /*area*/) { return CUFFT_SUCCESS; }

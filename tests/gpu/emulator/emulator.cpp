@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "recfourier/core/fft.hpp"
+#include "recfourier/gpu/cufft_library.hpp"
 
 namespace emulator {
 namespace {
@@ -213,4 +214,11 @@ cufftResult cufftExecC2R(cufftHandle plan, float2* in, float* out) {
 cufftResult cufftExecC2C(cufftHandle plan, float2* in, float2* out, int direction) {
   return plan->run(fftwf_plan_guru64_dft, reinterpret_cast<fftwf_complex*>(in), reinterpret_cast<fftwf_complex*>(out),
                    direction);
+}
+
+const recfourier::gpu::CufftCalls& recfourier::gpu::cufft() {
+  static constexpr CufftCalls kCalls{cufftCreate,         cufftDestroy,   cufftSetAutoAllocation,
+                                     cufftMakePlanMany64, cufftSetStream, cufftSetWorkArea,
+                                     cufftExecR2C,        cufftExecC2C,   cufftExecC2R};
+  return kCalls;
 }
