@@ -97,11 +97,20 @@ void Accumulator::insert(std::span<const Particle> particles, PixelFormat format
   for (const Particle& particle : particles) images_.at(particle.sum) += particle.weight > 0 ? 1 : 0;
 }
 
-void Accumulator::wait() { backend().wait(); }
+void Accumulator::wait() {
+  if (late_failure_) std::rethrow_exception(late_failure_);
+  try {
+    backend().wait();
+  } catch (...) {
+    late_failure_ = std::current_exception();  // The caller may see a Ctrl-C in its place.
+    throw;
+  }
+}
 
 void Accumulator::clear() {
   backend().clear();
   images_ = {};
+  late_failure_ = nullptr;
 }
 
 Maps Accumulator::finish(bool on_device, Observer& observer) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <span>
@@ -41,7 +42,7 @@ class Accumulator {
 
   /// `images` lie back to back, on the backend's device if `on_device`. After an exception the sums are undefined.
   void insert(std::span<const Particle> particles, PixelFormat format, const void* images, bool on_device);
-  /// Throws what earlier insertions have yet to report.
+  /// Throws what earlier insertions have yet to report, and then again at every call until clear().
   void wait();
   void clear();
 
@@ -58,6 +59,7 @@ class Accumulator {
   std::vector<std::string> notices_;
   std::unique_ptr<Backend> backend_;
   std::array<std::size_t, 2> images_{};
+  std::exception_ptr late_failure_;
   pid_t process_;
 };
 

@@ -49,6 +49,19 @@ def test_a_callbacks_exception_cancels_the_run(long_table, tmp_path):
     assert os.listdir(tmp_path) == []
 
 
+def test_a_cancelled_run_resumes_from_its_checkpoint(small_set, tmp_path):
+    def stop_halfway(done, total):
+        if done >= total // 2:
+            raise KeyboardInterrupt
+
+    keywords = {"backend": "cpu", "checkpoint": tmp_path / "state.h5"}
+    with pytest.raises(KeyboardInterrupt):
+        recfourier.reconstruct(small_set.xmd, progress=stop_halfway, **keywords)
+    resumed = recfourier.reconstruct(small_set.xmd, **keywords)
+    assert "resuming" in resumed.notices[-1]
+    assert np.allclose(resumed.map, recfourier.reconstruct(small_set.xmd, backend="cpu").map, atol=1e-4)
+
+
 def test_the_gil_is_released(small_set):
     results = []
     worker = threading.Thread(target=lambda: results.append(recfourier.reconstruct(small_set.xmd, backend="cpu")))

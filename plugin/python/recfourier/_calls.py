@@ -41,7 +41,7 @@ def warn(line: str) -> None:
     """Issues a Notice at the caller's line, however deep in this package it comes up."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("recfourier."):
         level, frame = level + 1, frame.f_back
     warnings.warn(line, Notice, stacklevel=level)
 

@@ -180,8 +180,11 @@ class Reconstructor:
         if on_device and self._device is None:
             raise UsageError("on_device needs a GPU, and this Reconstructor works on the CPU")
         with Listener() as listener, self._turn() as accumulator:
-            with self._changing_sums():
+            try:
                 accumulator.wait(listener)
+            except Error as error:  # Ctrl-C here costs nothing: the wait still ends.
+                self._history.spoiled_by = str(error)
+                raise
             notices = list(self._history.notices())
             for line in notices:
                 warn(line)
