@@ -26,7 +26,7 @@ namespace recfourier::python {
 namespace {
 
 namespace nb = nanobind;
-using nb::literals::operator""_a;
+using namespace nb::literals;
 
 /// Values are bytes, because they include file names.
 using Arguments = std::vector<std::pair<std::string, std::vector<nb::bytes>>>;
