@@ -169,6 +169,13 @@ std::vector<std::string> table_notices(const ProjectionSet& set, const Selection
   if ((options.half_maps || options.regularize) && set.pixel_source == PixelSource::none) {
     notices.emplace_back("the resolution assumes 1 Å a pixel; give the true size with --sampling");
   }
+  const auto is_slight = [](const Particle& particle) { return particle.weight < 0.01F; };
+  if (options.method == Method::xmipp && std::ranges::all_of(selection.particles, is_slight) &&
+      !selection.particles.empty()) {
+    notices.emplace_back(
+        "every weight is below 0.01, and --method xmipp drops the frequencies whose weights add up to less than 0.001; "
+        "scale the weights up, or use --method least_squares");
+  }
   return notices;
 }
 

@@ -105,6 +105,13 @@ def test_weight_on_a_table_without_weights(run, small_set):
     assert "weighted" not in messages
 
 
+def test_weights_that_xmipps_threshold_may_drop(run, small_set, tmp_path):
+    table = phantom.write_xmd(tmp_path / "slight.xmd", small_set.xmd_columns() | {"weight": 1e-5})
+    words = ["-i", table, "--datadir", small_set.xmd.parent, "--weight"]
+    assert "every weight is below 0.01" in run(*words, "--method", "xmipp").stderr
+    assert "below 0.01" not in run(*words).stderr
+
+
 def test_inspect_prints_the_plan_and_writes_nothing(run, small_ctf_set, tmp_path):
     done = run("inspect", "-i", small_ctf_set.star, "-o", "m.mrc", "--ctf", "--half_maps", "--max_memory", "1G")
     for part in ["200 rows", "300 kV", "Convention", "100 and 100", "memory plan", "m_half2.mrc", "No problem found"]:
