@@ -168,7 +168,6 @@ void cover(SliceSet& set, const Plan& plan, const Frame& frame, const InPlane& p
                     taps, kMaxTaps));
   }
   set.taps = std::max(set.taps, static_cast<int>(taps));
-  set.isotropic = set.isotropic && curvature == 0 && plane.metric.xy == 0 && plane.metric.xx == plane.metric.yy;
   const double rim = (std::sqrt(frame.radius_sq) + (fast ? 1 : 0)) * plane.voxels_per_sample();
   const double radius = std::hypot(rim, curvature * rim * rim) + (fast ? 1 : blob_voxels);
   set.radius_voxels = std::max<float>(set.radius_voxels, std::min<double>(radius, plan.grid().size));
@@ -224,7 +223,7 @@ SliceSet make_slices(const Plan& plan, std::span<const Particle> particles) {
           slice.curvature = side * curvature;
           slice.weight = weight;
           slice.spectrum = static_cast<std::uint32_t>(set.spectra.size());
-          slice.sum = static_cast<std::uint16_t>(particle.sum);
+          slice.sum = particle.sum;
           set.slices.push_back(slice);
         }
         set.spectra.push_back(terms);

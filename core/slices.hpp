@@ -24,8 +24,8 @@ struct Slice {
   float curvature;         ///< Per voxel, with its sign. 0 without --ewald.
   float weight;            ///< Multiplies y and w.
   std::uint32_t spectrum;  ///< Index into SliceSet::spectra.
-  std::uint16_t sum;
-  std::uint16_t axis;    ///< The axis closest to n.
+  std::uint32_t sum;
+  int axis;              ///< The axis closest to n.
   NearestForms nearest;  ///< Only with --fast.
 };
 
@@ -34,8 +34,6 @@ struct SliceSet {
   std::vector<Slice> slices;           ///< By rising spectrum.
   /// The samples that can touch a voxel are `taps` × `taps`, from ceil(u·k - taps / 2.0). 1 with --fast.
   int taps = 1;
-  /// Every slice is flat, with metric_xy = 0 and metric_xx = metric_yy.
-  bool isotropic = true;
   /// No voxel farther than this from the origin is touched.
   float radius_voxels = 0;
 };

@@ -1,10 +1,10 @@
 #include "recfourier/cpu_reference/cpu_backend.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <optional>
 #include <utility>
 
+#include "recfourier/core/scoped_timer.hpp"
 #include "recfourier/core/sums.hpp"
 #include "recfourier/cpu_reference/batch_budget.hpp"
 #include "recfourier/cpu_reference/convolution.hpp"
@@ -17,19 +17,6 @@ namespace recfourier::cpu {
 namespace {
 
 constexpr std::size_t kVoxelBytes = sizeof(std::complex<float>) + sizeof(float);
-
-/// Adds the time that it lives to a total.
-class Stopwatch {
- public:
-  explicit Stopwatch(double& total_seconds) : total_seconds_(total_seconds) {}
-  Stopwatch(const Stopwatch&) = delete;
-  Stopwatch& operator=(const Stopwatch&) = delete;
-  ~Stopwatch() { total_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
-
- private:
-  double& total_seconds_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 template <class T>
 void add(std::span<const T> from, T* to, int workers) {
@@ -64,7 +51,7 @@ class CpuBackend final : public Backend {
       const SliceSet set = make_slices(plan_, batch.particles.subspan(first, count));
       const auto first_spectrum = static_cast<std::uint32_t>(store_->size());
       {
-        const Stopwatch stopwatch(transform_seconds_);
+        const ScopedTimer timer(transform_seconds_);
         store_->append(batch, first, set.spectra, options_.host_images);
       }
       for (const Slice& slice : set.slices) waiting_.emplace_back(slice).spectrum += first_spectrum;
@@ -75,7 +62,7 @@ class CpuBackend final : public Backend {
 
   void wait() override {
     if (waiting_.empty()) return;
-    const Stopwatch stopwatch(insert_seconds_);
+    const ScopedTimer timer(insert_seconds_);
     std::ranges::stable_sort(waiting_, {}, &Slice::sum);
     for (auto next = waiting_.begin(); next != waiting_.end();) {
       const auto end = std::find_if(next, waiting_.end(), [&](const Slice& slice) { return slice.sum != next->sum; });
@@ -114,7 +101,7 @@ class CpuBackend final : public Backend {
     check_finish(plan_, options_, request);
     wait();
     free_batches();
-    const Stopwatch stopwatch(finish_seconds_);
+    const ScopedTimer timer(finish_seconds_);
     const auto& operators = plan_.symmetry().grid_operators;
     if (request.keep_sums && request.sums.size() == 1 && operators.size() == 1 && !plan_.settings().fast) {
       return make_volume(request, pair(request.sums.front()), false);

@@ -4,9 +4,9 @@
 #include <future>
 #include <utility>
 
+#include "recfourier/core/scoped_timer.hpp"
 #include "recfourier/gpu/device_finish.hpp"
 #include "recfourier/gpu/inserter.hpp"
-#include "recfourier/gpu/stopwatch.hpp"
 #include "recfourier/gpu/volume_kernels.hpp"
 
 namespace recfourier::gpu {
@@ -113,7 +113,7 @@ class CudaBackend final : public GpuBackend {
   FinishedMap finish(const FinishRequest& request) override {
     const DeviceScope scope(device_);
     DeviceVolume result = finish_here(request);
-    const Stopwatch stopwatch(download_s_);
+    const ScopedTimer timer(download_s_);
     Volume volume(plan_.map_box(), plan_.voxel_angstrom());
     on_->transfer.download(result.voxels.data(), std::as_writable_bytes(std::span(volume.voxels)));
     return {std::move(volume), result.refinement.steps_kept, std::move(result.refinement.notices)};
@@ -170,12 +170,12 @@ class CudaBackend final : public GpuBackend {
     check_finish(plan_, options_, request);
     wait();
     {
-      const Stopwatch stopwatch(finish_setup_s_);
+      const ScopedTimer timer(finish_setup_s_);
       on_->inserter.reset();
       if (on_->finish_planning.valid()) on_->finish_planning.get();
       if (!on_->finish_plans) on_->finish_plans = std::make_unique<FinishPlans>(plan_.grid(), on_->stream.get());
     }
-    const Stopwatch stopwatch(finish_s_);
+    const ScopedTimer timer(finish_s_);
     return finish_sums(plan_, on_->sums, *on_->finish_plans, request, on_->stream.get());
   }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "recfourier/core/error.hpp"
-#include "recfourier/gpu/stopwatch.hpp"
+#include "recfourier/core/scoped_timer.hpp"
 
 namespace recfourier::gpu {
 
@@ -60,7 +60,7 @@ void Inserter::submit(const Batch& batch, std::size_t first, std::size_t count, 
   }
 
   Stage& stage = free_stage();
-  const Stopwatch stopwatch(parts_.times.upload_s);
+  const ScopedTimer timer(parts_.times.upload_s);
   stage.set = std::move(set);
   stage.slices = SortedSlices(stage.set, parts_.plan.settings().fast);
   std::vector<std::uint32_t> ids(count);
@@ -102,7 +102,7 @@ Inserter::Stage& Inserter::free_stage() {
     return failure_ || (stage.launched && stage.inserted.done());
   };
   while (!in_flight_.empty() && (in_flight_.size() == parts_.sizes.stages || finished(*in_flight_.front()))) {
-    const Stopwatch stopwatch(parts_.times.stalled_s);
+    const ScopedTimer timer(parts_.times.stalled_s);
     retire(*in_flight_.front());
   }
   for (const auto& stage : stages_) {
@@ -152,10 +152,10 @@ void Inserter::launch_all() {
     const DeviceScope scope(parts_.device);
     cudaStream_t stream = parts_.stream;
     double start_s = 0;
-    auto stopwatch = std::make_unique<Stopwatch>(start_s);
+    auto timer = std::make_unique<ScopedTimer>(start_s);
     SpectrumMaker maker(parts_.plan, parts_.sizes, stream);
     BrickPlan bricks(parts_.plan, parts_.sums, stream);
-    stopwatch.reset();
+    timer.reset();
 
     while (Stage* stage = next_to_launch()) {
       for (const Event& event : stage->arrival) event.precede(stream);
