@@ -134,7 +134,7 @@ void check_classes(Draft& draft) {
     draft.table_problem(
         "--class needs a class column with numbers from 1: rlnClassNumber, ref3d, ref or alignments3D/class");
   } else if (lowest.class_number == 0) {
-    draft.notice(fmt::format("{} rows have no class number from 1, so they belong to no class",
+    draft.notice(fmt::format("{} rows have no class number from 1, so they belong to no class and are left out",
                              std::ranges::count(set.rows, 0U, &RowInfo::class_number)));
   }
 }

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -90,7 +89,7 @@ Options default_options(Personality personality) {
 
 void validate(const Options& options) {
   if (const auto pixel = options.sampling_angstrom) {
-    require(std::isfinite(*pixel) && *pixel > 0, "--sampling must be a positive number of angstroms");
+    require(*pixel >= 1e-3 && *pixel <= 1e5, "--sampling must be a positive number of angstroms, from 0.001 to 100000");
   }
   require(options.ewald == Ewald::off || options.ctf != CtfMode::divided,
           "--ewald implies --ctf, so it excludes --useCTF");
@@ -130,6 +129,7 @@ std::vector<std::string> idle_option_notices(const Options& options) {
   note(options.mask_diameter_angstrom != 0 && options.ewald == Ewald::off, "--mask_diameter", "without --ewald");
   note(refining && options.method == Method::xmipp, "--refine", "with --method xmipp");
   note(refining && options.method != Method::xmipp && options.fast, "--refine", "with --fast");
+  note(options.max_resolution_per_px > 1, "--max_resolution", "above 0.5: it is in cycles per pixel, not angstroms");
   note(!options.devices.empty() && on_host, "--device", "on the CPU");
   return notices;
 }

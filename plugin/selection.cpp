@@ -106,6 +106,9 @@ Selection select_particles(ProjectionSet& set, const Options& options) {
   }
 
   if (options.class_number > 0) keep_class(particles, set, options.class_number);
+  if (options.class_number == kAllClasses) {  // In a SumLayout, class 0 stands for all the classes together.
+    std::erase_if(particles, [&](const Particle& p) { return set.rows[p.id].class_number == 0; });
+  }
   if (options.subset != 0) {
     std::erase_if(particles, [&](const Particle& p) { return halves[p.id] + 1 != options.subset; });
     if (particles.empty()) throw Error(fmt::format("half {} of {} is empty", options.subset, set.table));

@@ -123,3 +123,10 @@ def test_a_cryosparc_table_has_its_two_fold_axis_on_y(reconstruct, tmp_path):
     save("images.cs", -1, {"blob/path": (("S20",), data.stack.name), "blob/idx": (("<u4",), np.arange(60))})
     assert phantom.error(reconstruct("poses.cs", "--passthrough", "images.cs", "--sym", "d3"), data.truth) < 0.02
     assert phantom.error(reconstruct(data.star, "--sym", "d3"), data.truth) > 0.1
+
+
+def test_values_in_the_wrong_unit_do_not_pass_in_silence(run, small_set):
+    assert "angstroms" in run("-i", small_set.star, "--sampling", "1.06e-10", status=2).stderr
+    for command in ([], ["inspect"]):
+        assert "out of the box" in run(*command, "-i", small_set.star, "--helix", 30, 475, 3, status=2).stderr
+    assert "not angstroms" in run("-i", small_set.star, "--max_resolution", 3.5).stderr

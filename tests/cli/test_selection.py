@@ -99,6 +99,15 @@ def test_classes(run, reconstruct, table, tmp_path):
     assert "Its classes are 2, 7, 12" in run("-i", classified, "--class", 3, status=1).stderr
 
 
+def test_rows_of_no_class_are_left_out_of_the_maps_and_the_saved_sums(run, reconstruct, table, tmp_path):
+    numbers = ROWS % 3
+    done = run("-i", table(rlnClassNumber=numbers), "-o", "m.mrc", "--class", "all", "--save_sums", "sums.h5")
+    assert "67 rows have no class number" in done.stderr
+    assert {path.name for path in tmp_path.glob("m_*")} == {"m_class001.mrc", "m_class002.mrc"}
+    run("merge", "sums.h5", "-o", "second.mrc", "--class", 2)
+    assert_same(tmp_path / "second.mrc", reconstruct(table(numbers == 2)))
+
+
 def test_class_needs_a_class_column(run, table):
     assert "class" in run("-i", table(), "--class", "all", status=1).stderr
 
