@@ -63,8 +63,10 @@ struct Survey {
 void check_poses(Draft& draft, const Survey& survey) {
   if (draft.set.particles.size() < 2 || draft.set.problem_count > 0) return;
   constexpr std::size_t kRowsOfARealSet = 20;  // Fewer may be someone's test of a single view.
-  if (!survey.tilted && survey.turned_in_plane && draft.set.particles.size() >= kRowsOfARealSet) {
-    draft.table_problem("it has no poses: only psi varies, as after a 2-D classification. Run a 3-D alignment first");
+  if (!survey.tilted && draft.set.particles.size() >= kRowsOfARealSet) {
+    const char* sign =
+        survey.turned_in_plane ? "only psi varies, as after a 2-D classification" : "no row is tilted or turned";
+    draft.table_problem(fmt::format("it has no poses: {}. Run a 3-D alignment first", sign));
   } else if (!survey.tilted) {
     draft.notice("no row is tilted, as before a 3-D alignment, so the images all show one view");
   } else if (!survey.beyond_radians) {

@@ -176,6 +176,9 @@ TEST_F(Syntax, A2dAlignmentHasNoPoses) {
   std::string rows;
   for (int psi = 0; psi < 360; psi += 10) rows += "1@a.mrcs 0 0 " + std::to_string(psi) + "\n";
   EXPECT_THAT(refusal(xmd(rows)), HasSubstr("it has no poses: only psi varies"));
+  rows.clear();
+  for (int i = 0; i < 20; ++i) rows += "1@a.mrcs 0 0 0\n";
+  EXPECT_THAT(refusal(xmd(rows)), HasSubstr("it has no poses: no row is tilted"));
   EXPECT_THAT(refusal(loop("rlnImageName rlnAngleTilt", "1@a.mrcs 90")), HasSubstr("rlnAngleRot is missing"));
 }
 
