@@ -48,6 +48,17 @@ void check_optics(const Optics& optics, const Settings& settings) {
   }
 }
 
+/// A copy that left the box would come back in at the grid's other end.
+void check_helix_fits(const Helix& helix, double width_angstrom) {
+  const int farthest_unit = helix.count / 2;
+  const double reach_angstrom = farthest_unit * std::abs(helix.rise_angstrom);
+  if (reach_angstrom <= width_angstrom) return;
+  throw UsageError(fmt::format(
+      "--helix moves copies by up to {:g} Å, which is out of the box of {:g} Å: check its rise, its count and the "
+      "pixel size",
+      reach_angstrom, width_angstrom));
+}
+
 int padded_size(int box, double padding) {
   const int size = static_cast<int>(box * padding + 1e-6);  // 10 · 1.1 is 11, whatever the rounding.
   if (size > limits::kMaxPaddedBox) {
@@ -95,6 +106,7 @@ Plan::Plan(Settings settings, std::vector<Optics> optics)
     throw UsageError(fmt::format("--max_resolution {} keeps no frequency of a box of {}; it is in cycles per pixel",
                                  settings_.max_resolution_per_px, first.box_px));
   }
+  if (settings_.helix) check_helix_fits(*settings_.helix, width_angstrom);
   check_blob();
   add_frames();
 }

@@ -69,7 +69,6 @@ class Inspection {
   void check_plan() {
     if (set_.optics.empty() || std::ranges::any_of(set_.optics, [](const Optics& o) { return o.box_px == 0; })) return;
     const Plan& plan = plan_.emplace(make_settings(options_, set_.dihedral_axis()), set_.optics);
-    check_helix_fits(plan);
     print(plan_facts(plan, symmetry_name(options_, set_)));
     for (const std::string& line : plan.notices()) observer_.notice(line);
   }

@@ -1,11 +1,6 @@
 #include "recfourier/plugin/workload.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cmath>
-#include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -29,19 +24,6 @@ scale::BackendKind backend_kind(BackendChoice choice) {
 }
 
 }  // namespace
-
-void check_helix_fits(const Plan& plan) {
-  const std::optional<Helix>& helix = plan.settings().helix;
-  if (!helix) return;
-  const int farthest_unit = helix->count / 2;
-  const double reach_angstrom = farthest_unit * std::abs(helix->rise_angstrom);
-  const double box_angstrom = plan.map_box() * plan.voxel_angstrom();
-  if (reach_angstrom <= box_angstrom) return;
-  throw UsageError(fmt::format(
-      "--helix moves copies by up to {:g} Å, which is out of the box of {:g} Å: check its rise, its count and the "
-      "pixel size",
-      reach_angstrom, box_angstrom));
-}
 
 void check_usage(const Options& options) {
   if (options.input.empty()) throw UsageError("no table of particles is given: use -i TABLE");
@@ -90,7 +72,6 @@ Workload::Workload(metadata::ProjectionSet set, const Options& options)
       plan_(make_settings(options, set_.dihedral_axis()), set_.optics),
       selection_(select_particles(set_, options)),
       reader_(set_.stacks) {
-  check_helix_fits(plan_);
   order_for_reading(selection_.particles, set_, plan_);
 }
 

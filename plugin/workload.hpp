@@ -17,9 +17,6 @@ namespace recfourier {
 /// Throws UsageError for a missing -i or a wrong --sym, neither of which should wait for a table to be read.
 void check_usage(const Options& options);
 
-/// Throws UsageError if --helix moves a copy out of the box, since it would come back in at the grid's other end.
-void check_helix_fits(const Plan& plan);
-
 /// Every file that a run reads.
 std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options);
 

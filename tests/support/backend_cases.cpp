@@ -92,7 +92,7 @@ std::vector<Scenario> scenarios() {
            each_particle([](Particle& p) {
              p.ctf = {p.ctf.defocus_u_angstrom / 300, 35, 20};
            })});
-  const Prepare helix = setting(&Settings::helix, Helix{-47.3, 4.75, 4});
+  const Prepare helix = setting(&Settings::helix, Helix{-47.3, 2.75, 4});
   return {
       {"Defaults", nothing},
       {"OddBox", nothing, 17},
