@@ -67,8 +67,10 @@ def test_a_fault_on_every_rank_is_told_once(mpirun, options, status):
 
 
 def test_ranks_with_different_input_are_refused(mpirun, program, small_set, noisy_set):
-    first, second = (["-np", 1, program, "-i", data.xmd, "-o", "map.mrc"] for data in (small_set, noisy_set))
-    assert "different particles or options" in mpirun.launch(*first, ":", *second, status=1).stderr
+    # Through a shell, because Open MPI 5.0.7's mpirun crashes on `PROGRAM : PROGRAM` with this launcher's options.
+    script = 'shift "$OMPI_COMM_WORLD_RANK"; exec "$0" -i "$1" -o map.mrc'
+    done = mpirun.launch("-np", 2, "sh", "-c", script, program, small_set.xmd, noisy_set.xmd, status=1)
+    assert "different particles or options" in done.stderr
 
 
 def test_a_wrapper_script_passes_the_ranks_on(mpirun, program, small_set):
