@@ -11,9 +11,9 @@
 namespace recfourier::gpu {
 namespace {
 
-std::string place(const std::source_location& where) {
-  const std::string_view path = where.file_name();
-  return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.line());
+std::string place(const CallSite& where) {
+  const std::string_view path = where.file;
+  return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.line);
 }
 
 /// The runtime cannot save or restore a context, and linking the driver would stop the program from starting
@@ -36,14 +36,14 @@ const DriverCalls& driver_calls() {
 
 }  // namespace
 
-void check(cudaError_t status, std::source_location where) {
+void check(cudaError_t status, CallSite where) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Clears it, so that the process can try again.
   throw Error(
       fmt::format("CUDA failed: {} ({} at {})", cudaGetErrorString(status), cudaGetErrorName(status), place(where)));
 }
 
-void check(cufftResult status, std::source_location where) {
+void check(cufftResult status, CallSite where) {
   if (status == CUFFT_SUCCESS) return;
   throw Error(fmt::format("cuFFT failed{} (code {} at {})",
                           status == CUFFT_ALLOC_FAILED ? ": out of device memory" : "", static_cast<int>(status),

@@ -6,7 +6,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <source_location>
 #include <span>
 #include <type_traits>
 
@@ -15,9 +14,18 @@
 
 namespace recfourier::gpu {
 
+/// In place of std::source_location, which Clang has only from release 15.
+struct CallSite {
+  static constexpr CallSite here(const char* path = __builtin_FILE(), int number = __builtin_LINE()) {
+    return {path, number};
+  }
+  const char* file;
+  int line;
+};
+
 /// Throw Error unless the call succeeded.
-void check(cudaError_t status, std::source_location where = std::source_location::current());
-void check(cufftResult status, std::source_location where = std::source_location::current());
+void check(cudaError_t status, CallSite where = CallSite::here());
+void check(cufftResult status, CallSite where = CallSite::here());
 
 /// Makes a device current on this thread, then puts back the context that the caller had, be it its own or none.
 class DeviceScope {

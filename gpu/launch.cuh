@@ -13,7 +13,7 @@ struct LaunchShape {
   dim3 blocks;
   dim3 threads;
   cudaStream_t stream;
-  std::source_location where = std::source_location::current();
+  CallSite where = CallSite::here();
 };
 
 /// A checked launch.
