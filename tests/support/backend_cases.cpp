@@ -82,8 +82,9 @@ std::vector<Scenario> scenarios() {
   });
   const Prepare scaled = each_particle([](Particle& p) { p.scale = 0.8F + 0.1F * static_cast<float>(p.id % 6); });
   const Prepare aligned = each_particle([](Particle& p) {
+    const std::uint32_t quarter_turns = p.id / 15;
     p.angles = {45.0F * static_cast<float>(p.id % 3), 45.0F * static_cast<float>(p.id / 3 % 5),
-                90.0F * static_cast<float>(p.id / 15)};
+                90.0F * static_cast<float>(quarter_turns)};
   });
   // A low voltage and small pixels bend the slices by over two voxels.
   const Prepare curved =
