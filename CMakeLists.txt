@@ -30,6 +30,8 @@ add_subdirectory(io)
 add_subdirectory(metadata)
 add_subdirectory(cpu_reference)
 add_subdirectory(gpu)
+add_subdirectory(engine)
+add_subdirectory(analysis)
 add_subdirectory(plugin)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)

@@ -37,10 +37,8 @@ set(packages)
 recfourier_collect_links(recfourier_plugin)
 list(REMOVE_DUPLICATES packages)
 install(TARGETS ${libraries} EXPORT recfourier COMPONENT development)
-foreach(folder core io metadata cpu_reference gpu plugin)
-  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.hpp)
-  install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/recfourier/${folder} COMPONENT development)
-endforeach()
+# The adapter's header needs Xmipp's own, so it serves only a build from source.
+install(DIRECTORY include/recfourier TYPE INCLUDE COMPONENT development PATTERN xmipp EXCLUDE)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/recfourier)
 configure_package_config_file(cmake/recfourierConfig.cmake.in recfourierConfig.cmake INSTALL_DESTINATION ${config_dir})

@@ -1,5 +1,6 @@
-# Warnings and sanitizers for one of the project's own targets.
+# Private headers, warnings and sanitizers for one of the project's own targets.
 function(recfourier_compile_options target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -fno-math-errno>)
   if(RECFOURIER_WERROR)
     target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Werror>)
@@ -11,18 +12,15 @@ function(recfourier_compile_options target)
   endif()
 endfunction()
 
-# The library recfourier::FOLDER, from the given sources of the current folder.
-# Its headers are included as "recfourier/FOLDER/...", and only targets that link it can see them.
+# The library recfourier::FOLDER, from the given sources of the current folder. Its interface is included as
+# "recfourier/FOLDER/...", and the headers beside its sources as "FOLDER/...".
 function(recfourier_library folder)
   set(target recfourier_${folder})
-  set(headers ${PROJECT_BINARY_DIR}/include/${folder})
-  file(MAKE_DIRECTORY ${headers}/recfourier)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${headers}/recfourier/${folder} SYMBOLIC)
   add_library(${target} STATIC ${ARGN})
   add_library(recfourier::${folder} ALIAS ${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${folder})
   target_compile_features(${target} PUBLIC cxx_std_20)
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${headers}>
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   recfourier_compile_options(${target})
 endfunction()

@@ -5,10 +5,10 @@
 #include <numbers>
 #include <utility>
 
+#include "cpu_reference/reference_finish.hpp"
+#include "cpu_reference/reference_samples.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/finish.hpp"
-#include "recfourier/cpu_reference/reference_finish.hpp"
-#include "recfourier/cpu_reference/reference_samples.hpp"
 
 namespace recfourier::reference {
 namespace {

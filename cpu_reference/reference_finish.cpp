@@ -1,4 +1,4 @@
-#include "recfourier/cpu_reference/reference_finish.hpp"
+#include "cpu_reference/reference_finish.hpp"
 
 #include <algorithm>
 #include <array>

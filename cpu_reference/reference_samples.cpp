@@ -1,4 +1,4 @@
-#include "recfourier/cpu_reference/reference_samples.hpp"
+#include "cpu_reference/reference_samples.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
-#include "recfourier/gpu/brick_kernels.hpp"
+#include "gpu/brick_kernels.hpp"
 
-#include "recfourier/gpu/gather.cuh"
-#include "recfourier/gpu/launch.cuh"
+#include "gpu/gather.cuh"
+#include "gpu/launch.cuh"
 
 namespace recfourier::gpu {
 namespace {

@@ -6,10 +6,10 @@
 
 #include <cstdint>
 
+#include "gpu/cuda_support.hpp"
+#include "gpu/spectrum_layout.hpp"
 #include "recfourier/core/blob.hpp"
 #include "recfourier/core/nearest.hpp"
-#include "recfourier/gpu/cuda_support.hpp"
-#include "recfourier/gpu/spectrum_layout.hpp"
 
 namespace recfourier::gpu {
 

@@ -1,4 +1,4 @@
-#include "recfourier/gpu/brick_plan.hpp"
+#include "gpu/brick_plan.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
+#include "gpu/brick_kernels.hpp"
+#include "gpu/spectrum_maker.hpp"
 #include "recfourier/core/slices.hpp"
-#include "recfourier/gpu/brick_kernels.hpp"
-#include "recfourier/gpu/spectrum_maker.hpp"
 
 namespace recfourier::gpu {
 

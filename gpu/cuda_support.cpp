@@ -1,4 +1,4 @@
-#include "recfourier/gpu/cuda_support.hpp"
+#include "gpu/cuda_support.hpp"
 
 #include <dlfcn.h>
 #include <fmt/core.h>

@@ -9,8 +9,8 @@
 #include <span>
 #include <type_traits>
 
+#include "gpu/cufft_library.hpp"
 #include "recfourier/core/host_array.hpp"
-#include "recfourier/gpu/cufft_library.hpp"
 
 namespace recfourier::gpu {
 

@@ -1,4 +1,4 @@
-#include "recfourier/gpu/cufft_library.hpp"
+#include "gpu/cufft_library.hpp"
 
 #include <dlfcn.h>
 #include <fmt/core.h>

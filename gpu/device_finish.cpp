@@ -1,4 +1,4 @@
-#include "recfourier/gpu/device_finish.hpp"
+#include "gpu/device_finish.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <numeric>
 #include <optional>
 
-#include "recfourier/gpu/volume_kernels.hpp"
+#include "gpu/volume_kernels.hpp"
 
 namespace recfourier::gpu {
 namespace {

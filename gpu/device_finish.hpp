@@ -1,8 +1,8 @@
 #pragma once
 
+#include "gpu/brick_plan.hpp"
+#include "gpu/sizes.hpp"
 #include "recfourier/core/finish.hpp"
-#include "recfourier/gpu/brick_plan.hpp"
-#include "recfourier/gpu/sizes.hpp"
 
 namespace recfourier::gpu {
 

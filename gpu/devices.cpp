@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <future>
 
+#include "gpu/cuda_support.hpp"
+#include "gpu/volume_kernels.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/gpu/cuda_support.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
-#include "recfourier/gpu/volume_kernels.hpp"
 
 namespace recfourier::gpu {
 namespace {

@@ -2,7 +2,7 @@
 
 // The ways to add up one slice's samples around one voxel.
 
-#include "recfourier/gpu/brick_kernels.hpp"
+#include "gpu/brick_kernels.hpp"
 
 namespace recfourier::gpu {
 

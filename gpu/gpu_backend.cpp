@@ -4,10 +4,10 @@
 #include <future>
 #include <utility>
 
+#include "gpu/device_finish.hpp"
+#include "gpu/inserter.hpp"
+#include "gpu/volume_kernels.hpp"
 #include "recfourier/core/scoped_timer.hpp"
-#include "recfourier/gpu/device_finish.hpp"
-#include "recfourier/gpu/inserter.hpp"
-#include "recfourier/gpu/volume_kernels.hpp"
 
 namespace recfourier::gpu {
 namespace {

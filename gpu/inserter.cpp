@@ -1,4 +1,4 @@
-#include "recfourier/gpu/inserter.hpp"
+#include "gpu/inserter.hpp"
 
 #include <algorithm>
 

@@ -9,8 +9,8 @@
 #include <optional>
 #include <thread>
 
-#include "recfourier/gpu/brick_plan.hpp"
-#include "recfourier/gpu/transfer.hpp"
+#include "gpu/brick_plan.hpp"
+#include "gpu/transfer.hpp"
 
 namespace recfourier::gpu {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "recfourier/gpu/cuda_support.hpp"
+#include "gpu/cuda_support.hpp"
 
 namespace recfourier::gpu {
 

@@ -1,11 +1,11 @@
-#include "recfourier/gpu/sizes.hpp"
+#include "gpu/sizes.hpp"
 
 #include <algorithm>
 
+#include "gpu/brick_kernels.hpp"
+#include "gpu/cuda_support.hpp"
 #include "recfourier/core/finish.hpp"
 #include "recfourier/core/slices.hpp"
-#include "recfourier/gpu/brick_kernels.hpp"
-#include "recfourier/gpu/cuda_support.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
 namespace recfourier::gpu {

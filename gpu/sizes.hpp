@@ -4,8 +4,8 @@
 
 #include <cstddef>
 
+#include "gpu/spectrum_layout.hpp"
 #include "recfourier/core/backend.hpp"
-#include "recfourier/gpu/spectrum_layout.hpp"
 
 namespace recfourier::gpu {
 

@@ -1,8 +1,8 @@
-#include "recfourier/gpu/spectrum_kernels.hpp"
+#include "gpu/spectrum_kernels.hpp"
 
 #include <cuda_fp16.h>
 
-#include "recfourier/gpu/launch.cuh"
+#include "gpu/launch.cuh"
 
 namespace recfourier::gpu {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
+#include "gpu/cuda_support.hpp"
+#include "gpu/spectrum_layout.hpp"
 #include "recfourier/core/pixels.hpp"
 #include "recfourier/core/samples.hpp"
-#include "recfourier/gpu/cuda_support.hpp"
-#include "recfourier/gpu/spectrum_layout.hpp"
 
 namespace recfourier::gpu {
 

@@ -1,4 +1,4 @@
-#include "recfourier/gpu/spectrum_maker.hpp"
+#include "gpu/spectrum_maker.hpp"
 
 #include <algorithm>
 

@@ -3,9 +3,9 @@
 #include <memory>
 #include <span>
 
+#include "gpu/sizes.hpp"
+#include "gpu/spectrum_kernels.hpp"
 #include "recfourier/core/slices.hpp"
-#include "recfourier/gpu/sizes.hpp"
-#include "recfourier/gpu/spectrum_kernels.hpp"
 
 namespace recfourier::gpu {
 

@@ -1,4 +1,4 @@
-#include "recfourier/gpu/transfer.hpp"
+#include "gpu/transfer.hpp"
 
 #include <algorithm>
 #include <atomic>

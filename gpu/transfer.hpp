@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "gpu/cuda_support.hpp"
 #include "recfourier/core/backend.hpp"
-#include "recfourier/gpu/cuda_support.hpp"
 
 namespace recfourier::gpu {
 

@@ -1,8 +1,8 @@
-#include "recfourier/gpu/volume_kernels.hpp"
+#include "gpu/volume_kernels.hpp"
 
 #include <algorithm>
 
-#include "recfourier/gpu/launch.cuh"
+#include "gpu/launch.cuh"
 
 namespace recfourier::gpu {
 namespace {

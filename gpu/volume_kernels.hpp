@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <span>
 
+#include "gpu/cuda_support.hpp"
 #include "recfourier/core/blob.hpp"
 #include "recfourier/core/orbit.hpp"
-#include "recfourier/gpu/cuda_support.hpp"
 
 namespace recfourier::gpu {
 

@@ -1,4 +1,4 @@
-#include "recfourier/io/image_file.hpp"
+#include "io/image_file.hpp"
 
 #include <fmt/core.h>
 

@@ -4,9 +4,9 @@
 
 #include <limits>
 
+#include "io/image_file.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
-#include "recfourier/io/image_file.hpp"
 #include "recfourier/io/input_file.hpp"
 
 namespace recfourier::io {

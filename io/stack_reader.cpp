@@ -10,9 +10,9 @@
 #include <optional>
 #include <vector>
 
+#include "io/image_file.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/io/hdf5.hpp"
-#include "recfourier/io/image_file.hpp"
 #include "recfourier/io/input_file.hpp"
 
 namespace recfourier::io {

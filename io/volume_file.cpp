@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "io/image_file.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
 #include "recfourier/io/hdf5.hpp"
-#include "recfourier/io/image_file.hpp"
 #include "recfourier/io/input_file.hpp"
 
 namespace recfourier::io {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "recfourier/metadata/draft.hpp"
+#include "metadata/draft.hpp"
 
 namespace recfourier::metadata {
 namespace {

@@ -6,11 +6,11 @@
 #include <optional>
 #include <utility>
 
+#include "metadata/cs_file.hpp"
+#include "metadata/formats.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
 #include "recfourier/io/headers.hpp"
-#include "recfourier/metadata/cs_file.hpp"
-#include "recfourier/metadata/formats.hpp"
 
 namespace recfourier::metadata {
 namespace {

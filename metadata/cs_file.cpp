@@ -1,4 +1,4 @@
-#include "recfourier/metadata/cs_file.hpp"
+#include "metadata/cs_file.hpp"
 
 #include <fmt/core.h>
 #include <lz4.h>

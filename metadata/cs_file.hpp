@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "metadata/source.hpp"
 #include "recfourier/core/host_array.hpp"
-#include "recfourier/metadata/source.hpp"
 
 namespace recfourier::metadata {
 

@@ -1,4 +1,4 @@
-#include "recfourier/metadata/draft.hpp"
+#include "metadata/draft.hpp"
 
 #include <fmt/core.h>
 

@@ -12,8 +12,8 @@
 #include <variant>
 #include <vector>
 
-#include "recfourier/metadata/interner.hpp"
-#include "recfourier/metadata/path_search.hpp"
+#include "metadata/interner.hpp"
+#include "metadata/path_search.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 
 namespace recfourier::metadata {

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "recfourier/metadata/draft.hpp"
-#include "recfourier/metadata/star_file.hpp"
+#include "metadata/draft.hpp"
+#include "metadata/star_file.hpp"
 
 namespace recfourier::metadata {
 

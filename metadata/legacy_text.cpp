@@ -1,12 +1,12 @@
-#include "recfourier/metadata/legacy_text.hpp"
+#include "metadata/legacy_text.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <vector>
 
+#include "metadata/record.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/metadata/record.hpp"
 
 namespace recfourier::metadata {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "recfourier/metadata/source.hpp"
+#include "metadata/source.hpp"
 
 namespace recfourier::metadata {
 

@@ -8,10 +8,10 @@
 #include <tuple>
 #include <utility>
 
+#include "metadata/draft.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
 #include "recfourier/io/input_file.hpp"
-#include "recfourier/metadata/draft.hpp"
 
 namespace recfourier::metadata {
 namespace {

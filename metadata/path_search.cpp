@@ -1,4 +1,4 @@
-#include "recfourier/metadata/path_search.hpp"
+#include "metadata/path_search.hpp"
 
 #include <fmt/core.h>
 

@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <utility>
 
+#include "metadata/cs_file.hpp"
+#include "metadata/formats.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/metadata/cs_file.hpp"
-#include "recfourier/metadata/formats.hpp"
 
 namespace recfourier::metadata {
 namespace {

@@ -1,4 +1,4 @@
-#include "recfourier/metadata/record.hpp"
+#include "metadata/record.hpp"
 
 #include <fmt/core.h>
 
@@ -14,8 +14,8 @@
 #include <emmintrin.h>
 #endif
 
+#include "metadata/source.hpp"
 #include "recfourier/io/input_file.hpp"
-#include "recfourier/metadata/source.hpp"
 
 namespace recfourier::metadata {
 namespace {

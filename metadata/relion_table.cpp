@@ -6,8 +6,8 @@
 #include <cmath>
 #include <map>
 
+#include "metadata/formats.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/metadata/formats.hpp"
 
 namespace recfourier::metadata {
 namespace {

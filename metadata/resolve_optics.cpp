@@ -7,8 +7,8 @@
 #include <tuple>
 #include <utility>
 
+#include "metadata/draft.hpp"
 #include "recfourier/core/limits.hpp"
-#include "recfourier/metadata/draft.hpp"
 
 namespace recfourier::metadata {
 namespace {

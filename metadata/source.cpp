@@ -1,4 +1,4 @@
-#include "recfourier/metadata/source.hpp"
+#include "metadata/source.hpp"
 
 #include <algorithm>
 #include <utility>

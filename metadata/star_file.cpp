@@ -1,4 +1,4 @@
-#include "recfourier/metadata/star_file.hpp"
+#include "metadata/star_file.hpp"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,9 @@
 #include <cstring>
 #include <utility>
 
+#include "metadata/legacy_text.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
-#include "recfourier/metadata/legacy_text.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 
 namespace recfourier::metadata {

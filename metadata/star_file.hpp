@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "recfourier/metadata/record.hpp"
-#include "recfourier/metadata/source.hpp"
+#include "metadata/record.hpp"
+#include "metadata/source.hpp"
 
 namespace recfourier::metadata {
 

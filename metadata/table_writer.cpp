@@ -10,8 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "metadata/xmipp_labels.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/metadata/xmipp_labels.hpp"
 
 namespace recfourier::metadata {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <utility>
 
+#include "metadata/formats.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/metadata/formats.hpp"
 
 namespace recfourier::metadata {
 namespace {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "metadata/formats.hpp"
+#include "metadata/xmipp_labels.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/metadata/formats.hpp"
-#include "recfourier/metadata/xmipp_labels.hpp"
 
 namespace recfourier::metadata {
 namespace {

@@ -1,16 +1,14 @@
 find_package(nlohmann_json 3 REQUIRED)
 
 recfourier_library(plugin
-  cpus.cpp cross_check.cpp inspect.cpp option_table.cpp option_values.cpp options.cpp outputs.cpp reconstruct.cpp
+  cross_check.cpp inspect.cpp option_table.cpp option_values.cpp options.cpp outputs.cpp reconstruct.cpp
   selection.cpp session.cpp stopwatch.cpp summary.cpp workload.cpp)
 target_link_libraries(recfourier_plugin
-  PUBLIC recfourier::core recfourier::metadata
+  PUBLIC recfourier::core recfourier::metadata recfourier::engine recfourier::analysis
   PRIVATE recfourier::cpu_reference recfourier::gpu fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_source_files_properties(reconstruct.cpp PROPERTIES COMPILE_DEFINITIONS RECFOURIER_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(mpi)
-add_subdirectory(report)
-add_subdirectory(scale)
 add_subdirectory(tools)
 add_subdirectory(cli)
 add_subdirectory(xmipp)

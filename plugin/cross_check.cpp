@@ -1,4 +1,4 @@
-#include "recfourier/plugin/cross_check.hpp"
+#include "plugin/cross_check.hpp"
 
 #include <fmt/core.h>
 
@@ -7,10 +7,10 @@
 #include <numbers>
 #include <set>
 
+#include "plugin/summary.hpp"
 #include "recfourier/core/limits.hpp"
 #include "recfourier/cpu_reference/reference_backend.hpp"
-#include "recfourier/plugin/scale/hardware.hpp"
-#include "recfourier/plugin/summary.hpp"
+#include "recfourier/engine/hardware.hpp"
 
 namespace recfourier {
 namespace {
@@ -53,13 +53,13 @@ std::vector<Particle> sample_of(const Workload& workload, const Plan& plan) {
 }
 
 /// The run's own plan, or that of a smaller map if the whole grids of the check do not fit.
-Plan plan_that_fits(const Plan& full, const scale::Placement& placement, const scale::EngineOptions& options) {
+Plan plan_that_fits(const Plan& full, const engine::Placement& placement, const engine::EngineOptions& options) {
   const auto whole = [](const MemoryNeed& need, Grid grid) {
     return need.plane_bytes * grid.size + need.least_batch_bytes;
   };
   Plan plan = full;
   while (plan.map_box() / 2 >= limits::kMinBox) {
-    const scale::Hardware hardware = scale::hardware_for(plan, placement, options, {});
+    const engine::Hardware hardware = engine::hardware_for(plan, placement, options, {});
     const std::size_t sums_bytes = plan.grid().voxels() * (sizeof(std::complex<float>) + sizeof(float));
     const std::size_t host_bytes = whole(reference::memory_need(plan), plan.grid()) + 2 * sums_bytes;
     const std::size_t backend_bytes = whole(hardware.need, plan.grid());
@@ -92,8 +92,8 @@ void insert(Backend& backend, const Workload& workload, std::span<const Particle
 
 }  // namespace
 
-CrossCheck cross_check(const Workload& workload, const scale::Placement& placement, const scale::EngineOptions& options,
-                       Observer& observer) {
+CrossCheck cross_check(const Workload& workload, const engine::Placement& placement,
+                       const engine::EngineOptions& options, Observer& observer) {
   const Plan plan = plan_that_fits(workload.plan(), placement, options);
   const std::vector<Particle> sample = sample_of(workload, plan);
   const auto sums_on = [&](std::unique_ptr<Backend> backend, std::size_t batch_size) {
@@ -101,12 +101,12 @@ CrossCheck cross_check(const Workload& workload, const scale::Placement& placeme
     return read_sums(*backend, plan, 0, placement.threads);
   };
 
-  CrossCheck check{.backend = scale::name_of(placement.kind),
+  CrossCheck check{.backend = engine::name_of(placement.kind),
                    .particles = sample.size(),
                    .cropped_box = plan.map_box() < workload.plan().map_box() ? plan.map_box() : 0,
                    .difference = {},
                    .tolerance = plan.settings().fast ? kFastTolerance : kTolerance};
-  const scale::Hardware hardware = scale::hardware_for(plan, placement, options, {});
+  const engine::Hardware hardware = engine::hardware_for(plan, placement, options, {});
   const Sums expected = sums_on(reference::make_backend(plan, {.will_finish = false}), 1);
   for (std::size_t worker = 0; worker < hardware.workers; ++worker) {
     const BackendOptions backend{.threads = placement.threads,

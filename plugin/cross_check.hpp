@@ -2,10 +2,10 @@
 
 #include <string>
 
+#include "plugin/workload.hpp"
 #include "recfourier/core/sums.hpp"
+#include "recfourier/engine/placement.hpp"
 #include "recfourier/plugin/observer.hpp"
-#include "recfourier/plugin/scale/placement.hpp"
-#include "recfourier/plugin/workload.hpp"
 
 namespace recfourier {
 
@@ -21,8 +21,8 @@ struct CrossCheck {
 
 /// Sums a sample of the particles on each backend of `placement` and on the reference, and compares the sums.
 /// The sample is spread over the whole set, and small enough for the reference to take seconds.
-CrossCheck cross_check(const Workload& workload, const scale::Placement& placement, const scale::EngineOptions& options,
-                       Observer& observer);
+CrossCheck cross_check(const Workload& workload, const engine::Placement& placement,
+                       const engine::EngineOptions& options, Observer& observer);
 
 /// Gives the difference to Observer::outcome, and throws Error if it is above the tolerance.
 void announce(const CrossCheck& check, Observer& observer);

@@ -4,10 +4,10 @@
 #include <optional>
 #include <sstream>
 
-#include "recfourier/plugin/outputs.hpp"
+#include "plugin/outputs.hpp"
+#include "plugin/summary.hpp"
+#include "plugin/workload.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
-#include "recfourier/plugin/summary.hpp"
-#include "recfourier/plugin/workload.hpp"
 
 namespace recfourier {
 namespace {
@@ -74,14 +74,14 @@ class Inspection {
   }
 
   void check_backend() {
-    const scale::Placement& placement = placement_.emplace(scale::choose_backend(backend_request(options_)));
+    const engine::Placement& placement = placement_.emplace(engine::choose_backend(backend_request(options_)));
     print({{"Backend", placement.description}});
     if (!placement.notice.empty()) observer_.notice(placement.notice);
   }
 
   void check_memory() {
     if (!plan_ || !placement_) return;
-    std::istringstream lines(scale::describe_memory(*plan_, selection_.layout, *placement_, engine_options(options_)));
+    std::istringstream lines(engine::describe_memory(*plan_, selection_.layout, *placement_, engine_options(options_)));
     for (std::string line; std::getline(lines, line);) observer_.outcome(line);
   }
 
@@ -104,7 +104,7 @@ class Inspection {
   bool table_is_good_;
   Selection selection_;
   std::optional<Plan> plan_;
-  std::optional<scale::Placement> placement_;
+  std::optional<engine::Placement> placement_;
 };
 
 }  // namespace

@@ -6,8 +6,8 @@
 #include <array>
 #include <optional>
 
+#include "plugin/option_values.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/plugin/option_values.hpp"
 
 namespace recfourier {
 namespace {

@@ -1,4 +1,4 @@
-#include "recfourier/plugin/option_values.hpp"
+#include "plugin/option_values.hpp"
 
 #include <fmt/format.h>
 

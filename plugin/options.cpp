@@ -7,7 +7,7 @@
 #include <iterator>
 
 #include "recfourier/core/error.hpp"
-#include "recfourier/plugin/cpus.hpp"
+#include "recfourier/engine/cpus.hpp"
 
 namespace recfourier {
 namespace {

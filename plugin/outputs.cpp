@@ -1,4 +1,4 @@
-#include "recfourier/plugin/outputs.hpp"
+#include "plugin/outputs.hpp"
 
 #include <fmt/core.h>
 

@@ -2,15 +2,15 @@
 
 #include <fmt/core.h>
 
+#include "plugin/outputs.hpp"
+#include "plugin/session.hpp"
+#include "recfourier/engine/memory_plan.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
-#include "recfourier/plugin/outputs.hpp"
-#include "recfourier/plugin/scale/memory_plan.hpp"
-#include "recfourier/plugin/session.hpp"
 
 namespace recfourier {
 
 Result reconstruct(const Options& options, Observer& observer) {
-  scale::Ranks alone;
+  engine::Ranks alone;
   return Session(options, observer, alone).reconstruct();
 }
 
@@ -43,7 +43,7 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
 }
 
 std::vector<std::string> run(const Options& options, Observer& observer) {
-  scale::Ranks alone;
+  engine::Ranks alone;
   return Session(options, observer, alone).run();
 }
 
@@ -54,7 +54,7 @@ std::string describe_devices() {
   for (const gpu::DeviceInfo& device : diagnosis.devices) {
     text += fmt::format("GPU {}: {}, compute capability {}.{}, {}\n", device.index, device.name,
                         device.compute_capability / 10, device.compute_capability % 10,
-                        scale::format_bytes(device.total_bytes));
+                        engine::format_bytes(device.total_bytes));
   }
   return diagnosis.versions.empty() ? text : text + diagnosis.versions + "\n";
 }

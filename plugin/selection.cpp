@@ -1,4 +1,4 @@
-#include "recfourier/plugin/selection.hpp"
+#include "plugin/selection.hpp"
 
 #include <fmt/format.h>
 
@@ -121,7 +121,7 @@ Selection select_particles(ProjectionSet& set, const Options& options) {
   selection.zero_weights = std::erase_if(particles, [](const Particle& p) { return p.weight == 0; });
   if (particles.empty()) throw Error(fmt::format("every selected row of {} has weight 0", set.table));
 
-  scale::SumLayout& layout = selection.layout;
+  engine::SumLayout& layout = selection.layout;
   const bool all_classes = options.class_number == kAllClasses;
   layout.classes = all_classes ? class_numbers(particles, set) : std::vector{options.class_number};
   layout.halves = half_maps || !options.prepare_fsc.empty() ? 2 : 1;

@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "recfourier/core/plan.hpp"
+#include "recfourier/engine/engine.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 #include "recfourier/plugin/options.hpp"
-#include "recfourier/plugin/scale/engine.hpp"
 
 namespace recfourier {
 
 struct Selection {
   std::vector<Particle> particles;  ///< Particle::id is the position in the set, and Particle::sum follows `layout`.
-  scale::SumLayout layout;
+  engine::SumLayout layout;
   std::vector<std::size_t> counts;  ///< Of the particles in each pair of sums.
   std::size_t zero_weights = 0;     ///< Rows that were left out for their weight alone.
   bool weighted = false;            ///< Weights were asked for, and the table has them.

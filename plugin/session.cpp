@@ -1,4 +1,4 @@
-#include "recfourier/plugin/session.hpp"
+#include "plugin/session.hpp"
 
 #include <fmt/format.h>
 
@@ -8,14 +8,14 @@
 #include <iterator>
 #include <utility>
 
-#include "recfourier/core/fsc.hpp"
-#include "recfourier/plugin/cross_check.hpp"
+#include "plugin/cross_check.hpp"
+#include "plugin/summary.hpp"
+#include "recfourier/analysis/fsc.hpp"
 #include "recfourier/plugin/option_table.hpp"
-#include "recfourier/plugin/summary.hpp"
 
 namespace recfourier {
 
-Session::Session(Options options, Observer& observer, scale::Ranks& ranks, Stopwatch stopwatch)
+Session::Session(Options options, Observer& observer, engine::Ranks& ranks, Stopwatch stopwatch)
     : options_(std::move(options)), observer_(&observer), ranks_(&ranks), stopwatch_(std::move(stopwatch)) {
   validate(options_);
   options_.half_maps = options_.half_maps || options_.regularize;
@@ -53,9 +53,9 @@ std::vector<std::string> Session::merge(const std::vector<std::string>& sum_file
   map_names(options_, 0);
   outputs_.emplace(result_);
   engine_stage_ = "add_sums";
-  std::future<scale::Placement> starting = start_backend();
+  std::future<engine::Placement> starting = start_backend();
 
-  const scale::SavedSums saved(sum_files);
+  const engine::SavedSums saved(sum_files);
   Settings settings = saved.settings;
   settings.refine_steps = options_.refine_steps.value_or(Settings{}.refine_steps);
   const Plan plan(settings, saved.optics);
@@ -67,22 +67,22 @@ std::vector<std::string> Session::merge(const std::vector<std::string>& sum_file
   check_outputs_against(sum_files, all_classes ? saved.layout.classes : std::vector{0}, plan.map_box());
   stopwatch_.lap("plan");
 
-  const scale::Placement placement = starting.get();
+  const engine::Placement placement = starting.get();
   stopwatch_.lap("wait_for_device");
   tell({{"Sums", fmt::format("{} of {} particles", counted(sum_files.size(), "file"), saved.particles)}});
   accept(plan, placement, "");
-  const scale::MergeSelection selection{.halves = options_.half_maps,
-                                        .subset = options_.subset,
-                                        .all_classes = all_classes,
-                                        .class_number = std::max(options_.class_number, 0)};
-  outcome_ = scale::merge(plan, saved, selection, placement, engine_options(options_), hooks());
+  const engine::MergeSelection selection{.halves = options_.half_maps,
+                                         .subset = options_.subset,
+                                         .all_classes = all_classes,
+                                         .class_number = std::max(options_.class_number, 0)};
+  outcome_ = engine::merge(plan, saved, selection, placement, engine_options(options_), hooks());
   stopwatch_.lap("release");
   return commit();
 }
 
 void Session::insert_table() {
   check_usage(options_);
-  std::future<scale::Placement> starting = start_backend();
+  std::future<engine::Placement> starting = start_backend();
 
   metadata::ProjectionSet set = metadata::read_projection_set(options_.input, read_options(options_));
   stopwatch_.lap("read_table");
@@ -92,22 +92,22 @@ void Session::insert_table() {
                         workload.plan().map_box());
   stopwatch_.lap("plan");
 
-  const scale::Placement placement = starting.get();
+  const engine::Placement placement = starting.get();
   stopwatch_.lap("wait_for_device");
   tell(table_facts(workload.set()));
   tell(selection_facts(workload.selection(), options_));
   accept(workload.plan(), placement, symmetry_name(options_, workload.set()));
   for (const std::string& line : table_notices(workload.set(), workload.selection(), options_)) notice(line);
 
-  const scale::EngineOptions engine = engine_options(options_);
+  const engine::EngineOptions engine = engine_options(options_);
   try {
     if (options_.cross_check && ranks_->is_writer()) {
       // A job that does not fit should be refused now, and not be checked at a box that it will never have.
-      scale::describe_memory(workload.plan(), workload.selection().layout, placement, engine, *ranks_);
+      engine::describe_memory(workload.plan(), workload.selection().layout, placement, engine, *ranks_);
       announce(cross_check(workload, placement, engine, *observer_), *observer_);
       stopwatch_.lap("cross_check");
     }
-    outcome_ = scale::reconstruct(workload.plan(), workload.job(), placement, engine, hooks(), *ranks_);
+    outcome_ = engine::reconstruct(workload.plan(), workload.job(), placement, engine, hooks(), *ranks_);
   } catch (const BadImage& bad) {
     throw Error(fmt::format("{} holds NaN or infinity", workload.set().describe(bad.particle_id())));
   }
@@ -115,10 +115,10 @@ void Session::insert_table() {
   stopwatch_.lap("release");
 }
 
-std::future<scale::Placement> Session::start_backend() const {
-  const scale::BackendRequest request = backend_request(options_);
-  const bool may_use_gpu = request.kind == scale::BackendKind::automatic || request.kind == scale::BackendKind::gpu;
-  return std::async(may_use_gpu ? std::launch::async : std::launch::deferred, scale::choose_backend, request,
+std::future<engine::Placement> Session::start_backend() const {
+  const engine::BackendRequest request = backend_request(options_);
+  const bool may_use_gpu = request.kind == engine::BackendKind::automatic || request.kind == engine::BackendKind::gpu;
+  return std::async(may_use_gpu ? std::launch::async : std::launch::deferred, engine::choose_backend, request,
                     std::cref(*ranks_));
 }
 
@@ -134,7 +134,7 @@ void Session::check_outputs_against(std::vector<std::string> inputs, std::span<c
   result_.input_files = std::move(inputs);
 }
 
-void Session::accept(const Plan& plan, const scale::Placement& placement, const std::string& symmetry_name) {
+void Session::accept(const Plan& plan, const engine::Placement& placement, const std::string& symmetry_name) {
   result_.options = options_in_effect(options_, plan, placement);
   tell(plan_facts(plan, symmetry_name));
   tell({{"Backend", placement.description}});
@@ -143,15 +143,15 @@ void Session::accept(const Plan& plan, const scale::Placement& placement, const 
   for (const std::string& line : plan.notices()) notice(line);
 }
 
-scale::Hooks Session::hooks() {
-  return {.deliver = [this](const scale::ClassSums& sums) { finish_class(sums); },
+engine::Hooks Session::hooks() {
+  return {.deliver = [this](const engine::ClassSums& sums) { finish_class(sums); },
           .poll = [this] { observer_->poll(); },
           .progress = [this](std::size_t done, std::size_t total) { observer_->progress(done, total); },
           .notice = [this](const std::string& line) { notice(line); }};
 }
 
 // Files are written, and the FSC is computed, while the backend finishes the next map.
-void Session::finish_class(const scale::ClassSums& sums) {
+void Session::finish_class(const engine::ClassSums& sums) {
   stopwatch_.lap(engine_stage_);
   const std::string label = options_.class_number == kAllClasses ? fmt::format("class {}: ", sums.class_number) : "";
   Reconstruction& maps = finished_.emplace_back();
@@ -201,7 +201,7 @@ void Session::finish_class(const scale::ClassSums& sums) {
   }
 }
 
-Volume Session::finish_map(const scale::ClassSums& sums, FinishRequest request, const std::string& label) {
+Volume Session::finish_map(const engine::ClassSums& sums, FinishRequest request, const std::string& label) {
   request.poll = [this] { observer_->poll(); };
   FinishedMap finished = sums.backend.finish(request);
   for (const std::string& line : finished.notices) notice(label + line);

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "recfourier/plugin/outputs.hpp"
+#include "plugin/outputs.hpp"
+#include "plugin/stopwatch.hpp"
+#include "plugin/workload.hpp"
+#include "recfourier/analysis/report.hpp"
+#include "recfourier/engine/engine.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
-#include "recfourier/plugin/report/report.hpp"
-#include "recfourier/plugin/scale/engine.hpp"
-#include "recfourier/plugin/stopwatch.hpp"
-#include "recfourier/plugin/workload.hpp"
 
 namespace recfourier {
 
@@ -20,7 +20,7 @@ namespace recfourier {
 class Session {
  public:
   /// Every rank makes the same calls, and only the writer's observer hears more than poll().
-  Session(Options options, Observer& observer, scale::Ranks& ranks, Stopwatch stopwatch = Stopwatch());
+  Session(Options options, Observer& observer, engine::Ranks& ranks, Stopwatch stopwatch = Stopwatch());
 
   Result reconstruct();
   /// Writes what run() writes, and keeps every map in memory too.
@@ -34,13 +34,13 @@ class Session {
  private:
   void insert_table();
   Result take_result();
-  std::future<scale::Placement> start_backend() const;
+  std::future<engine::Placement> start_backend() const;
   void check_outputs_against(std::vector<std::string> inputs, std::span<const int> classes, int map_box);
-  void accept(const Plan& plan, const scale::Placement& placement, const std::string& symmetry_name);
-  scale::Hooks hooks();
+  void accept(const Plan& plan, const engine::Placement& placement, const std::string& symmetry_name);
+  engine::Hooks hooks();
 
-  void finish_class(const scale::ClassSums& sums);
-  Volume finish_map(const scale::ClassSums& sums, FinishRequest request, const std::string& label);
+  void finish_class(const engine::ClassSums& sums);
+  Volume finish_map(const engine::ClassSums& sums, FinishRequest request, const std::string& label);
   void describe_for_report(const Reconstruction& maps, const std::optional<FscCurve>& fsc);
   std::vector<std::string> commit();
 
@@ -49,13 +49,13 @@ class Session {
 
   Options options_;
   Observer* observer_;
-  scale::Ranks* ranks_;
+  engine::Ranks* ranks_;
   Stopwatch stopwatch_;
   const char* engine_stage_ = "insert";
   bool keeps_maps_ = false;
 
   std::optional<Workload> workload_;
-  scale::Outcome outcome_;
+  engine::Outcome outcome_;
   Result result_;
   report::Report report_;
   /// Unlike the result's vector, it does not move the volumes that are being written.

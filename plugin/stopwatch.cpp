@@ -1,12 +1,12 @@
-#include "recfourier/plugin/stopwatch.hpp"
+#include "plugin/stopwatch.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <utility>
 
+#include "plugin/workload.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
-#include "recfourier/plugin/workload.hpp"
 
 namespace recfourier {
 namespace {
@@ -39,7 +39,7 @@ std::string timings_json(const Result& result, std::size_t images, int passes) {
   nlohmann::ordered_json json;
   json["format_version"] = kTimingsFormatVersion;
   json["program_version"] = version();
-  json["backend"] = scale::name_of(backend_request(result.options).kind);
+  json["backend"] = engine::name_of(backend_request(result.options).kind);
   json["threads"] = result.options.threads;
   json["images"] = images;
   json["box"] = result.options.box;

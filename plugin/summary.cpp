@@ -1,4 +1,4 @@
-#include "recfourier/plugin/summary.hpp"
+#include "plugin/summary.hpp"
 
 #include <fmt/format.h>
 
@@ -111,7 +111,7 @@ Facts selection_facts(const Selection& selection, const Options& options) {
   if (selection.zero_weights > 0) used += fmt::format(", without {} of weight 0", selection.zero_weights);
   Facts facts{{"Particles", used}};
 
-  const scale::SumLayout& layout = selection.layout;
+  const engine::SumLayout& layout = selection.layout;
   std::array<std::size_t, 2> halves{};
   std::vector<std::size_t> classes(layout.classes.size());
   for (std::size_t sum = 0; sum < selection.counts.size(); ++sum) {
@@ -181,7 +181,7 @@ std::vector<std::string> table_notices(const ProjectionSet& set, const Selection
 
 std::string to_line(const Facts::value_type& fact) { return fmt::format("{:<13}{}", fact.first, fact.second); }
 
-Options options_in_effect(Options options, const Plan& plan, const scale::Placement& placement) {
+Options options_in_effect(Options options, const Plan& plan, const engine::Placement& placement) {
   const Settings& settings = plan.settings();
   options.method = settings.method;
   options.helix = settings.helix;
@@ -200,12 +200,12 @@ Options options_in_effect(Options options, const Plan& plan, const scale::Placem
   options.mask_diameter_angstrom = settings.ewald == Ewald::off ? 0 : settings.mask_diameter_angstrom;
   options.half_maps = options.half_maps || options.regularize;
 
-  options.backend = placement.kind == scale::BackendKind::gpu   ? BackendChoice::gpu
-                    : placement.kind == scale::BackendKind::cpu ? BackendChoice::cpu
-                                                                : BackendChoice::reference;
+  options.backend = placement.kind == engine::BackendKind::gpu   ? BackendChoice::gpu
+                    : placement.kind == engine::BackendKind::cpu ? BackendChoice::cpu
+                                                                 : BackendChoice::reference;
   options.threads = placement.threads;
   options.devices.clear();
-  for (const scale::Device& device : placement.devices) options.devices.push_back(device.index);
+  for (const engine::Device& device : placement.devices) options.devices.push_back(device.index);
   return options;
 }
 

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "plugin/selection.hpp"
+#include "recfourier/analysis/report.hpp"
 #include "recfourier/core/plan.hpp"
+#include "recfourier/engine/placement.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 #include "recfourier/plugin/options.hpp"
-#include "recfourier/plugin/report/report.hpp"
-#include "recfourier/plugin/scale/placement.hpp"
-#include "recfourier/plugin/selection.hpp"
 
 namespace recfourier {
 
@@ -35,6 +35,6 @@ std::string counted(std::size_t count, std::string_view noun);
 std::string to_line(const Facts::value_type& fact);
 
 /// `options` with everything filled in that the plan and the placement decided.
-Options options_in_effect(Options options, const Plan& plan, const scale::Placement& placement);
+Options options_in_effect(Options options, const Plan& plan, const engine::Placement& placement);
 
 }  // namespace recfourier

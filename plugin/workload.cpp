@@ -1,4 +1,4 @@
-#include "recfourier/plugin/workload.hpp"
+#include "plugin/workload.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -9,18 +9,18 @@
 namespace recfourier {
 namespace {
 
-scale::BackendKind backend_kind(BackendChoice choice) {
+engine::BackendKind backend_kind(BackendChoice choice) {
   switch (choice) {
     case BackendChoice::gpu:
-      return scale::BackendKind::gpu;
+      return engine::BackendKind::gpu;
     case BackendChoice::cpu:
-      return scale::BackendKind::cpu;
+      return engine::BackendKind::cpu;
     case BackendChoice::reference:
-      return scale::BackendKind::reference;
+      return engine::BackendKind::reference;
     case BackendChoice::automatic:
       break;
   }
-  return scale::BackendKind::automatic;
+  return engine::BackendKind::automatic;
 }
 
 }  // namespace
@@ -48,10 +48,10 @@ metadata::ReadOptions read_options(const Options& options) {
           .threads = thread_count(options)};
 }
 
-scale::BackendRequest backend_request(const Options& options) {
-  scale::BackendRequest request{.kind = backend_kind(options.backend),
-                                .accept_physical_ids = options.personality != Personality::native,
-                                .threads = options.threads_per_gpu > 0 ? options.threads_per_gpu : options.threads};
+engine::BackendRequest backend_request(const Options& options) {
+  engine::BackendRequest request{.kind = backend_kind(options.backend),
+                                 .accept_physical_ids = options.personality != Personality::native,
+                                 .threads = options.threads_per_gpu > 0 ? options.threads_per_gpu : options.threads};
   if (options.backend == BackendChoice::automatic || options.backend == BackendChoice::gpu) {
     request.devices = options.devices;
     request.gpus_per_node = options.gpus_per_node;
@@ -59,8 +59,8 @@ scale::BackendRequest backend_request(const Options& options) {
   return request;
 }
 
-scale::EngineOptions engine_options(const Options& options) {
-  scale::EngineOptions engine{.save_sums = options.save_sums, .checkpoint = options.checkpoint};
+engine::EngineOptions engine_options(const Options& options) {
+  engine::EngineOptions engine{.save_sums = options.save_sums, .checkpoint = options.checkpoint};
   if (options.max_memory_bytes > 0) engine.max_memory_bytes = options.max_memory_bytes;
   if (options.buffer_images > 0) engine.host_images = options.buffer_images;
   engine.checkpoint_interval_seconds = options.checkpoint_interval_seconds.value_or(engine.checkpoint_interval_seconds);
@@ -82,7 +82,7 @@ void Workload::read(std::span<const Particle> particles, std::byte* out) const {
   reader_.read(images, out);
 }
 
-scale::Job Workload::job() const {
+engine::Job Workload::job() const {
   return {.particles = selection_.particles,
           .layout = selection_.layout,
           .format_of = [this](const Particle& particle) { return format_of(particle); },
@@ -90,7 +90,7 @@ scale::Job Workload::job() const {
           .locate =
               [this](const Particle& particle) {
                 const io::ImageRef image = set_.images[particle.id];
-                return scale::ImageLocation{set_.stacks[image.stack].path, image.image};
+                return engine::ImageLocation{set_.stacks[image.stack].path, image.image};
               },
           .input_name = set_.table};
 }

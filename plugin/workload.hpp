@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "plugin/selection.hpp"
 #include "recfourier/core/plan.hpp"
+#include "recfourier/engine/engine.hpp"
 #include "recfourier/io/stack_reader.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 #include "recfourier/plugin/options.hpp"
-#include "recfourier/plugin/scale/engine.hpp"
-#include "recfourier/plugin/selection.hpp"
 
 namespace recfourier {
 
@@ -22,8 +22,8 @@ std::vector<std::string> input_files(const metadata::ProjectionSet& set, const O
 
 // What the options ask of the table's reader, the choice of backend and the engine.
 metadata::ReadOptions read_options(const Options& options);
-scale::BackendRequest backend_request(const Options& options);
-scale::EngineOptions engine_options(const Options& options);
+engine::BackendRequest backend_request(const Options& options);
+engine::EngineOptions engine_options(const Options& options);
 
 /// A table made ready for the engine: its plan, its selected particles in reading order, and their pixels.
 class Workload {
@@ -39,7 +39,7 @@ class Workload {
   /// Copies the particles' stored pixels to `out`. Several threads may call it at once.
   void read(std::span<const Particle> particles, std::byte* out) const;
   /// It refers to this object.
-  scale::Job job() const;
+  engine::Job job() const;
 
  private:
   metadata::ProjectionSet set_;

@@ -1,4 +1,4 @@
-#include "recfourier/plugin/cli/command_line.hpp"
+#include "plugin/cli/command_line.hpp"
 
 #include <fmt/core.h>
 #include <boost/program_options/errors.hpp>
@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <array>
 
+#include "plugin/option_values.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/plugin/option_values.hpp"
 
 namespace recfourier::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "recfourier/plugin/cli/console.hpp"
+#include "plugin/cli/console.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "recfourier/plugin/cli/signals.hpp"
+#include "plugin/cli/signals.hpp"
 
 namespace recfourier::cli {
 namespace {

@@ -1,10 +1,10 @@
-#include "recfourier/plugin/cli/help.hpp"
+#include "plugin/cli/help.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "recfourier/plugin/option_values.hpp"
+#include "plugin/option_values.hpp"
 
 namespace recfourier::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "recfourier/plugin/cli/command_line.hpp"
+#include "plugin/cli/command_line.hpp"
 
 namespace recfourier::cli {
 

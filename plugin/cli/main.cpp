@@ -7,14 +7,14 @@
 #include <memory>
 #include <new>
 
+#include "plugin/cli/command_line.hpp"
+#include "plugin/cli/console.hpp"
+#include "plugin/cli/help.hpp"
+#include "plugin/cli/signals.hpp"
+#include "plugin/mpi/launch.hpp"
+#include "plugin/session.hpp"
+#include "plugin/tools/tools.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
-#include "recfourier/plugin/cli/command_line.hpp"
-#include "recfourier/plugin/cli/console.hpp"
-#include "recfourier/plugin/cli/help.hpp"
-#include "recfourier/plugin/cli/signals.hpp"
-#include "recfourier/plugin/mpi/launch.hpp"
-#include "recfourier/plugin/session.hpp"
-#include "recfourier/plugin/tools/tools.hpp"
 
 namespace recfourier::cli {
 namespace {
@@ -119,7 +119,7 @@ class Invocation {
 
     Console console(ranks_->is_writer() ? options.verbosity : 0);
     stopwatch_.lap("start_up");
-    scale::Ranks alone;
+    engine::Ranks alone;
     Session session(options, console, merge ? alone : *ranks_, stopwatch_);
     std::vector<std::string> written;
     if (!merge) {
@@ -154,7 +154,7 @@ class Invocation {
   Program program_;
   std::vector<std::string> words_;
   std::string command_;  ///< Empty for a reconstruction.
-  std::unique_ptr<scale::Ranks> ranks_;
+  std::unique_ptr<engine::Ranks> ranks_;
 };
 
 }  // namespace

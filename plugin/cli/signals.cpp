@@ -1,4 +1,4 @@
-#include "recfourier/plugin/cli/signals.hpp"
+#include "plugin/cli/signals.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

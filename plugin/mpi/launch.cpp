@@ -1,4 +1,4 @@
-#include "recfourier/plugin/mpi/launch.hpp"
+#include "plugin/mpi/launch.hpp"
 
 #include <fmt/core.h>
 
@@ -8,10 +8,10 @@
 #include <cstdlib>
 #include <future>
 
+#include "plugin/mpi/launcher.hpp"
+#include "plugin/mpi/world.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/plugin/mpi/launcher.hpp"
-#include "recfourier/plugin/mpi/world.hpp"
-#include "recfourier/plugin/scale/digest.hpp"
+#include "recfourier/engine/digest.hpp"
 
 namespace recfourier::mpi {
 namespace {
@@ -26,7 +26,7 @@ std::string refusal(const Launch& launch, const std::string& cause) {
 }
 
 /// A script may start this program on only some of its ranks, and MPI would wait for the others for ever.
-std::unique_ptr<scale::Ranks> start_or_give_up(const Launch& launch) {
+std::unique_ptr<engine::Ranks> start_or_give_up(const Launch& launch) {
   std::future<void> watchdog;
   std::promise<void> started;  // Its destructor wakes the watchdog, which is then waited for.
   watchdog = std::async(std::launch::async, [&launch, signal = started.get_future()] {
@@ -37,8 +37,8 @@ std::unique_ptr<scale::Ranks> start_or_give_up(const Launch& launch) {
   return start_mpi();
 }
 
-bool all_write_one_map(scale::Ranks& ranks) {
-  const std::uint64_t digest = scale::Digest().add_all(output_argument()).value();
+bool all_write_one_map(engine::Ranks& ranks) {
+  const std::uint64_t digest = engine::Digest().add_all(output_argument()).value();
   std::array<std::size_t, 2> least{digest, ~digest};
   ranks.take_least(least);
   return least[0] == ~least[1];
@@ -46,12 +46,12 @@ bool all_write_one_map(scale::Ranks& ranks) {
 
 }  // namespace
 
-std::unique_ptr<scale::Ranks> join_ranks() {
+std::unique_ptr<engine::Ranks> join_ranks() {
   const Launch launch = detect_launch();
-  if (launch.ranks == 1) return std::make_unique<scale::Ranks>();
+  if (launch.ranks == 1) return std::make_unique<engine::Ranks>();
   if (!launch.joinable) throw Error(refusal(launch, "srun gave them no way to meet (that takes --mpi=pmix)"));
 
-  std::unique_ptr<scale::Ranks> ranks;
+  std::unique_ptr<engine::Ranks> ranks;
   try {
     ranks = launch.wrapped ? start_or_give_up(launch) : start_mpi();
   } catch (const Error& error) {
@@ -65,7 +65,7 @@ std::unique_ptr<scale::Ranks> join_ranks() {
   if (all_write_one_map(*ranks)) return ranks;
   // The launcher only spreads separate jobs over the machines.
   ranks->finish();
-  return std::make_unique<scale::Ranks>();
+  return std::make_unique<engine::Ranks>();
 }
 
 }  // namespace recfourier::mpi

@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "recfourier/plugin/scale/ranks.hpp"
+#include "recfourier/engine/ranks.hpp"
 
 namespace recfourier::mpi {
 
 /// The ranks that a launcher started together with this process, or else a process on its own, for which MPI is
 /// neither loaded nor started. Throws Error if there are several ranks and they cannot be joined.
-std::unique_ptr<scale::Ranks> join_ranks();
+std::unique_ptr<engine::Ranks> join_ranks();
 
 }  // namespace recfourier::mpi

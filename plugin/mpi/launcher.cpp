@@ -1,4 +1,4 @@
-#include "recfourier/plugin/mpi/launcher.hpp"
+#include "plugin/mpi/launcher.hpp"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
+#include "plugin/mpi/world.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/plugin/mpi/world.hpp"
 
 namespace recfourier::mpi {
 
-std::unique_ptr<scale::Ranks> start_mpi() { throw Error("this program was built without MPI"); }
+std::unique_ptr<engine::Ranks> start_mpi() { throw Error("this program was built without MPI"); }
 
 }  // namespace recfourier::mpi

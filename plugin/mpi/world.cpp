@@ -1,7 +1,7 @@
 // The MPI library is opened at run time. So a plain run does not pay for loading it, and the same program file
 // works on a machine that has no MPI.
 
-#include "recfourier/plugin/mpi/world.hpp"
+#include "plugin/mpi/world.hpp"
 
 #include <dlfcn.h>
 #include <fmt/core.h>
@@ -78,7 +78,7 @@ struct Library {
   MPI_Errhandler return_errors = RECFOURIER_MPI_HANDLE(MPI_Errhandler, MPI_ERRORS_RETURN, "ompi_mpi_errors_return");
 };
 
-class World final : public scale::Ranks {
+class World final : public engine::Ranks {
  public:
   World() : team_(mpi_.world) {
     int provided = 0;
@@ -206,6 +206,6 @@ class World final : public scale::Ranks {
 
 }  // namespace
 
-std::unique_ptr<scale::Ranks> start_mpi() { return std::make_unique<World>(); }
+std::unique_ptr<engine::Ranks> start_mpi() { return std::make_unique<World>(); }
 
 }  // namespace recfourier::mpi

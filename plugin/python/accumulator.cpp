@@ -1,4 +1,4 @@
-#include "recfourier/plugin/python/accumulator.hpp"
+#include "plugin/python/accumulator.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -7,27 +7,27 @@
 #include <cstring>
 #include <utility>
 
-#include "recfourier/core/fsc.hpp"
-#include "recfourier/plugin/scale/hardware.hpp"
-#include "recfourier/plugin/summary.hpp"
-#include "recfourier/plugin/workload.hpp"
+#include "plugin/summary.hpp"
+#include "plugin/workload.hpp"
+#include "recfourier/analysis/fsc.hpp"
+#include "recfourier/engine/hardware.hpp"
 
 namespace recfourier::python {
 namespace {
 
-std::unique_ptr<Backend> make_whole_backend(const Plan& plan, const scale::Placement& placement,
+std::unique_ptr<Backend> make_whole_backend(const Plan& plan, const engine::Placement& placement,
                                             const Options& options) {
-  const scale::EngineOptions engine = engine_options(options);
-  const scale::SumLayout layout{.halves = options.half_maps ? 2 : 1};
-  scale::Hardware hardware = scale::hardware_for(plan, placement, engine, scale::Ranks{});
+  const engine::EngineOptions engine = engine_options(options);
+  const engine::SumLayout layout{.halves = options.half_maps ? 2 : 1};
+  engine::Hardware hardware = engine::hardware_for(plan, placement, engine, engine::Ranks{});
   hardware.need.last_finish_bytes = hardware.need.finish_bytes;  // The sums outlive every finish.
-  const scale::MemoryProblem problem = scale::memory_problem(plan, layout, hardware, engine);
-  const scale::MemoryPlan memory = scale::plan_memory(problem);
-  if (memory.finish != scale::FinishPlace::backend) {
+  const engine::MemoryProblem problem = engine::memory_problem(plan, layout, hardware, engine);
+  const engine::MemoryPlan memory = engine::plan_memory(problem);
+  if (memory.finish != engine::FinishPlace::backend) {
     throw Error(fmt::format(
         "a Reconstructor holds its whole grid, which does not fit in {} of {} memory ({}); lower map_box "
         "or padding, or call reconstruct(), which can take several passes",
-        scale::format_bytes(problem.backend_bytes), problem.on_device ? "device" : "host", problem.backend_limit));
+        engine::format_bytes(problem.backend_bytes), problem.on_device ? "device" : "host", problem.backend_limit));
   }
   return hardware.make_backend({.threads = hardware.threads,
                                 .sum_count = layout.halves,
@@ -61,7 +61,7 @@ std::vector<std::string> Maps::save(const std::string& path) const {
 Accumulator::Accumulator(const Options& options, const Optics& optics, Observer& observer)
     : plan_(make_settings(options), {optics}), process_(getpid()) {
   if (options.devices.size() > 1) throw UsageError("a Reconstructor uses one GPU, so device takes one id");
-  const scale::Placement placement = scale::choose_backend(backend_request(options));
+  const engine::Placement placement = engine::choose_backend(backend_request(options));
   options_ = options_in_effect(options, plan_, placement);
   backend_ = make_whole_backend(plan_, placement, options_);
 

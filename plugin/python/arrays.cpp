@@ -1,11 +1,11 @@
-#include "recfourier/plugin/python/arrays.hpp"
+#include "plugin/python/arrays.hpp"
 
 #include <memory>
 #include <utility>
 
+#include "plugin/python/relay.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
-#include "recfourier/plugin/python/relay.hpp"
 
 namespace recfourier::python {
 

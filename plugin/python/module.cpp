@@ -10,11 +10,11 @@
 
 #include <new>
 
+#include "plugin/python/accumulator.hpp"
+#include "plugin/python/arrays.hpp"
+#include "plugin/python/relay.hpp"
+#include "plugin/session.hpp"
 #include "recfourier/plugin/option_table.hpp"
-#include "recfourier/plugin/python/accumulator.hpp"
-#include "recfourier/plugin/python/arrays.hpp"
-#include "recfourier/plugin/python/relay.hpp"
-#include "recfourier/plugin/session.hpp"
 
 // A vector claims to be copyable even when its volumes are not.
 template <>
@@ -64,7 +64,7 @@ void translate_errors(const std::exception_ptr& failure, void* /*payload*/) {
 Maps reconstruct_table(const Options& options, bool write, nb::handle listener) {
   Maps maps;
   run_apart(listener, [&](Observer& observer) {
-    scale::Ranks alone;
+    engine::Ranks alone;
     Session session(options, observer, alone);
     maps.result = write ? session.run_and_keep() : session.reconstruct();
   });

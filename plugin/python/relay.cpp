@@ -1,4 +1,4 @@
-#include "recfourier/plugin/python/relay.hpp"
+#include "plugin/python/relay.hpp"
 
 #include <atomic>
 #include <chrono>

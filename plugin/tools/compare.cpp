@@ -1,12 +1,12 @@
-#include "recfourier/plugin/tools/compare.hpp"
+#include "plugin/tools/compare.hpp"
 
 #include <fmt/core.h>
 
 #include <cmath>
 #include <ostream>
 
+#include "recfourier/analysis/fsc.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/core/fsc.hpp"
 #include "recfourier/io/volume_file.hpp"
 
 namespace recfourier::tools {

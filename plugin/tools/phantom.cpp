@@ -1,4 +1,4 @@
-#include "recfourier/plugin/tools/phantom.hpp"
+#include "plugin/tools/phantom.hpp"
 
 #include <algorithm>
 #include <array>

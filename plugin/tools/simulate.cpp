@@ -1,4 +1,4 @@
-#include "recfourier/plugin/tools/simulate.hpp"
+#include "plugin/tools/simulate.hpp"
 
 #include <fmt/core.h>
 
@@ -13,10 +13,10 @@
 #include <numeric>
 #include <ostream>
 
+#include "plugin/tools/phantom.hpp"
 #include "recfourier/core/symmetry.hpp"
 #include "recfourier/io/volume_file.hpp"
 #include "recfourier/metadata/table_writer.hpp"
-#include "recfourier/plugin/tools/phantom.hpp"
 
 namespace recfourier::tools {
 namespace {

@@ -1,4 +1,4 @@
-#include "recfourier/plugin/tools/tools.hpp"
+#include "plugin/tools/tools.hpp"
 
 #include <fmt/core.h>
 
@@ -7,12 +7,12 @@
 #include <limits>
 #include <ostream>
 
+#include "plugin/tools/compare.hpp"
+#include "plugin/tools/simulate.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
+#include "recfourier/engine/cpus.hpp"
 #include "recfourier/metadata/projection_set.hpp"
-#include "recfourier/plugin/cpus.hpp"
-#include "recfourier/plugin/tools/compare.hpp"
-#include "recfourier/plugin/tools/simulate.hpp"
 
 namespace recfourier::tools {
 namespace {

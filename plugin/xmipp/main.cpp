@@ -3,8 +3,8 @@
 #include <exception>
 #include <string>
 
-#include "recfourier/plugin/cli/console.hpp"
-#include "recfourier/plugin/cli/signals.hpp"
+#include "plugin/cli/console.hpp"
+#include "plugin/cli/signals.hpp"
 #include "recfourier/plugin/xmipp/program.hpp"
 
 namespace {

@@ -1,1 +1,1 @@
-recfourier_test(core SOURCES formulas_test.cpp fsc_test.cpp geometry_test.cpp method_test.cpp LINK test_support recfourier::cpu_reference)
+recfourier_test(core SOURCES formulas_test.cpp geometry_test.cpp method_test.cpp LINK test_support recfourier::cpu_reference)

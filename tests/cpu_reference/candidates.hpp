@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "recfourier/cpu_reference/instruction_set.hpp"
+#include "cpu_reference/tuned/instruction_set.hpp"
 #include "support/backend_suite.hpp"
 
 namespace recfourier::test {

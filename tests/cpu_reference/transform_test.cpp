@@ -4,9 +4,9 @@
 #include <random>
 
 #include "cpu_reference/candidates.hpp"
+#include "cpu_reference/tuned/fft_plan.hpp"
+#include "cpu_reference/tuned/parallel.hpp"
 #include "recfourier/core/sums.hpp"
-#include "recfourier/cpu_reference/fft_plan.hpp"
-#include "recfourier/cpu_reference/parallel.hpp"
 #include "recfourier/cpu_reference/reference_backend.hpp"
 
 namespace recfourier::test {

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "metadata/formats.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/metadata/formats.hpp"
 
 namespace recfourier::metadata {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "metadata/record.hpp"
 #include "metadata/tables.hpp"
-#include "recfourier/metadata/record.hpp"
 
 namespace recfourier::test {
 namespace {

@@ -7,12 +7,12 @@
 #include <sstream>
 #include <thread>
 
-#include "recfourier/core/fsc.hpp"
+#include "plugin/cross_check.hpp"
+#include "plugin/tools/tools.hpp"
+#include "recfourier/analysis/fsc.hpp"
+#include "recfourier/engine/cpus.hpp"
 #include "recfourier/io/volume_file.hpp"
-#include "recfourier/plugin/cpus.hpp"
-#include "recfourier/plugin/cross_check.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
-#include "recfourier/plugin/tools/tools.hpp"
 #include "support/gaussian_set.hpp"
 #include "support/scratch_folder.hpp"
 

@@ -4,11 +4,11 @@
 #include <map>
 #include <sstream>
 
+#include "plugin/cli/command_line.hpp"
+#include "plugin/cli/console.hpp"
+#include "plugin/cli/help.hpp"
+#include "plugin/option_values.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/plugin/cli/command_line.hpp"
-#include "recfourier/plugin/cli/console.hpp"
-#include "recfourier/plugin/cli/help.hpp"
-#include "recfourier/plugin/option_values.hpp"
 
 namespace recfourier {
 namespace {

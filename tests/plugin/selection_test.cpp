@@ -1,4 +1,4 @@
-#include "recfourier/plugin/selection.hpp"
+#include "plugin/selection.hpp"
 
 #include <gmock/gmock.h>
 

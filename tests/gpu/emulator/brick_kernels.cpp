@@ -1,2 +1,2 @@
 // The kernels, compiled as C++.
-#include "recfourier/gpu/brick_kernels.cu"  // NOLINT(bugprone-suspicious-include)
+#include "gpu/brick_kernels.cu"  // NOLINT(bugprone-suspicious-include)

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <vector>
 
+#include "gpu/cufft_library.hpp"
 #include "recfourier/core/fft.hpp"
-#include "recfourier/gpu/cufft_library.hpp"
 
 namespace emulator {
 namespace {

@@ -1,0 +1,229 @@
+#include "cpu_reference/tuned/host_volumes.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace recfourier::cpu {
+namespace {
+
+bool refines(const Plan& plan) { return plan.settings().refine_steps > 0; }
+
+/// One spare block keeps the planes out of each other's cache sets.
+std::size_t stack_plane_floats(int size, int lanes = kMaxLanes) {
+  const std::size_t block = 2 * lanes;
+  return (plane_floats(size, size / 2 + 1, lanes) / block | 1) * block;
+}
+
+/// The map's planes, or for the normal operator half of the padded box.
+int stack_planes(const Plan& plan) { return std::max(plan.map_box(), refines(plan) ? plan.grid().row_length() : 0); }
+
+std::size_t normal_floats(int size, int lanes = kMaxLanes) {
+  return size * plane_floats(size, size / 2 + 1, lanes) / 2;
+}
+
+/// On a small grid, waking a thread for each step costs more than it saves.
+int useful_workers(const Plan& plan, int workers) {
+  return static_cast<int>(std::min<std::size_t>(workers, 1 + plan.grid().voxels() / 40'000));
+}
+
+std::size_t worker_floats(const Plan& plan) {
+  const int size = plan.grid().size;
+  if (!refines(plan)) return transform_scratch_floats(size, plan.map_box());
+  return transform_scratch_floats(size, size) + Scratch::aligned(std::size_t{1} * size * size);
+}
+
+/// A table by shell as the kernels read it.
+std::vector<float> shell_table(std::span<const double> values, int size) {
+  std::vector<float> table(values.begin(), values.end());
+  table.resize(std::max<std::size_t>(table.size(), size) + 2 * kMaxLanes);
+  return table;
+}
+
+/// Owns the table of a ShellDivisor.
+struct FloatDivisor {
+  FloatDivisor(const Divisor& divisor, int size)
+      : offset(shell_table(divisor.offset, size)),
+        view{offset.data(), divisor.radius_sq, static_cast<float>(divisor.least_den)} {}
+
+  std::vector<float> offset;
+  ShellDivisor view;
+};
+
+/// Multiplies the centred plane at height z by radial[|x|²].
+void scale_radially(float* plane, int box, int z, std::span<const double> radial) {
+  std::vector<float> factors(box);
+  for (int y = 0; y <= box / 2; ++y) {
+    const double* from_axis = radial.data() + y * y + z * z;
+    for (int x = 0; x <= box / 2; ++x) {
+      const auto factor = static_cast<float>(from_axis[x * x]);
+      factors[box / 2 - x] = factor;
+      if (box / 2 + x < box) factors[box / 2 + x] = factor;
+    }
+    const auto scale_row = [&](int row) {
+      for (int i = 0; i < box; ++i) plane[row * box + i] *= factors[i];
+    };
+    scale_row(box / 2 - y);
+    if (y > 0 && box / 2 + y < box) scale_row(box / 2 + y);
+  }
+}
+
+}  // namespace
+
+HostVolumes::HostVolumes(const Plan& plan, const Kernels& kernels, Sums& sums, bool expendable, int workers)
+    : kernels_(kernels),
+      sums_(sums),
+      expendable_(expendable),
+      workers_(useful_workers(plan, workers)),
+      box_(plan.map_box()),
+      size_(plan.grid().size),
+      map_plane_voxels_(std::size_t{1} * box_ * box_),
+      fft_(size_),
+      planes_(stack_planes(plan) * stack_plane_floats(size_, kernels.lanes)),
+      scratch_(workers_, worker_floats(plan)) {}
+
+std::size_t HostVolumes::bytes(const Plan& plan, int workers) {
+  const int size = plan.grid().size;
+  const std::size_t map = std::size_t{1} * plan.map_box() * plan.map_box() * plan.map_box();
+  std::size_t volumes = map;
+  if (refines(plan)) {
+    // Two slots are in use when num goes, and T comes after it.
+    const std::size_t at_the_end = kSlotCount * map + normal_floats(size);
+    const std::size_t freed = 2 * plan.grid().voxels();
+    volumes = std::max(2 * map + freed, at_the_end) - freed;
+  }
+  return sizeof(float) * (volumes + stack_planes(plan) * stack_plane_floats(size) +
+                          useful_workers(plan, workers) * worker_floats(plan));
+}
+
+float* HostVolumes::slot(Slot which) {
+  HostArray<float>& voxels = slots_.at(static_cast<std::size_t>(which));
+  if (voxels.empty()) voxels = HostArray<float>(map_plane_voxels_ * box_);
+  return voxels.data();
+}
+
+HostArray<float> HostVolumes::take_map() { return std::move(slots_[static_cast<std::size_t>(Slot::map)]); }
+
+PlaneStack HostVolumes::stack(int box, int first_z, int planes) {
+  const PlaneShape shape{fft_.tables(), box, size_, size_ / 2 / kernels_.lanes + 1};
+  return {shape, first_z, planes, stack_plane_floats(size_, kernels_.lanes), planes_.data()};
+}
+
+std::vector<double> HostVolumes::shell_totals(int shell_count) {
+  const Grid grid = sums_.grid;
+  const int reach = grid.reach();
+  std::vector<std::vector<double>> by_plane(reach + 1);
+  parallel_for(reach + 1, workers_, [&](int kz, int /*worker*/) {
+    std::vector<double>& totals = by_plane[kz];
+    totals.resize(size_ + 1);
+    for (int ky = 0; ky <= reach; ++ky) {
+      // These four rows cross the same shells. On an axis some of them are one and the same.
+      const auto row = [&](int y, int z) { return sums_.den.data() + grid.index(0, y, z); };
+      const std::array rows{row(ky, kz), row(-ky, kz), row(ky, -kz), row(-ky, -kz)};
+      const double share = (ky == 0 ? 0.5 : 1) * (kz == 0 ? 0.5 : 1);
+      const int across_sq = ky * ky + kz * kz;
+      auto shell = static_cast<int>(std::lround(std::sqrt(across_sq)));
+      for (int kx = 0; kx <= reach && shell < shell_count; ++kx) {
+        shell += kx * kx + across_sq > shell * shell + shell ? 1 : 0;
+        totals[shell] += (kx == 0 ? share : 2 * share) * (1.0 * rows[0][kx] + rows[1][kx] + rows[2][kx] + rows[3][kx]);
+      }
+    }
+  });
+  std::vector<double> totals(shell_count);
+  for (const std::vector<double>& plane : by_plane) {
+    for (int shell = 0; shell < std::min(shell_count, size_ + 1); ++shell) totals[shell] += plane[shell];
+  }
+  return totals;
+}
+
+void HostVolumes::to_real_space(std::span<const double> radial, Slot out) {
+  const PlaneStack planes = map_stack();
+  float* voxels = slot(out);
+  parallel_for(box_, workers_, [&](int z, int worker) {
+    float* plane = voxels + z * map_plane_voxels_;
+    kernels_.inverse_plane(planes.shape, planes.data + z * planes.plane_floats, plane, scratch_.of(worker));
+    if (!radial.empty()) scale_radially(plane, box_, z + planes.first_z, radial);
+  });
+}
+
+void HostVolumes::synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) {
+  const PlaneStack planes = map_stack();
+  const FloatDivisor factor(divisor != nullptr ? *divisor : Divisor{}, size_);
+  const auto* num = reinterpret_cast<const float*>(sums_.num.data());
+  parallel_for(size_, workers_, [&](int row, int worker) {
+    kernels_.synthesize_row(planes, row, num, sums_.den.data(), divisor != nullptr ? &factor.view : nullptr,
+                            scratch_.of(worker));
+  });
+  to_real_space(radial, out);
+}
+
+void HostVolumes::prepare_normal(std::span<const double> radial, std::span<const double> ridge) {
+  if (expendable_) sums_.num = {};
+  // den is real and even, and so is its transform: the planes z >= 0 are enough.
+  const PlaneStack half = stack(size_, 0, size_ / 2 + 1);
+  parallel_for(size_, workers_, [&](int row, int worker) {
+    kernels_.synthesize_row(half, row, nullptr, sums_.den.data(), nullptr, scratch_.of(worker));
+  });
+  parallel_for(half.planes, workers_, [&](int z, int worker) {
+    float* spectrum = half.data + z * half.plane_floats;
+    float* scratch = scratch_.of(worker);
+    float* plane = scratch + transform_scratch_floats(size_, size_);
+    kernels_.inverse_plane(half.shape, spectrum, plane, scratch);
+    scale_radially(plane, size_, z, radial);
+    kernels_.forward_plane(half.shape, plane, 0, spectrum, scratch);
+  });
+  normal_ = HostArray<float>(normal_floats(size_, kernels_.lanes));
+  const std::vector<float> ridge_table = shell_table(ridge, size_);
+  parallel_for(size_, workers_, [&](int row, int worker) {
+    kernels_.normal_row(half, row, ridge_table.data(), normal_.data(), scratch_.of(worker));
+  });
+}
+
+void HostVolumes::filter(const float* values, const ShellDivisor* divisor, Slot in, Slot out) {
+  const PlaneStack planes = map_stack();
+  const float* voxels = slot(in);
+  parallel_for(box_, workers_, [&](int z, int worker) {
+    kernels_.forward_plane(planes.shape, voxels + z * map_plane_voxels_, 0, planes.data + z * planes.plane_floats,
+                           scratch_.of(worker));
+  });
+  parallel_for(size_, workers_,
+               [&](int row, int worker) { kernels_.filter_row(planes, row, values, divisor, scratch_.of(worker)); });
+  to_real_space({}, out);
+}
+
+void HostVolumes::apply_normal(Slot in, Slot out) { filter(normal_.data(), nullptr, in, out); }
+
+void HostVolumes::divide(const Divisor& divisor, Slot in, Slot out) {
+  const FloatDivisor factor(divisor, size_);
+  filter(sums_.den.data(), &factor.view, in, out);
+}
+
+double HostVolumes::dot(Slot a, Slot b) {
+  const float* left = slot(a);
+  const float* right = slot(b);
+  std::vector<double> by_plane(box_);
+  parallel_for(box_, workers_, [&](int z, int /*worker*/) {
+    std::vector<double> by_column(box_);
+    for (std::size_t row = z * map_plane_voxels_; row < (z + 1) * map_plane_voxels_; row += box_) {
+      for (int x = 0; x < box_; ++x) by_column[x] += static_cast<double>(left[row + x]) * right[row + x];
+    }
+    by_plane[z] = std::accumulate(by_column.begin(), by_column.end(), 0.0);
+  });
+  return std::accumulate(by_plane.begin(), by_plane.end(), 0.0);
+}
+
+void HostVolumes::combine(double a, Slot x, double b, Slot y) {
+  const float* from = slot(x);
+  float* to = slot(y);
+  parallel_for(box_, workers_, [&](int z, int /*worker*/) {
+    const std::size_t first = z * map_plane_voxels_;
+    const std::size_t end = first + map_plane_voxels_;
+    if (b == 0) {
+      for (std::size_t i = first; i < end; ++i) to[i] = static_cast<float>(a * from[i]);
+    } else {
+      for (std::size_t i = first; i < end; ++i) to[i] = static_cast<float>(a * from[i] + b * to[i]);
+    }
+  });
+}
+
+}  // namespace recfourier::cpu

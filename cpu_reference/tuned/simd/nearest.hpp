@@ -1,0 +1,85 @@
+#pragma once
+
+// Insertion with --fast: the lanes are columns along the slice's axis, and each has one voxel and one sample.
+
+#include "cpu_reference/tuned/simd/vector.hpp"
+
+namespace recfourier::cpu::RECFOURIER_SIMD {
+
+/// The voxels of a brick that take a sample from one slice.
+struct Hits {
+  static constexpr int kRoom = kNearestEdge * kNearestEdge + kLanes;
+  static constexpr int kRowShift = 16;
+
+  int count = 0;
+  int voxel[kRoom];   ///< Odd where the value is to be conjugated.
+  int sample[kRoom];  ///< Its place in its row of tiles, and from kRowShift up that row.
+};
+
+/// `slice` is a copy, so that no store can alias it.
+RECFOURIER_INLINE void find_hits(const Slice slice, const Tiles& tiles, const int* corner, Hits& hits) {
+  const int along = slice.axis;
+  const int fast = along == 0 ? 1 : 0;
+  const int slow = along == 2 ? 1 : 2;
+  const auto reach = static_cast<float>(tiles.reach);
+  int count = 0;
+  for (int j = 0; j < kNearestEdge; ++j) {
+    const auto k_slow = static_cast<float>(corner[slow] + j);
+    for (int i = 0; i < kNearestEdge; i += kLanes) {
+      const Floats k_fast = to_floats(lane_numbers() + (corner[fast] + i));
+      const auto nearest = [&](const SplitForm& form, Floats k_along) {
+        const Floats coarse = form.coarse[fast] * k_fast + form.coarse[slow] * k_slow + form.coarse[along] * k_along;
+        const Floats fine = form.fine[fast] * k_fast + form.fine[slow] * k_slow + form.fine[along] * k_along;
+        const Floats whole = rounded(coarse);
+        return whole + rounded((coarse - whole) + fine);
+      };
+      const Floats k_along = nearest(slice.nearest.crossing, Floats{});
+      const Ints depth = truncated(k_along) - corner[along];
+      const unsigned in_brick = lane_bits((depth >= 0) & (depth < kNearestEdge));
+      if (in_brick == 0) continue;
+      const Floats x = nearest(slice.nearest.u, k_along);
+      const Floats y = nearest(slice.nearest.v, k_along);
+      const Floats near_x = magnitude(x);
+      const Floats near_y = x < 0 ? -y : y;
+      const Ints in_reach = (near_x <= reach) & (magnitude(near_y) <= reach);
+      const Ints px = truncated(near_x) & in_reach;
+      const Ints py = truncated(near_y) & in_reach;
+      const unsigned chosen = in_brick & lane_bits(in_reach & (px * px + py * py <= tiles.radius_sq));
+      const Ints voxel =
+          (lane_numbers() + i) * kNearestStride[fast] + j * kNearestStride[slow] + depth * kNearestStride[along];
+      const Ints tile_row = (py >> 2) + tiles.half_rows;
+      store_chosen(hits.voxel + count, voxel - (x < 0), chosen);
+      store_chosen(hits.sample + count, (tile_row << Hits::kRowShift) + ((px >> 2) << 4) + ((py & 3) << 2) + (px & 3),
+                   chosen);
+      count += __builtin_popcount(chosen);
+    }
+  }
+  hits.count = count;
+}
+
+inline void gather_nearest(const Slice& slice, const Tiles& tiles, const Spectrum& spectrum, const int* corner,
+                           float* brick) {
+  Hits hits;
+  find_hits(slice, tiles, corner, hits);
+  const int count = hits.count;
+  const int* row_start = tiles.row_start;
+  const auto [values, weights] = spectrum;
+  // Ask for every sample before any is used, so that the reads overlap.
+  for (int i = 0; i < count; ++i) {
+    const int place = hits.sample[i];
+    const int sample = row_start[place >> Hits::kRowShift] * kTileSamples + (place & ((1 << Hits::kRowShift) - 1));
+    hits.sample[i] = sample;
+    prefetch(values + 2 * (sample & -kTileSamples), 2 * kTileSamples);
+    prefetch(weights + sample, 1);
+  }
+  const Quad factors[2] = {{slice.weight, slice.weight, slice.weight, 0},
+                           {slice.weight, -slice.weight, slice.weight, 0}};
+  for (int i = 0; i < count; ++i) {
+    const int sample = hits.sample[i];
+    const float* value = values + sample + (sample & -kTileSamples);
+    float* to = brick + (hits.voxel[i] & ~1);
+    store(to, load<Quad>(to) + factors[hits.voxel[i] & 1] * Quad{value[0], value[kTileSamples], weights[sample], 0});
+  }
+}
+
+}  // namespace recfourier::cpu::RECFOURIER_SIMD

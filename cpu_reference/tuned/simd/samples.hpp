@@ -1,0 +1,185 @@
+#pragma once
+
+// The vectorised twin of core/samples.hpp.
+
+#include "cpu_reference/tuned/simd/vector.hpp"
+
+namespace recfourier::cpu::RECFOURIER_SIMD {
+
+inline double masked_sum(const float* pixels, const float* mask, std::size_t count) {
+  double totals[kMaxLanes] = {};
+  for (std::size_t first = 0; first < count; first += kMaxLanes) {
+#pragma omp simd
+    for (int i = 0; i < kMaxLanes; ++i) totals[i] += pixels[first + i] * mask[first + i];
+  }
+  double total = 0;
+  for (const double part : totals) total += part;
+  return total;
+}
+
+/// sin(2π turns) for at most a quarter of a turn, by Taylor's series. Good to 1e-7.
+RECFOURIER_INLINE Floats small_sine(Floats turns) {
+  const Floats angle = turns * 6.28318530718F;
+  const Floats square = angle * angle;
+  Floats sum = square * (-1.0F / 39916800) + 1.0F / 362880;
+  sum = sum * square - 1.0F / 5040;
+  sum = sum * square + 1.0F / 120;
+  sum = sum * square - 1.0F / 6;
+  return sum * square * angle + angle;
+}
+
+RECFOURIER_INLINE Floats sine(Floats turns) {
+  const Floats near = turns - rounded(turns);
+  return small_sine(larger(smaller(near, 0.5F - near), -0.5F - near));
+}
+
+RECFOURIER_INLINE Floats cosine(Floats turns) { return small_sine(0.25F - magnitude(turns - rounded(turns))); }
+
+/// Good to 2e-7, beside what rounding x costs. Saturates at 2^±126.
+RECFOURIER_INLINE Floats exponential(Floats x) {
+  const Floats power = larger(smaller(x * 1.44269504089F, splat(126)), splat(-126));
+  const Floats whole = rounded(power);
+  const Floats rest = (power - whole) * 0.69314718056F;
+  Floats sum = splat(1);
+  RECFOURIER_UNROLL
+  for (int n = 6; n > 0; --n) sum = sum * (rest * (1.0F / static_cast<float>(n))) + 1;
+  return sum * reinterpret_cast<Floats>((truncated(whole) + 127) << 23);
+}
+
+/// Four floats from each of a part's rows.
+RECFOURIER_INLINE Floats load_rows(const float* const* rows, int offset) {
+#if RECFOURIER_LANES == 4
+  return load(rows[0] + offset);
+#else
+  const auto two_rows = [&](int i) { return _mm256_loadu2_m128(rows[i + 1] + offset, rows[i] + offset); };
+#if RECFOURIER_LANES == 8
+  return two_rows(0);
+#else
+  return _mm512_insertf32x8(_mm512_maskz_broadcast_f32x8(0xFF, two_rows(0)), two_rows(2), 1);
+#endif
+#endif
+}
+
+RECFOURIER_INLINE Floats aberration_turns(const float* coefficients, int lowest, int degree, Floats x, Floats y) {
+  Floats total{};
+  for (int n = lowest; n <= degree; n += 2) {
+    Floats term = splat(*coefficients++);
+    Floats y_power = splat(1);
+    for (int i = 0; i < n; ++i) {
+      y_power *= y;
+      term = term * x + *coefficients++ * y_power;
+    }
+    total += term;
+  }
+  return total;
+}
+
+RECFOURIER_INLINE Floats ball_transform(Floats x) {
+  const Floats x2 = x * x;
+  const Floats near = 1 - x2 * (1.0F / 10) * (1 - x2 * (1.0F / 28) * (1 - x2 * (1.0F / 54) * (1 - x2 * (1.0F / 88))));
+  const Floats turns = x * 0.159154943092F;
+  return x < 1 ? near : 3 * (sine(turns) - x * cosine(turns)) / larger(x * x2, splat(1));
+}
+
+/// Some samples on their way: y = value · gain · exp(-2πi phase_turns), and w = weight.
+struct Samples {
+  Block value;
+  Floats gain;
+  Floats phase_turns;
+  Floats weight;
+};
+
+/// Applies the terms of an optics group that leave χ alone, and returns the change in χ.
+RECFOURIER_INLINE Floats apply_optics(const SampleSource& source, Floats x, Floats y, Samples& samples) {
+  const OpticsTerms& optics = *source.optics;
+  const double* m = optics.magnification;
+  const auto step = static_cast<float>(source.rule.step_per_angstrom);
+  const Floats kx = step * (static_cast<float>(m[0]) * x + static_cast<float>(m[1]) * y);
+  const Floats ky = step * (static_cast<float>(m[2]) * x + static_cast<float>(m[3]) * y);
+  samples.phase_turns += aberration_turns(optics.odd_turns, 1, optics.odd_degree, kx, ky);
+  if (optics.mtf_offset >= 0) {
+    const Floats at = square_root(x * x + y * y) * (kMtfIntervals / static_cast<float>(source.rule.reach + 1));
+    samples.gain *= interpolate(source.mtf_gains + optics.mtf_offset, smaller(at, splat(kMtfIntervals)));
+  }
+  return -aberration_turns(optics.even_turns, 0, optics.even_degree, kx, ky);
+}
+
+template <bool Plain>
+RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y, Samples& samples) {
+  const SpectrumTerms& t = source.terms;
+  const Floats k2 = (t.k2_xx * x + t.k2_xy * y) * x + t.k2_yy * y * y;
+  Floats chi_turns = t.chi_0 + t.chi_4 * k2 * k2 + (t.chi_xx * x + t.chi_xy * y) * x + t.chi_yy * y * y;
+  if constexpr (!Plain) {
+    chi_turns += apply_optics(source, x, y, samples);
+    samples.phase_turns += t.rise_turns_angstrom2 * k2;
+  }
+  const Floats sin_chi = sine(chi_turns);
+  Floats envelope = splat(t.ctf.scale);
+  if (t.decay_angstrom2 != 0) envelope *= exponential(t.decay_angstrom2 * k2);
+  // It may overflow at a frequency that is not kept.
+  envelope = samples.weight > 0 ? envelope : Floats{};
+  const Floats c = envelope * sin_chi;
+  if (Plain || t.side_band == 0) {
+    if (Plain || !source.optics->premultiplied) samples.gain *= source.rule.phase_flipped ? magnitude(c) : c;
+    samples.weight *= c * c;
+    return;
+  }
+  const auto wavelength_angstrom = static_cast<float>(source.optics->wavelength_angstrom);
+  const Floats coherence =
+      ball_transform(3.14159265359F * wavelength_angstrom * source.rule.mask_diameter_angstrom * k2);
+  samples.value = times(samples.value, sin_chi, t.side_band * cosine(chi_turns));
+  samples.weight *= 0.5F * envelope * envelope * (0.5F * (1 - coherence) + coherence * sin_chi * sin_chi);
+  samples.gain *= 0.5F * envelope;
+  if (source.rule.phase_flipped) samples.gain = c < 0 ? -samples.gain : samples.gain;
+}
+
+/// `source` is a copy, so that no store can alias it.
+template <bool Plain>
+void fill_tiles(const SampleSource source, const PlaneShape& shape, const float* transform, const Tiles& tiles,
+                float* values, float* weights) {
+  const SpectrumTerms& terms = source.terms;
+  for (int tile_row = 0; tile_row < 2 * tiles.half_rows; ++tile_row) {
+    const int py = (tile_row - tiles.half_rows) * kTileEdge;
+    const float* rows[kTileEdge];
+    for (int i = 0; i < kTileEdge; ++i) {
+      // A row past the transform has no density, so any other can stand in for it.
+      const int row = larger(smaller(py + i + shape.rows / 2, shape.rows - 1), 0);
+      rows[i] = transform + static_cast<std::size_t>(row) * shape.blocks * 2 * kLanes;
+    }
+    for (int tile = tiles.row_start[tile_row], px = 0; tile < tiles.row_start[tile_row + 1]; ++tile, px += kTileEdge) {
+      const int offset = px / kLanes * 2 * kLanes + px % kLanes;
+      Block tile_values[kParts];
+      Floats tile_weights[kParts];
+      RECFOURIER_UNROLL
+      for (int part = 0; part < kParts; ++part) {
+        const Floats x = part_columns() + static_cast<float>(px);
+        const Floats y = part_rows(part) + static_cast<float>(py);
+        const Floats density = load(tiles.density + tile * kTileSamples + part * kLanes);
+        const float* const* own_rows = rows + part * kLanes / kTileEdge;
+        Samples samples{.value = {load_rows(own_rows, offset), load_rows(own_rows, offset + kLanes)},
+                        .gain = density * terms.value_scale,
+                        .phase_turns = x * terms.shift_x_turns + y * terms.shift_y_turns,
+                        .weight = density};
+        if (source.rule.ctf == CtfMode::weighted) apply_ctf<Plain>(source, x, y, samples);
+        tile_values[part] =
+            times(samples.value, samples.gain * cosine(samples.phase_turns), -samples.gain * sine(samples.phase_turns));
+        tile_weights[part] = samples.weight;
+      }
+      // Streaming stores are fast only when they fill one cache line after another.
+      float* out = values + 2 * tile * kTileSamples;
+      for (int part = 0; part < kParts; ++part) stream(out + part * kLanes, tile_values[part].re);
+      for (int part = 0; part < kParts; ++part) stream(out + kTileSamples + part * kLanes, tile_values[part].im);
+      if (source.rule.ctf != CtfMode::weighted) continue;
+      for (int part = 0; part < kParts; ++part)
+        stream(weights + tile * kTileSamples + part * kLanes, tile_weights[part]);
+    }
+  }
+  finish_streaming();
+}
+
+inline void make_samples(const SampleSource& source, const PlaneShape& shape, const float* transform,
+                         const Tiles& tiles, float* values, float* weights) {
+  (source.terms.plain ? fill_tiles<true> : fill_tiles<false>)(source, shape, transform, tiles, values, weights);
+}
+
+}  // namespace recfourier::cpu::RECFOURIER_SIMD

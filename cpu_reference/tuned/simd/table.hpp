@@ -1,0 +1,25 @@
+#pragma once
+
+#include "cpu_reference/tuned/simd/nearest.hpp"
+#include "cpu_reference/tuned/simd/samples.hpp"
+#include "cpu_reference/tuned/simd/scatter.hpp"
+#include "cpu_reference/tuned/simd/volume.hpp"
+
+namespace recfourier::cpu::RECFOURIER_SIMD {
+
+inline constexpr Kernels kKernels{
+    .lanes = kLanes,
+    .masked_sum = masked_sum,
+    .forward_plane = forward_plane,
+    .inverse_plane = inverse_plane,
+    .make_samples = make_samples,
+    .locate = locate,
+    .scatter = scatter,
+    .drain = drain,
+    .gather_nearest = gather_nearest,
+    .synthesize_row = synthesize_row,
+    .normal_row = normal_row,
+    .filter_row = filter_row,
+};
+
+}  // namespace recfourier::cpu::RECFOURIER_SIMD

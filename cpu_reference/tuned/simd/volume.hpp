@@ -1,0 +1,148 @@
+#pragma once
+
+// The transforms along z, with the finish's filters applied on the way.
+
+#include "cpu_reference/tuned/simd/planes.hpp"
+
+namespace recfourier::cpu::RECFOURIER_SIMD {
+
+/// One row of ky in a PlaneStack and in the sums.
+struct GridRow {
+  GridRow(const PlaneStack& stack, int row)
+      : size(stack.shape.fft.size),
+        length(size / 2 + 1),
+        ky(row - size / 2),
+        scale(static_cast<float>(1 / (1.0 * size * size * size))),
+        planes{as_blocks(stack.data) + row * stack.shape.blocks, stack.plane_floats / (2 * kLanes), stack.first_z,
+               stack.planes} {}
+
+  /// Of a block in the sums, in the plane with this index.
+  std::size_t offset(int block, int plane) const {
+    return (static_cast<std::size_t>(plane) * size + ky + size / 2) * length + block * kLanes;
+  }
+  int voxels_from(int block) const { return length - block * kLanes; }
+  Ints distance_sq(int block, int kz) const {
+    const Ints kx = lane_numbers() + block * kLanes;
+    return kx * kx + (ky * ky + kz * kz);
+  }
+  /// Whether the divisor is zero all along a block's columns.
+  bool outside(int block, const ShellDivisor* divisor) const {
+    return divisor != nullptr && block * kLanes * block * kLanes + ky * ky > divisor->radius_sq;
+  }
+
+  int size;
+  int length;
+  int ky;
+  float scale;
+  Rows<Block> planes;
+};
+
+/// table[round(|k|)] for adjacent kx, whose shells are at most kLanes - 1 apart.
+RECFOURIER_INLINE Floats shell_values(const float* table, Ints distance_sq) {
+  Ints shell = truncated(square_root(to_floats(distance_sq)));
+  shell -= distance_sq > shell * shell + shell;  // Exact, where adding 0.5 in float32 is not.
+  return pick(load(table + shell[0]), shell - shell[0]);
+}
+
+RECFOURIER_INLINE Floats divisor_values(const ShellDivisor& divisor, Floats den, Ints distance_sq, float scale) {
+  const Floats total = den + shell_values(divisor.offset, distance_sq);
+  const Ints used = (distance_sq <= divisor.radius_sq) & (den > divisor.least_den) & (total >= __FLT_MIN__);
+  return used ? scale / total : Floats{};
+}
+
+inline constexpr int kPlanesAhead = 6;
+
+inline void synthesize_row(const PlaneStack& stack, int row_index, const float* num, const float* den,
+                           const ShellDivisor* divisor, float* scratch) {
+  const FftTables& fft = stack.shape.fft;
+  const GridRow row(stack, row_index);
+  for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
+    const Columns columns(fft, as_blocks(scratch), first, stack.shape.blocks);
+    int used = columns.count();
+    for (; used > 0 && row.outside(first + used - 1, divisor); --used) {
+      clear(columns.buffer(used - 1), columns.buffer(used - 1) + fft.size);
+    }
+    for (int plane = 0; plane < fft.size; ++plane) {
+      const std::size_t ahead = row.offset(first, smaller(plane + kPlanesAhead, fft.size - 1));
+      const int voxels = smaller(used * kLanes, row.voxels_from(first));
+      if (num != nullptr) prefetch(num + 2 * ahead, 2 * voxels);
+      if (num == nullptr || divisor != nullptr) prefetch(den + ahead, voxels);
+      const int kz = plane - fft.size / 2;
+      for (int b = 0; b < used; ++b) {
+        const std::size_t at = row.offset(first + b, plane);
+        const int count = row.voxels_from(first + b);
+        Floats factor = splat(row.scale);
+        if (divisor != nullptr) {
+          factor = divisor_values(*divisor, load_first(den + at, count), row.distance_sq(first + b, kz), row.scale);
+        }
+        const Block value = num != nullptr ? load_pairs(num + 2 * at, count) : Block{load_first(den + at, count), {}};
+        columns.buffer(b)[wrap(kz, fft.size)] = value * factor;
+      }
+    }
+    for (int b = 0; b < used; ++b) transform(fft, columns.buffer(b));
+    columns.write(row.planes, -1);
+  }
+}
+
+RECFOURIER_INLINE std::size_t normal_offset(const PlaneShape& shape, int row, int block) {
+  return (static_cast<std::size_t>(row) * shape.blocks + block) * shape.fft.size * kLanes;
+}
+
+inline void normal_row(const PlaneStack& stack, int row_index, const float* ridge, float* normal, float* scratch) {
+  const FftTables& fft = stack.shape.fft;
+  const GridRow row(stack, row_index);
+  for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
+    const Columns columns(fft, as_blocks(scratch), first, stack.shape.blocks);
+    columns.read(row.planes);
+    for (int b = 0; b < columns.count(); ++b) {
+      Block* data = columns.buffer(b);
+      for (int z = 1; 2 * z < fft.size; ++z) data[fft.size - z] = {data[z].re, -data[z].im};
+      transform(fft, data);
+      float* out = normal + normal_offset(stack.shape, row_index, first + b);
+      for (int plane = 0; plane < fft.size; ++plane) {
+        const int kz = plane - fft.size / 2;
+        const Floats value = data[fft.position[wrap(kz, fft.size)]].re;
+        store(out + plane * kLanes, value + shell_values(ridge, row.distance_sq(first + b, kz)));
+      }
+    }
+  }
+}
+
+inline void filter_row(const PlaneStack& stack, int row_index, const float* filter, const ShellDivisor* divisor,
+                       float* scratch) {
+  const FftTables& fft = stack.shape.fft;
+  const GridRow row(stack, row_index);
+  for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
+    const Columns forward(fft, as_blocks(scratch), first, stack.shape.blocks);
+    const Columns back(fft, forward.buffer(kChunkBlocks), first, stack.shape.blocks);
+    int used = forward.count();
+    for (; used > 0 && row.outside(first + used - 1, divisor); --used) {
+      clear(back.buffer(used - 1), back.buffer(used - 1) + fft.size);
+    }
+    if (used > 0) forward.read(row.planes);
+    for (int b = 0; b < used; ++b) transform(fft, forward.buffer(b));
+    for (int plane = 0; plane < fft.size; ++plane) {
+      const int kz = plane - fft.size / 2;
+      const int k = wrap(kz, fft.size);
+      if (divisor != nullptr) {
+        prefetch(filter + row.offset(first, smaller(plane + 2 * kPlanesAhead, fft.size - 1)),
+                 smaller(used * kLanes, row.voxels_from(first)));
+      }
+      for (int b = 0; b < used; ++b) {
+        const int block = first + b;
+        Floats factor;
+        if (divisor != nullptr) {
+          const Floats den = load_first(filter + row.offset(block, plane), row.voxels_from(block));
+          factor = divisor_values(*divisor, den, row.distance_sq(block, kz), row.scale);
+        } else {
+          factor = load(filter + normal_offset(stack.shape, row_index, block) + plane * kLanes) * row.scale;
+        }
+        back.buffer(b)[k] = forward.buffer(b)[fft.position[k]] * factor;
+      }
+    }
+    for (int b = 0; b < used; ++b) transform(fft, back.buffer(b));
+    back.write(row.planes, -1);
+  }
+}
+
+}  // namespace recfourier::cpu::RECFOURIER_SIMD

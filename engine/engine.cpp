@@ -1,0 +1,230 @@
+#include "recfourier/engine/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <exception>
+
+#include "engine/checkpoint.hpp"
+#include "engine/disk_finisher.hpp"
+#include "engine/fingerprint.hpp"
+#include "engine/passes.hpp"
+#include "recfourier/core/error.hpp"
+#include "recfourier/engine/digest.hpp"
+
+namespace recfourier::engine {
+namespace {
+
+constexpr std::size_t kLeastCheckpointRounds = 50;
+
+/// Ranks take their share of the particles by position, so they have to have the same list.
+void check_ranks_agree(const Plan& plan, const Job& job, const EngineOptions& options, Ranks& ranks) {
+  if (ranks.size() == 1) return;
+  const Parameters parameters = parameters_of(plan);
+  Digest digest;
+  for (const auto& [name, value] : parameters.values) digest.add_all(value);
+  digest.add_all(parameters.symmetry).add(table_digest(plan, job), options.checkpoint.empty());
+  std::array<std::size_t, 2> least{digest.value(), ~digest.value()};
+  ranks.take_least(least);
+  if (least[0] != ~least[1]) throw Error("the MPI ranks were given different particles or options");
+}
+
+SumsHeader describe_job(const Plan& plan, const Job& job, bool for_a_file) {
+  SumsHeader header{.input = job.input_name, .layout = job.layout};
+  header.particles.resize(job.layout.classes.size() * job.layout.halves);
+  for (const Particle& particle : job.particles) ++header.particles.at(particle.sum);
+  if (for_a_file) {
+    header.parameters = parameters_of(plan);
+    header.marks = particle_marks(plan, job);
+  }
+  return header;
+}
+
+/// Puts the job's particles into the backends of each pass.
+class Feeder {
+ public:
+  Feeder(const Plan& plan, const Job& job, const Hooks& hooks, Ranks& ranks, Passes& passes, Checkpoint* checkpoint)
+      : plan_(plan), job_(job), hooks_(hooks), ranks_(ranks), passes_(passes), checkpoint_(checkpoint) {}
+
+  Workers fill(const Pass& pass) {
+    // A checkpoint from a run with other slabs can be further on in some of these planes than in others.
+    if (const auto parts = checkpoint_ ? checkpoint_->even_parts(pass) : std::vector<Pass>{}; parts.size() > 1) {
+      const std::size_t done_before = done_;
+      for (const Pass& part : parts) {
+        fill_even(part);
+        done_ = done_before;
+      }
+    }
+    return fill_even(pass);
+  }
+
+ private:
+  Workers fill_even(const Pass& pass) {
+    std::vector<std::size_t> inserted(pass.class_count);
+    for (int i = 0; checkpoint_ && i < pass.class_count; ++i) {
+      inserted[i] = checkpoint_->inserted(pass.first_class + i, pass.planes.first);
+      done_ += inserted[i];
+    }
+    std::vector<Particle> selected;
+    std::span<const Particle> particles = job_.particles;
+    if (job_.layout.classes.size() > 1) {
+      particles = selected = select(pass, inserted);
+    } else {
+      particles = particles.subspan(inserted.front());
+    }
+
+    Workers workers = passes_.start(pass, particles.size());
+    if (checkpoint_) passes_.timed("checkpoint", [&] { checkpoint_->load(pass, workers); });
+    const std::size_t batch_size = batch_size_for(particles.size(), workers);
+    bool unsaved = false;
+    const auto save = [&] {
+      if (unsaved) passes_.timed("checkpoint", [&] { checkpoint_->save(pass, inserted, workers); });
+      unsaved = false;
+    };
+
+    while (!particles.empty()) {
+      report_progress();
+      poll(save);
+      // The deal depends on nothing but the list, so the sums' bits do not depend on timing.
+      std::vector<Batch> round;
+      while (round.size() < workers.total() && !particles.empty()) {
+        round.push_back(first_batch(particles, batch_size));
+        for (const Particle& particle : round.back().particles) ++inserted[particle.sum / job_.layout.halves];
+        done_ += round.back().particles.size();
+        particles = particles.subspan(round.back().particles.size());
+      }
+      workers.insert(round);
+      unsaved = true;
+    }
+    workers.wait();
+    report_progress();
+    if (checkpoint_) save();
+    return workers;
+  }
+
+  /// The particles of the pass's classes, without the first `skipped` of each, with the pass's sum indices.
+  std::vector<Particle> select(const Pass& pass, std::vector<std::size_t> skipped) const {
+    const int halves = job_.layout.halves;
+    std::vector<Particle> selected;
+    for (const Particle& particle : job_.particles) {
+      const int i = static_cast<int>(particle.sum) / halves - pass.first_class;
+      if (i < 0 || i >= pass.class_count) continue;
+      if (skipped[i] > 0) {
+        --skipped[i];
+      } else {
+        selected.emplace_back(particle).sum -= pass.first_class * halves;
+      }
+    }
+    return selected;
+  }
+
+  /// Several backends get equal shares of the last round too, and a checkpoint gets enough chances to save.
+  std::size_t batch_size_for(std::size_t images, const Workers& workers) const {
+    if (images == 0 || (workers.total() == 1 && !checkpoint_)) return workers.batch_size();
+    const std::size_t share = (images + workers.total() - 1) / workers.total();
+    const std::size_t rounds =
+        std::max((share - 1) / workers.batch_size() + 1, checkpoint_ ? kLeastCheckpointRounds : 1);
+    return (share + rounds - 1) / rounds;
+  }
+
+  Batch first_batch(std::span<const Particle> particles, std::size_t most) const {
+    const PixelFormat format = job_.format_of(particles.front());
+    const std::uint32_t frame = plan_.frame_index(particles.front().optics);
+    particles = particles.first(std::min(most, particles.size()));
+    particles = {particles.begin(), std::ranges::find_if(particles, [&](const Particle& particle) {
+                   return plan_.frame_index(particle.optics) != frame || job_.format_of(particle) != format;
+                 })};
+    return {particles, format, [&read = job_.read, particles](std::size_t first, std::size_t count, std::byte* out) {
+              read(particles.subspan(first, count), out);
+            }};
+  }
+
+  /// With a checkpoint, the ranks decide together whether to save and whether to stop.
+  void poll(const std::function<void()>& save) {
+    std::exception_ptr stop;
+    try {
+      if (hooks_.poll) hooks_.poll();
+    } catch (...) {
+      if (!checkpoint_) throw;
+      stop = std::current_exception();
+    }
+    if (!checkpoint_) return;
+
+    std::array<std::size_t, 2> all_can{stop ? 0U : 1U, ranks_.is_writer() && checkpoint_->is_due() ? 0U : 1U};
+    ranks_.take_least(all_can);
+    const auto [go_on, put_off_saving] = all_can;
+    if (go_on == 0 || put_off_saving == 0) save();
+    if (go_on != 0) return;
+    if (hooks_.notice && ranks_.is_writer() && checkpoint_->fraction_done() > 0) {
+      hooks_.notice(fmt::format("the checkpoint holds {:.1f}% of the work, and the same command resumes from it",
+                                100 * checkpoint_->fraction_done()));
+    }
+    if (stop) std::rethrow_exception(stop);
+    throw Error("stopped, since another MPI rank was told to stop");
+  }
+
+  void report_progress() const {
+    if (hooks_.progress && ranks_.is_writer()) hooks_.progress(done_, job_.particles.size() * passes_.slab_count());
+  }
+
+  const Plan& plan_;
+  const Job& job_;
+  const Hooks& hooks_;
+  Ranks& ranks_;
+  Passes& passes_;
+  Checkpoint* checkpoint_;
+  std::size_t done_ = 0;
+};
+
+}  // namespace
+
+std::string describe_memory(const Plan& plan, const SumLayout& layout, const Placement& placement,
+                            const EngineOptions& options, const Ranks& ranks) {
+  const MemoryProblem problem = memory_problem(plan, layout, hardware_for(plan, placement, options, ranks), options);
+  const MemoryPlan memory = plan_memory(problem);
+  std::string text = describe(problem, memory);
+  if (memory.finish == FinishPlace::disk) text += "\n  scratch files: " + check_scratch_space(plan, layout.halves);
+  return text;
+}
+
+Outcome reconstruct(const Plan& plan, const Job& job, const Hardware& hardware, const EngineOptions& options,
+                    const Hooks& hooks, Ranks& ranks) {
+  check_ranks_agree(plan, job, options, ranks);
+  const bool writes_sums = ranks.is_writer() && !(options.save_sums.empty() && options.checkpoint.empty());
+  const SumsHeader header = describe_job(plan, job, writes_sums);
+
+  std::optional<Checkpoint> checkpoint;
+  if (!options.checkpoint.empty()) {
+    const double done = checkpoint.emplace(plan, job, header, options, ranks).fraction_done();
+    if (done > 0 && hooks.notice && ranks.is_writer()) {
+      hooks.notice(fmt::format("resuming from the checkpoint {}, which holds {:.1f}% of the work", options.checkpoint,
+                               100 * done));
+    }
+  }
+
+  Passes passes(plan, header, hardware, options, hooks, ranks);
+  Feeder feeder(plan, job, hooks, ranks, passes, checkpoint ? &*checkpoint : nullptr);
+  Outcome outcome = passes.run([&](const Pass& pass) { return feeder.fill(pass); });
+  if (checkpoint && ranks.is_writer()) {
+    outcome.commit = [commit_sums = outcome.commit, path = options.checkpoint] {
+      commit_sums();
+      std::remove(path.c_str());  // If it stays, the same command only writes the same maps again.
+    };
+  }
+  return outcome;
+}
+
+Outcome reconstruct(const Plan& plan, const Job& job, const Placement& placement, const EngineOptions& options,
+                    const Hooks& hooks, Ranks& ranks) {
+  ranks.keep_only(!placement.idle);
+  if (placement.idle) return {};
+  std::size_t all_on_gpus = placement.kind == BackendKind::gpu ? 1 : 0;
+  ranks.take_least({&all_on_gpus, 1});
+  if (all_on_gpus == 0 && placement.kind == BackendKind::gpu && ranks.is_writer() && hooks.notice) {
+    hooks.notice("some MPI ranks use the CPU, and the others wait for them; with --backend gpu they name the cause");
+  }
+  return reconstruct(plan, job, hardware_for(plan, placement, options, ranks), options, hooks, ranks);
+}
+
+}  // namespace recfourier::engine

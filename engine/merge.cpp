@@ -1,0 +1,139 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "engine/passes.hpp"
+#include "recfourier/core/error.hpp"
+#include "recfourier/engine/engine.hpp"
+
+namespace recfourier::engine {
+namespace {
+
+constexpr int kLeftOut = -1;
+
+/// For each pair of sums in a file, the pair of the result that it adds to, or kLeftOut.
+std::vector<int> destinations(const std::string& path, const SumLayout& saved, const MergeSelection& selection,
+                              const SumLayout& result) {
+  if ((selection.halves || selection.subset != 0) && saved.halves == 1) {
+    throw Error(fmt::format("{} does not keep the halves apart: save it with --half_maps", path));
+  }
+  const bool by_class = selection.all_classes || selection.class_number != 0;
+  if (by_class && saved.classes.front() == 0) {
+    throw Error(fmt::format("{} does not keep the classes apart: save it with --class", path));
+  }
+  std::vector<int> pairs;
+  for (const int number : saved.classes) {
+    const auto place = by_class ? std::ranges::find(result.classes, number) : result.classes.begin();
+    for (int half = 0; half < saved.halves; ++half) {
+      const bool wanted = place != result.classes.end() && (selection.subset == 0 || selection.subset == half + 1);
+      const int pair =
+          static_cast<int>(place - result.classes.begin()) * result.halves + (result.halves > 1 ? half : 0);
+      pairs.push_back(wanted ? pair : kLeftOut);
+    }
+  }
+  return pairs;
+}
+
+SumLayout result_layout(const SavedSums& input, const MergeSelection& selection) {
+  return {selection.all_classes ? input.layout.classes : std::vector{selection.class_number}, selection.halves ? 2 : 1};
+}
+
+SumsHeader result_header(const SavedSums& input, const MergeSelection& selection) {
+  SumsHeader result{.input = fmt::format("{} files of sums", input.files.size()),
+                    .layout = result_layout(input, selection)};
+  result.particles.resize(result.layout.classes.size() * result.layout.halves);
+  result.marks.resize(result.particles.size());
+  for (const std::string& path : input.files) {
+    const SumsReader file(path, SumsKind::sums);
+    const SumsHeader& saved = file.header();
+    if (result.parameters.values.empty()) result.parameters = saved.parameters;
+    const std::vector<int> pairs = destinations(path, saved.layout, selection, result.layout);
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+      if (pairs[i] == kLeftOut) continue;
+      result.particles[pairs[i]] += saved.particles[i];
+      result.marks[pairs[i]].insert(result.marks[pairs[i]].end(), saved.marks[i].begin(), saved.marks[i].end());
+    }
+  }
+  if (const auto empty = std::ranges::find(result.particles, 0); empty != result.particles.end()) {
+    const auto pair = static_cast<int>(empty - result.particles.begin());
+    const int number = result.layout.classes[pair / result.layout.halves];
+    const int half = selection.halves ? pair % 2 + 1 : selection.subset;
+    throw Error(fmt::format("the saved sums hold no particles{}{}",
+                            number > 0 ? fmt::format(" of class {}", number) : "",
+                            half > 0 ? fmt::format(" in half {}", half) : ""));
+  }
+  return result;
+}
+
+}  // namespace
+
+SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
+  if (files.empty()) throw UsageError("merge needs at least one file of saved sums");
+  Parameters parameters;
+  std::set<int> classes;
+  std::unordered_map<std::int64_t, std::size_t> file_of_mark;
+  layout.halves = 2;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const SumsReader file(files[i], SumsKind::sums);
+    const SumsHeader& saved = file.header();
+    if (i == 0) parameters = saved.parameters;
+    const std::string differences = describe_differences(parameters, files.front(), saved.parameters, files[i]);
+    if (!differences.empty()) throw Error("these sums cannot be added, since their parameters differ: " + differences);
+
+    for (const auto& marks : saved.marks) {
+      for (const std::int64_t mark : marks) {
+        const std::size_t holder = file_of_mark.try_emplace(mark, i).first->second;
+        if (holder == i) continue;
+        throw Error(fmt::format("{} and {} hold some of the same particles, which would be counted twice",
+                                files[holder], files[i]));
+      }
+    }
+    classes.insert(saved.layout.classes.begin(), saved.layout.classes.end());
+    layout.halves = std::min(layout.halves, saved.layout.halves);
+    for (const std::int64_t count : saved.particles) particles += count;
+  }
+  layout.classes.assign(classes.begin(), classes.end());
+  const Plan plan = finishing_plan(parameters);
+  settings = plan.settings();
+  optics = plan.optics();
+}
+
+Outcome merge(const Plan& plan, const SavedSums& input, const MergeSelection& selection, const Placement& placement,
+              const EngineOptions& options, const Hooks& hooks) {
+  const SumsHeader header = result_header(input, selection);
+  Ranks alone;
+  Placement one_device = placement;
+  if (one_device.devices.size() > 1)
+    one_device.devices = {{placement.devices[0].index, placement.devices[0].free_bytes}};
+  const Hardware hardware = hardware_for(plan, one_device, options, alone);
+  Passes passes(plan, header, hardware, options, hooks, alone);
+
+  const int halves = header.layout.halves;
+  const auto add_file = [&](const std::string& path, const Pass& pass, Backend& backend) {
+    // One file is open at a time, so there can be any number.
+    const SumsReader file(path, SumsKind::sums);
+    if (!describe_differences(header.parameters, "", file.header().parameters, "").empty()) {
+      throw Error(fmt::format("{} has changed during the merge", path));
+    }
+    const std::vector<int> pairs = destinations(path, file.header().layout, selection, header.layout);
+    for (int i = 0; i < static_cast<int>(pairs.size()); ++i) {
+      const int sum = pairs[i] - pass.first_class * halves;
+      if (pairs[i] == kLeftOut || sum < 0 || sum >= pass.class_count * halves) continue;
+      stream_planes(plan.grid(), pass.planes, file.source(i), [&](const Planes& chunk) {
+        if (hooks.poll) hooks.poll();
+        adding_to(backend, sum)(chunk);
+      });
+    }
+  };
+  return passes.run([&](const Pass& pass) {
+    Workers workers = passes.start(pass, 0);
+    passes.timed("read_sums", [&] {
+      for (const std::string& path : input.files) add_file(path, pass, workers.first());
+    });
+    return workers;
+  });
+}
+
+}  // namespace recfourier::engine

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "recfourier/core/plan.hpp"
+
+namespace recfourier::engine {
+
+/// All that has to agree for two sets of sums to be added, and all that the finish needs of them.
+struct Parameters {
+  /// As text, under the option's name where there is one: {"padding", "2 2"}. Files store them as they are.
+  std::map<std::string, std::string> values;
+  std::vector<Matrix3> symmetry;
+};
+
+Parameters parameters_of(const Plan& plan);
+
+/// A plan that can finish such sums, but not add images to them. Throws Error if a value is missing or malformed.
+Plan finishing_plan(const Parameters& parameters);
+
+/// Such as "--padding is 2 2 in a.h5 but 1 1 in b.h5", for every difference. Empty if there is none.
+std::string describe_differences(const Parameters& a, const std::string& a_name, const Parameters& b,
+                                 const std::string& b_name);
+
+}  // namespace recfourier::engine

@@ -1,0 +1,39 @@
+#pragma once
+
+// What the engine needs to know of a Placement. Tests make their own, with cpu backends standing in for devices.
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "recfourier/engine/engine.hpp"
+#include "recfourier/engine/memory_plan.hpp"
+
+namespace recfourier::engine {
+
+struct Hardware {
+  /// Called on several threads at once, with `worker` below `workers`.
+  std::function<std::unique_ptr<Backend>(const BackendOptions&, std::size_t worker)> make_backend;
+  std::size_t workers = 1;  ///< This process's backends.
+  int threads = 1;          ///< For all of them together.
+  bool on_device = false;
+  MemoryNeed need{};
+  std::size_t backend_bytes = 0;
+  std::size_t host_bytes = 0;
+  std::string backend_limit{};
+};
+
+/// `plan` must outlive the result.
+Hardware hardware_for(const Plan& plan, const Placement& placement, const EngineOptions& options, const Ranks& ranks);
+
+/// What each backend on a device may take of it.
+std::size_t device_share_bytes(const Device& device, std::optional<std::size_t> cap_bytes);
+
+MemoryProblem memory_problem(const Plan& plan, const SumLayout& layout, const Hardware& hardware,
+                             const EngineOptions& options);
+
+Outcome reconstruct(const Plan& plan, const Job& job, const Hardware& hardware, const EngineOptions& options,
+                    const Hooks& hooks, Ranks& ranks);
+
+}  // namespace recfourier::engine

@@ -1,0 +1,60 @@
+#pragma once
+
+// How a job is cut into passes so that it fits. This is arithmetic only: it asks the machine nothing.
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+
+#include "recfourier/core/backend.hpp"
+
+namespace recfourier::engine {
+
+struct MemoryProblem {
+  int planes = 0;
+  int classes = 1;
+  int halves = 1;
+  int largest_slab = std::numeric_limits<int>::max();  ///< What another rank can hold.
+
+  bool on_device = false;  ///< Else the backend lives in host memory, and `host_bytes` is not used.
+  MemoryNeed backend{};
+  MemoryNeed host{};  ///< Of a cpu backend that finishes a device's sums.
+  /// The host memory that a finish through scratch files takes at least, and what it can put to use.
+  std::size_t least_disk_finish_bytes = 0;
+  std::size_t good_disk_finish_bytes = 0;
+  /// Host memory beside the backends': finished half maps, and planes in transit.
+  std::size_t extra_host_bytes = 0;
+
+  std::size_t backend_bytes = 0;  ///< What each backend may take.
+  std::size_t host_bytes = 0;
+  std::string backend_limit{};  ///< Where backend_bytes comes from, for messages.
+};
+
+/// Where the sums become a map, from best to worst.
+enum class FinishPlace : std::uint8_t { backend, host, disk };
+
+struct MemoryPlan {
+  int classes_per_pass = 1;  ///< 1 if there are slabs.
+  int slab_planes = 0;
+  FinishPlace finish = FinishPlace::backend;
+  std::size_t backend_bytes = 0;  ///< BackendOptions::memory_bytes for the backends that insert.
+  std::size_t finish_bytes = 0;   ///< The same for the one that finishes elsewhere.
+};
+
+/// Takes the fewest passes that leave room for batches of a fair size.
+/// If nothing fits, throws Error with the bytes needed, the bytes available and the options that lower the need.
+MemoryPlan plan_memory(const MemoryProblem& problem);
+
+int pass_count(const MemoryProblem& problem, const MemoryPlan& plan);
+
+/// The passes and the place of the finish, in one line.
+std::string summarize(const MemoryProblem& problem, const MemoryPlan& plan);
+
+/// A few lines for the user, with no final newline.
+std::string describe(const MemoryProblem& problem, const MemoryPlan& plan);
+
+/// Such as "1.50 GiB".
+std::string format_bytes(std::size_t bytes);
+
+}  // namespace recfourier::engine

@@ -1,0 +1,1 @@
+recfourier_test(analysis SOURCES fsc_test.cpp LINK recfourier::analysis)
