@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/archive/iterators/base64_from_binary.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
+#include <boost/locale/utf.hpp>
 #include <cmath>
 #include <string_view>
 
@@ -29,7 +30,9 @@ a { color: var(--accent) }
 header p, figcaption, .note { margin: 3px 0 0; color: var(--soft); font-size: 13px }
 section { margin-top: 16px; padding: 18px 20px; background: var(--card); border: 1px solid var(--rule);
   border-radius: 8px; break-inside: avoid }
-.notices { border-left: 4px solid var(--mark) }
+.warnings { border-left: 4px solid var(--mark) }
+.warnings h2 { color: var(--mark) }
+.notices { border-left: 4px solid var(--soft) }
 ul { margin: 0; padding-left: 20px }
 .figures { display: flex; flex-wrap: wrap; gap: 8px 44px; margin: 0 }
 .figures dt { color: var(--soft); font-size: 13px }
@@ -57,17 +60,23 @@ th { color: var(--soft); font-weight: 400; overflow-wrap: normal }
 .bar div { height: 10px; margin-top: 5px; border-radius: 2px; background: var(--accent) }
 )";
 
-/// Safe between tags and in a quoted attribute. Control characters become U+FFFD.
+/// Safe between tags and in a quoted attribute. Control characters, and bytes that are not UTF-8, become U+FFFD.
 std::string escaped(std::string_view text) {
+  namespace utf = boost::locale::utf;
   std::string result;
-  for (const char letter : text) {
-    if (std::string_view("&<>\"'").find(letter) != std::string_view::npos) {
-      result += fmt::format("&#{};", static_cast<int>(letter));
-    } else if (static_cast<unsigned char>(letter) < ' ' && letter != '\n' && letter != '\t') {
+  while (!text.empty()) {
+    const char* next = text.data();
+    const utf::code_point letter = utf::utf_traits<char>::decode(next, text.data() + text.size());
+    const bool valid = utf::is_valid_codepoint(letter);
+    const std::size_t length = valid ? next - text.data() : 1;
+    if (!valid || (letter < ' ' && letter != '\n' && letter != '\t') || (letter >= 0x7f && letter < 0xa0)) {
       result += "\uFFFD";
+    } else if (std::string_view("&<>\"'").find(text[0]) != std::string_view::npos) {
+      result += fmt::format("&#{};", letter);
     } else {
-      result += letter;
+      result += text.substr(0, length);
     }
+    text.remove_prefix(length);
   }
   return result;
 }
@@ -151,11 +160,11 @@ std::string overview(const std::vector<MapSection>& maps) {
          "</table></section>\n";
 }
 
-std::string notices_section(const std::vector<std::string>& notices) {
-  if (notices.empty()) return {};
+std::string remarks_section(std::string_view style, std::string_view title, const std::vector<std::string>& remarks) {
+  if (remarks.empty()) return {};
   std::string items;
-  for (const std::string& notice : notices) items += fmt::format("<li>{}</li>", escaped(notice));
-  return R"(<section class="notices"><h2>Notices</h2><ul>)" + items + "</ul></section>\n";
+  for (const std::string& remark : remarks) items += fmt::format("<li>{}</li>", escaped(remark));
+  return fmt::format("<section class=\"{}\"><h2>{}</h2><ul>{}</ul></section>\n", style, title, items);
 }
 
 std::string facts_section(std::string_view title, const Facts& facts) {
@@ -197,7 +206,8 @@ std::string to_html(const Report& report) {
 <header><h1>Reconstruction report</h1><p>{0} · reconstruct-fourier {2}</p></header>
 )",
                                  escaped(report.input), kStyle, escaped(report.version));
-  html += notices_section(report.notices) + overview(report.maps);
+  html += remarks_section("warnings", "Warnings", report.warnings) +
+          remarks_section("notices", "Notices", report.notices) + overview(report.maps);
   for (std::size_t i = 0; i < report.maps.size(); ++i) html += map_section(report.maps[i], i);
   return html + R"(<div class="pair"><div>)" + facts_section("What was read and applied", report.summary) +
          timings_section(report.timings, report.total_seconds) + "</div><div>" +

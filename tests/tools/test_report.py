@@ -1,6 +1,7 @@
 """The page of --report."""
 
 import base64
+import os
 import struct
 import zlib
 from html.parser import HTMLParser
@@ -102,3 +103,10 @@ def test_every_class_has_a_section(run, small_set, tmp_path):
     for words in ("Class 1 120", "Class 4 80", "map_class004.mrc"):
         assert words in page.text
     assert [link["href"] for link in page.all("a")] == [f"#{s['id']}" for s in page.all("section") if "id" in s]
+
+
+def test_page_is_utf8_whatever_bytes_a_name_holds(run, small_set, tmp_path):
+    name = os.fsdecode(b"caf\xe9.\xc2\x9b\xed\xa0\x80\xc3\xa9.star")
+    phantom.write_star(tmp_path / name, small_set.star_blocks())
+    run("-i", name, "--datadir", small_set.stack.parent, "-o", "map.mrc", "--report", "report.html", "-v", 0)
+    assert "caf\ufffd." + "\ufffd" * 4 + "é.star" in Page(tmp_path / "report.html").text

@@ -63,6 +63,7 @@ struct Report {
   std::vector<std::string> notices{};
   std::vector<StageTime> timings{};
   double total_seconds = 0;
+  std::vector<std::string> warnings{};  ///< They head the page. Without the word "Warning:".
 };
 
 /// One UTF-8 page that needs no other file and runs no script.
