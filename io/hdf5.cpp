@@ -116,6 +116,18 @@ Handle timeless(const Call& call, hid_t property_class) {
   return properties;
 }
 
+void write_strings(const Call& call, hid_t owner, const std::string& name, const Shape& shape,
+                   std::span<const std::string> values) {
+  const Handle type = call.own(H5Tcopy(H5T_C_S1));
+  call(H5Tset_size(type, H5T_VARIABLE));
+  call(H5Tset_cset(type, H5T_CSET_UTF8));
+  const Handle attribute =
+      call.own(H5Acreate2(owner, name.c_str(), type, make_space(call, shape), H5P_DEFAULT, H5P_DEFAULT));
+  std::vector<const char*> pointers;
+  for (const std::string& value : values) pointers.push_back(value.c_str());
+  call(H5Awrite(attribute, type, static_cast<const void*>(pointers.data())));
+}
+
 template <class Info>
 herr_t collect_name(hid_t /*parent*/, const char* name, const Info* /*info*/, void* names) {
   static_cast<std::vector<std::string>*>(names)->emplace_back(name);
@@ -174,23 +186,33 @@ std::vector<std::string> Node::attributes() const {
 }
 
 std::optional<std::string> Node::text(const std::string& name) const {
+  std::vector<std::string> values = texts(name);
+  if (values.size() > 1) Call(file_, "read the attribute", name).fail("it is not one string");
+  return values.empty() ? std::nullopt : std::optional(std::move(values[0]));
+}
+
+std::vector<std::string> Node::texts(const std::string& name) const {
   const Call call(file_, "read the attribute", name);
-  if (call(H5Aexists(id_, name.c_str())) == 0) return std::nullopt;
+  if (call(H5Aexists(id_, name.c_str())) == 0) return {};
   const Handle attribute = call.own(H5Aopen(id_, name.c_str(), H5P_DEFAULT));
   const Handle type = call.own(H5Aget_type(attribute));
-  if (H5Tget_class(type) != H5T_STRING || H5Sget_simple_extent_npoints(call.own(H5Aget_space(attribute))) != 1) {
-    call.fail("it is not one string");
+  const hssize_t count = call(H5Sget_simple_extent_npoints(call.own(H5Aget_space(attribute))));
+  if (H5Tget_class(type) != H5T_STRING || count < 1 || count > 65536) call.fail("it is not text");
+  if (call(H5Tis_variable_str(type)) == 0) {
+    if (count != 1) call.fail("it is not one string");
+    std::string value(H5Tget_size(type), '\0');
+    call(H5Aread(attribute, type, value.data()));
+    value.resize(std::strlen(value.c_str()));
+    return {value};
   }
-  if (call(H5Tis_variable_str(type)) > 0) {
-    char* characters = nullptr;
-    call(H5Aread(attribute, type, static_cast<void*>(&characters)));
-    const std::unique_ptr<char, herr_t (*)(void*)> owner(characters, H5free_memory);
-    return characters != nullptr ? characters : "";
-  }
-  std::string value(H5Tget_size(type), '\0');
-  call(H5Aread(attribute, type, value.data()));
-  value.resize(std::strlen(value.c_str()));
-  return value;
+  std::vector<char*> pointers(count);
+  std::vector<std::unique_ptr<char, herr_t (*)(void*)>> owners;
+  owners.reserve(count);
+  call(H5Aread(attribute, type, static_cast<void*>(pointers.data())));
+  for (char* characters : pointers) owners.emplace_back(characters, H5free_memory);
+  std::vector<std::string> values(count);
+  std::ranges::transform(pointers, values.begin(), [](const char* text) { return text != nullptr ? text : ""; });
+  return values;
 }
 
 template <class T>
@@ -257,21 +279,19 @@ std::optional<std::uint64_t> Node::plain_float_offset() const {
   return offset;
 }
 
-Node Node::create_group(const std::string& name) {
+Node Node::create_group(const std::string& name, bool ordered) {
   const Call call(file_, "create", name);
-  return {call(H5Gcreate2(id_, name.c_str(), making_parents(call), timeless(call, H5P_GROUP_CREATE), H5P_DEFAULT)),
-          file_};
+  const Handle properties = timeless(call, H5P_GROUP_CREATE);
+  if (ordered) call(H5Pset_attr_creation_order(properties, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
+  return {call(H5Gcreate2(id_, name.c_str(), making_parents(call), properties, H5P_DEFAULT)), file_};
 }
 
 void Node::set_text(const std::string& name, const std::string& value) {
-  const Call call(file_, "write the attribute", name);
-  const Handle type = call.own(H5Tcopy(H5T_C_S1));
-  call(H5Tset_size(type, H5T_VARIABLE));
-  call(H5Tset_cset(type, H5T_CSET_UTF8));
-  const Handle attribute =
-      call.own(H5Acreate2(id_, name.c_str(), type, make_space(call, {}), H5P_DEFAULT, H5P_DEFAULT));
-  const char* characters = value.c_str();
-  call(H5Awrite(attribute, type, static_cast<const void*>(&characters)));
+  write_strings(Call(file_, "write the attribute", name), id_, name, {}, {&value, 1});
+}
+
+void Node::set_texts(const std::string& name, std::span<const std::string> values) {
+  write_strings(Call(file_, "write the attribute", name), id_, name, {values.size()}, values);
 }
 
 template <class T>

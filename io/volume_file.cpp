@@ -21,12 +21,15 @@ std::optional<FileFormat> map_format(std::string_view word) {
 }
 
 void write_record(hdf5::Node& root, const MapRecord& record, const Volume& volume) {
-  hdf5::Node group = root.create_group("reconstruction");
+  hdf5::Node group = root.create_group("reconstruction", true);
+  if (!record.warnings.empty()) group.set_texts("warnings", record.warnings);
   group.set_number<std::int32_t>("format_version", kMapFormatVersion);
   group.set_text("program", std::string(kProgram));
   group.set_text("program_version", record.program_version);
   group.set_text("options", record.options);
   group.set_text("input", record.input_name);
+  if (record.solver_steps) group.set_number("solver_steps", *record.solver_steps);
+  if (record.solver_residual) group.set_number("solver_residual", *record.solver_residual);
   hdf5::Node counts = group.create_group("counts");
   for (const auto& [name, count] : record.counts) counts.set_number(name, count);
   if (record.fsc.empty()) return;
@@ -175,6 +178,9 @@ std::optional<MapRecord> read_map_record(const std::string& name) {
     record.counts.emplace_back(count, counts.number<std::int64_t>(count).value_or(0));
   }
   if (group->has("fsc")) record.fsc = group->open("fsc").read_all<double>(limits::kMaxBox);
+  record.warnings = group->texts("warnings");
+  record.solver_steps = group->number<std::int32_t>("solver_steps");
+  record.solver_residual = group->number<double>("solver_residual");
   return record;
 }
 

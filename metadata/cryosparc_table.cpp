@@ -23,6 +23,7 @@ bool is_wanted(std::string_view field) {
     constexpr std::array kLeaves{"pose", "shift", "psize_A", "split", "alpha", "class", "class_posterior"};
     return std::ranges::find(kLeaves, leaf) != kLeaves.end();
   }
+  if (field == "filament/filament_uid" || field == "location/micrograph_uid") return true;
   return field == "uid" || field.starts_with("blob/") || (field.starts_with("ctf/") && field != "ctf/path");
 }
 
@@ -175,7 +176,9 @@ class ParticleReader {
         defocus_v_(data.numbers("ctf/df2_A")),
         defocus_angle_(data.numbers("ctf/df_angle_rad")),
         phase_shift_(data.numbers("ctf/phase_shift_rad")),
-        bfactor_(data.numbers("ctf/bfactor")) {
+        bfactor_(data.numbers("ctf/bfactor")),
+        micrograph_(data.numbers("location/micrograph_uid")),
+        tube_(data.numbers("filament/filament_uid")) {
     if (!path_ || !path_.column->is_text() || !index_) {
       throw Error(fmt::format("{} names no particle images: blob/path and blob/idx are missing; {}", draft.set.table,
                               kPassthroughHint));
@@ -218,6 +221,9 @@ class ParticleReader {
     row.image = joined.ordinal(index_) - 1;
     if (row.image == kWholeFile) joined.problem = "blob/idx is not an image number";
     if (!joined.problem.empty()) return draft_.reject(worker, row.info, joined.problem);
+    const auto bits = [&](const Field& field) { return field ? field.column->bits(joined.rows[field.file]) : 0; };
+    const std::array filament{bits(micrograph_), bits(tube_)};
+    if (tube_) row.filament = {reinterpret_cast<const char*>(filament.data()), sizeof filament};
     draft_.accept(worker, row);
   }
 
@@ -298,6 +304,7 @@ class ParticleReader {
   Field path_, index_, shape_, pixel_, sign_, exposure_group_, magnification_;
   Field voltage_, spherical_aberration_, amplitude_contrast_, tilt_;
   Field defocus_u_, defocus_v_, defocus_angle_, phase_shift_, bfactor_;
+  Field micrograph_, tube_;
   std::vector<Field> group_fields_;
   bool positive_sign_ = false;
   bool negative_sign_ = false;

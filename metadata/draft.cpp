@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "recfourier/core/error.hpp"
@@ -23,6 +24,10 @@ std::string row_location(const std::string& table, const RowInfo& row) {
 
 void Draft::notice(std::string text) {
   if (noticed_.insert(text).second) set.notices.push_back(std::move(text));
+}
+
+void Draft::warning(std::string text) {
+  if (noticed_.insert(text).second) set.warnings.push_back(std::move(text));
 }
 
 void Draft::problem(std::string text) {
@@ -59,11 +64,26 @@ void Draft::accept(int worker, const Row& row) {
   set.images[at] = {stack_names.find(workers_[worker].stack_names, row.stack, [] { return std::monostate(); }).id,
                     row.image};
   set.rows[at] = row.info;
+  if (row.filament.empty()) return;
+  set.rows[at].filament =
+      filaments_.find(workers_[worker].filaments, row.filament, [] { return std::monostate(); }).id + 1;
 }
 
 void Draft::reject(int worker, const RowInfo& row, std::string_view problem) {
   Worker& own = workers_[worker];
   if (own.problem_count++ < kMaxListedProblems) own.problems.push_back({row, std::string(problem)});
+}
+
+/// The interner's numbers depend on timing, so they give way to the order of the keys.
+void Draft::number_filaments() {
+  const auto& entries = filaments_.entries();
+  if (entries.empty()) return;
+  std::vector<std::uint32_t> by_key(entries.size());
+  std::iota(by_key.begin(), by_key.end(), 0);
+  std::ranges::sort(by_key, {}, [&](std::uint32_t id) { return std::string_view(entries[id].key); });
+  std::vector<std::uint32_t> numbers(entries.size() + 1);
+  for (std::uint32_t place = 0; place < by_key.size(); ++place) numbers[by_key[place] + 1] = place + 1;
+  for (RowInfo& row : set.rows) row.filament = numbers[row.filament];
 }
 
 void Draft::end_rows() {
@@ -94,6 +114,7 @@ void Draft::end_rows() {
   set.particles.resize(kept);
   set.images.resize(kept);
   set.rows.resize(kept);
+  number_filaments();
   if (set.row_count == 0) {
     table_problem("it has no rows");
   } else if (set.disabled_count == set.row_count) {

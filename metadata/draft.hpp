@@ -44,6 +44,7 @@ struct Row {
   RowInfo info{};
   std::string_view stack{};
   std::uint32_t image = kWholeFile;
+  std::string_view filament{};  ///< Any bytes that the segments of one helical tube share, and no others.
 };
 
 class Draft {
@@ -65,6 +66,8 @@ class Draft {
 
   /// A notice is kept once.
   void notice(std::string text);
+  /// So is a warning.
+  void warning(std::string text);
   void problem(std::string text);
   /// A problem of the table as a whole, whose name goes before the text.
   void table_problem(std::string_view text);
@@ -87,12 +90,16 @@ class Draft {
   };
   struct alignas(128) Worker {
     Interner<std::monostate>::Cache stack_names;
+    Interner<std::monostate>::Cache filaments;
     Interner<Group>::Cache groups;
     std::vector<RowProblem> problems;
     std::size_t problem_count = 0;
     std::size_t disabled_count = 0;
   };
+  void number_filaments();
+
   std::vector<Worker> workers_;
+  Interner<std::monostate> filaments_;
   std::set<std::string> noticed_;
   std::size_t notices_before_rows_ = 0;
 };

@@ -46,6 +46,9 @@ void read_block(Draft& draft, const StarFile& file, const Block& block, std::siz
 const Interner<Group>::Entry& group_of(Draft& draft, int worker, Record& record, std::size_t block_line,
                                        std::span<const Column> columns, const std::function<Group()>& make);
 
+/// Gives a row the filament of its tube's number in its micrograph. It lies in the record's scratch.
+void read_filament(Record& record, const Column& micrograph, const Column& tube, Row& row);
+
 /// Refuses a table without a viewing direction, and tells of any other column of the pose that is missing.
 void check_pose_columns(Draft& draft, std::span<const Column, 5> rot_tilt_psi_x_y,
                         std::span<const std::string_view, 5> names);

@@ -152,6 +152,8 @@ class BlockReader {
         weight_(block.find("rlnParticleFigureOfMerit")),
         half_(block.find("rlnRandomSubset")),
         class_(block.find("rlnClassNumber")),
+        micrograph_(block.find("rlnMicrographName")),
+        tube_(block.find("rlnHelicalTubeID")),
         ctf_(block) {
     for (std::size_t i = 0; i < pose_.size(); ++i) pose_[i] = block.find(names_[i]);
     for (const char* label : kGroupLabels) {
@@ -192,6 +194,7 @@ class BlockReader {
     if (draft_.applies_ctf()) particle.ctf = ctf_.read(record, group.ctf);
     row.info.half = record.ordinal(half_);
     row.info.class_number = record.ordinal(class_);
+    read_filament(record, micrograph_, tube_, row);
 
     const auto differs = [&](const Column& column, double value) {
       return std::abs(record.real(column, value, false) - value) > 0.01;
@@ -239,7 +242,7 @@ class BlockReader {
   bool in_angstrom_;
   std::array<std::string_view, 5> names_;
   std::array<Column, 5> pose_;
-  Column pixel_origin_x_, pixel_origin_y_, origin_z_, enabled_, weight_, half_, class_;
+  Column pixel_origin_x_, pixel_origin_y_, origin_z_, enabled_, weight_, half_, class_, micrograph_, tube_;
   CtfColumns ctf_;
   std::vector<Column> group_columns_;
   std::atomic<bool> origins_differ_ = false;

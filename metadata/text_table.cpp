@@ -13,16 +13,17 @@ namespace recfourier::metadata {
 namespace {
 
 /// Splits "12@stack" or "12,dataset@file" after the number. Without a number, or with 0, it names a whole file.
-void read_reference(Record& record, const Column& image, Row& row) {
-  const std::string_view reference = row.stack = record.text(image);
+/// Returns false if the number is too large.
+bool read_reference(std::string_view reference, Row& row) {
+  row.stack = reference;
   const char* end = reference.data() + reference.size();
   std::uint32_t number = 0;
   const auto [after, error] = std::from_chars(reference.data(), end, number);
-  if (after == reference.data() || after == end) return;
-  if (*after != '@' && (*after != ',' || reference.find('@') == std::string_view::npos)) return;
-  if (error != std::errc()) record.fail(fmt::format("the image number in {} is too large", quote(reference)));
+  if (after == reference.data() || after == end) return true;
+  if (*after != '@' && (*after != ',' || reference.find('@') == std::string_view::npos)) return true;
   row.stack = std::string_view(after + 1, end);
   row.image = number == 0 ? kWholeFile : number - 1;
+  return error == std::errc();
 }
 
 }  // namespace
@@ -67,8 +68,9 @@ void read_block(Draft& draft, const StarFile& file, const Block& block, std::siz
       record.fail(fmt::format("it has {} fields, and the table has {} labels (a path with spaces needs quotes)",
                               record.fields.size(), block.labels.size()));
     }
+    const bool number_fits = read_reference(record.text(image), row);
     if (record.problem.empty() && !read(worker, record, row) && record.problem.empty()) return draft.disable(worker);
-    read_reference(record, image, row);
+    if (!number_fits) record.fail(fmt::format("the image number in {} is too large", quote(record.text(image))));
     if (record.problem.empty()) return draft.accept(worker, row);
     const bool hint = allows_surplus && record.fields.size() > block.labels.size();
     draft.reject(
@@ -97,6 +99,16 @@ const Interner<Group>::Entry& group_of(Draft& draft, int worker, Record& record,
     return group;
   };
   return draft.group(worker, record.scratch, std::ref(make_with_problem));
+}
+
+void read_filament(Record& record, const Column& micrograph, const Column& tube, Row& row) {
+  const double number = record.real(tube, -1, false);
+  if (number < 0) return;
+  // Extraction writes a stack for each micrograph, so that stands in for one that is not named.
+  const std::string_view stack = row.image == kWholeFile ? std::string_view() : row.stack;
+  record.scratch = micrograph ? record.text(micrograph) : stack;
+  fmt::format_to(std::back_inserter(record.scratch), "\n{:010}", static_cast<std::uint32_t>(std::min(number, 4e9)));
+  row.filament = record.scratch;
 }
 
 void check_pose_columns(Draft& draft, std::span<const Column, 5> rot_tilt_psi_x_y,

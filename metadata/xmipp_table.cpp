@@ -123,6 +123,8 @@ class BlockReader {
         half_(block.find({"randomSubset", "rlnRandomSubset"})),
         class_(find_label(block, "ref3d")),
         sampling_(find_label(block, "samplingRate")),
+        micrograph_(block.find({"micrographId", "micrograph", "rlnMicrographName"})),
+        tube_(block.find({"helicalTubeID", "rlnHelicalTubeID"})),
         ctf_(block),
         model_(ctf_.defocus_u ? Column{} : find_label(block, "ctfModel")) {
     // Projection matching keeps the index of a direction in ref, so it is a class only for those who ask for one.
@@ -178,6 +180,7 @@ class BlockReader {
         group_of(draft_, worker, record, block_.line, group_columns_, [&] { return read_group(record); });
     particle.optics = group.id;
     if (draft_.applies_ctf()) particle.ctf = model_ ? group.value.ctf : ctf_.read_particle(record);
+    read_filament(record, micrograph_, tube_, row);
     return true;
   }
 
@@ -200,7 +203,7 @@ class BlockReader {
   Draft& draft_;
   const Block& block_;
   std::array<Column, 5> pose_;
-  Column enabled_, flip_, scale_, weight_, half_, class_, sampling_;
+  Column enabled_, flip_, scale_, weight_, half_, class_, sampling_, micrograph_, tube_;
   CtfColumns ctf_;
   Column model_;
   std::vector<Column> group_columns_;

@@ -110,6 +110,15 @@ TEST_F(Outputs, AnOutputIsNeverAnInputOrAnotherOutput) {
   EXPECT_EQ(check({"a.mrc", "b.mrc"}), "(no error)");
 }
 
+TEST_F(Outputs, TheRecordKeepsWarningsAndTheSolversFigures) {
+  MapRecord record = sample_record();
+  record.warnings = {"two\nlines", "3 Å"};
+  record.solver_steps = 7;
+  record.solver_residual = 0.25;
+  write_volume("m.h5", counting_volume(4), record);
+  EXPECT_EQ(read_map_record("m.h5"), record);
+}
+
 TEST_F(Outputs, MapsReadBackInEveryFormat) {
   for (const int box : {5, 16}) {
     for (const std::string name : {"m.h5", "m.HDF", "m.mrc", "m.Map", "m.vol", "m.spi", "m.vol:mrc"}) {

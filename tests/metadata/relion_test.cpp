@@ -37,6 +37,21 @@ TEST_F(Relion, GroupsKeepTheOpticsBlocksOrderAndTheirOwnPixels) {
   EXPECT_EQ(rescaled.particles[0].shift_x_px, 2);
 }
 
+TEST_F(Relion, AFilamentIsATubeOfAMicrograph) {
+  const auto filaments = [](const std::string& text) {
+    std::vector<std::uint32_t> numbers;
+    for (const metadata::RowInfo& row : read(text).rows) numbers.push_back(row.filament);
+    return numbers;
+  };
+  write_stack("b.mrcs");
+  const std::string rows = "1@b.mrcs 1 20 3 m2 1\n2@a.mrcs 1 20 3 m1 10\n3@a.mrcs 1 20 3 m1 1\n4@a.mrcs 1 20 3 m2 1.0";
+  EXPECT_THAT(filaments(particles("rlnMicrographName rlnHelicalTubeID", rows)), ElementsAre(3, 2, 1, 3));
+  EXPECT_THAT(filaments(particles("rlnComment rlnHelicalTubeID", rows)), ElementsAre(3, 2, 1, 1));
+  EXPECT_THAT(filaments(particles("rlnMicrographName rlnComment", rows)), ElementsAre(0, 0, 0, 0));
+  EXPECT_THAT(filaments(loop("image angleRot angleTilt anglePsi micrograph rlnHelicalTubeID", rows)),
+              ElementsAre(3, 2, 1, 3));
+}
+
 TEST_F(Relion, VersionThreeHasEverythingInItsRows) {
   const ProjectionSet set =
       read(particles("rlnOriginX rlnOriginY rlnDetectorPixelSize rlnMagnification rlnVoltage rlnBeamTiltX rlnDefocusU "

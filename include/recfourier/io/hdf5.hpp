@@ -40,6 +40,9 @@ class Node {
   template <class T>
   std::optional<T> number(const std::string& name) const;
 
+  /// An attribute that set_texts() wrote. Empty if it is absent.
+  std::vector<std::string> texts(const std::string& name) const;
+
   /// A dataset's extents, slowest first. Throws if the file holds too few bytes for them.
   Shape shape() const;
   /// Reads and converts `count` entries of a dataset's first axis. Throws unless they fill `out` exactly.
@@ -51,9 +54,10 @@ class Node {
   /// Where a dataset starts in its file, if it is one plain run of this machine's float32.
   std::optional<std::uint64_t> plain_float_offset() const;
 
-  /// Makes any missing parents too.
-  Node create_group(const std::string& name);
+  /// Makes any missing parents too. With `ordered`, viewers list its attributes as they were written, not by name.
+  Node create_group(const std::string& name, bool ordered = false);
   void set_text(const std::string& name, const std::string& value);
+  void set_texts(const std::string& name, std::span<const std::string> values);
   /// A scalar attribute, or with `as_array` one of shape (1).
   template <class T>
   void set_number(const std::string& name, T value, bool as_array = false);

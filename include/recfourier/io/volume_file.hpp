@@ -22,7 +22,10 @@ struct MapRecord {
   std::string options{};  ///< The options in effect, as a command line.
   std::string input_name{};
   std::vector<std::pair<std::string, std::int64_t>> counts{};  ///< Such as {"particles", 5000}. Read back by name.
-  std::vector<double> fsc{};  ///< The half maps' FSC for shells 0 to box / 2, or empty.
+  std::vector<double> fsc{};                   ///< The half maps' FSC for shells 0 to box / 2, or empty.
+  std::vector<std::string> warnings{};         ///< Why the map is probably wrong. They head the record.
+  std::optional<std::int32_t> solver_steps{};  ///< How many steps the solver took, if it ran.
+  std::optional<double> solver_residual{};     ///< Its last residual, relative to the data.
   bool operator==(const MapRecord&) const = default;
 };
 

@@ -21,6 +21,8 @@ inline constexpr std::size_t kMaxListedProblems = 20;
 
 enum class TableFormat { xmipp, relion, cryosparc };
 enum class PixelSource { none, option, table, header };
+/// What becomes of the antisymmetric aberrations that a table states: beam tilt, its shift, coma and trefoil.
+enum class OddAberrations { on, off, reversed };
 
 struct ReadOptions {
   std::string datadir{};
@@ -32,6 +34,7 @@ struct ReadOptions {
   bool need_classes = false;                  ///< Refuse a table without a valid class column.
   bool need_pixel_size = false;               ///< For options in angstroms. A CtfMode implies it.
   int threads = 1;
+  OddAberrations odd_aberrations = OddAberrations::on;
 };
 
 /// What the table says about a particle besides its geometry.
@@ -40,6 +43,8 @@ struct RowInfo {
   std::uint32_t line = 0;          ///< From 1. 0 in a .cs file.
   std::uint32_t class_number = 0;  ///< From 1. 0 if it has none.
   std::uint32_t half = 0;          ///< 1 or 2. 0 if the table has no split.
+  /// From 1, in an order that does not depend on the rows'. Segments of one helical tube share it. 0 if it has none.
+  std::uint32_t filament = 0;
   bool operator==(const RowInfo&) const = default;
 };
 
@@ -73,6 +78,8 @@ struct ProjectionSet {
   std::vector<std::string> notices;
   std::vector<std::string> problems;  ///< The first kMaxListedProblems reasons to refuse the set.
   std::size_t problem_count = 0;
+  /// Why the map is probably wrong, each with its cure, and without a leading "Warning:".
+  std::vector<std::string> warnings;
 
   DihedralAxis dihedral_axis() const { return format == TableFormat::cryosparc ? DihedralAxis::y : DihedralAxis::x; }
   /// For messages: "image 12 of a.mrcs (run.star, row 7, line 31)".
