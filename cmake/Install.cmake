@@ -59,7 +59,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "openmpi-bin, libfftw3-dev, libfmt-dev, libhdf5-dev, liblz4-dev, zlib1g-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "openmpi-bin, libfftw3-dev, libfmt-dev, libhdf5-dev, libicu-dev, liblz4-dev, zlib1g-dev")
 if(RECFOURIER_WITH_CUDA)
   # Not a dependency, because CUDA is often installed without the package manager.
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcufft-${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR}")

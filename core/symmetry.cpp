@@ -10,6 +10,7 @@
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
+#include "recfourier/core/text.hpp"
 
 namespace recfourier {
 namespace {
@@ -114,12 +115,6 @@ std::optional<Generators> axial_group(const std::string& name, DihedralAxis dihe
   return generators;
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
-
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> parts;
   for (std::size_t start = 0; start <= text.size();) {
@@ -132,7 +127,7 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 
 /// The generators that one line of a symmetry file names.
 Generators parse_line(std::string_view line) {
-  std::vector<std::string_view> words = split(line.substr(0, line.find_first_of("#;")), " \t\r");
+  std::vector<std::string_view> words = split(line.substr(0, line.find_first_of("#;")), " \t");
   std::erase(words, std::string_view{});
   if (words.empty()) return {};
   const std::string keyword = lower_case(words[0]);
@@ -200,9 +195,10 @@ std::optional<std::vector<Matrix3>> point_group(std::string_view name, DihedralA
 std::vector<Matrix3> parse_symmetry(std::string_view text, std::string_view file) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   Generators generators;
-  int number = 0;
-  for (const std::string_view line : split(text, "\n")) {
-    ++number;
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
     try {
       for (const Matrix3& g : parse_line(line)) {
         if (!contains(generators, g)) generators.push_back(g);

@@ -88,14 +88,6 @@ std::optional<FileIdentity> file_identity(const std::string& path) {
 
 std::string system_message() { return std::generic_category().message(errno); }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return lower;
-}
-
 std::string extension_of(std::string_view path) {
   const std::size_t at = path.find_last_of("./");
   return at == std::string_view::npos || path[at] == '/' ? std::string() : lower_case(path.substr(at + 1));

@@ -1,14 +1,17 @@
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(nlohmann_json 3 REQUIRED)
 find_path(LZ4_INCLUDE_DIR lz4.h REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 
 recfourier_library(metadata
-  check_rows.cpp cryosparc_table.cpp cs_file.cpp draft.cpp legacy_text.cpp open_stacks.cpp path_search.cpp
-  projection_set.cpp record.cpp relion_table.cpp resolve_optics.cpp source.cpp star_file.cpp table_writer.cpp
-  text_table.cpp xmipp_table.cpp)
+  check_rows.cpp draft.cpp open_stacks.cpp path_search.cpp projection_set.cpp resolve_optics.cpp source.cpp
+  cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp
+  relion/relion_table.cpp
+  star/record.cpp star/star_file.cpp star/table_writer.cpp star/text_table.cpp
+  xmipp/legacy_text.cpp xmipp/symmetry_file.cpp xmipp/xmipp_table.cpp)
 target_include_directories(recfourier_metadata SYSTEM PRIVATE ${LZ4_INCLUDE_DIR})
 target_link_libraries(recfourier_metadata
   PUBLIC recfourier::io
-  PRIVATE fmt::fmt ${LZ4_LIBRARY} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE fmt::fmt ICU::uc ${LZ4_LIBRARY} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # This code is branches and strings, which -O3 only makes slower to compile.
 target_compile_options(recfourier_metadata PRIVATE $<$<CONFIG:Release>:-O2>)

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "metadata/draft.hpp"
-#include "metadata/star_file.hpp"
+#include "metadata/star/star_file.hpp"
 
 namespace recfourier::metadata {
 

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "metadata/cs_file.hpp"
+#include "metadata/cryosparc/cs_file.hpp"
 #include "metadata/formats.hpp"
 #include "recfourier/core/error.hpp"
 

@@ -10,7 +10,7 @@
 
 namespace recfourier::metadata {
 
-/// The bytes of a table. A file is read a piece at a time, so that a large one is never in memory.
+/// The bytes of a table or symmetry file. A file is read a piece at a time, so that a large one is never in memory.
 class Source {
  public:
   explicit Source(const std::string& path);
@@ -24,7 +24,6 @@ class Source {
   std::string excerpt(std::uint64_t offset, std::uint64_t most) const;
 
   /// The same as UTF-8 with no byte-order mark, and with lines that end in LF or CRLF.
-  /// Throws Error, saying what it looks like, if it is not text.
   Source as_text() &&;
 
  private:
@@ -35,7 +34,8 @@ class Source {
   std::uint64_t size_ = 0;
 };
 
-void append_utf8(std::string& text, std::uint32_t code_point);
+/// `encoding` is one of ICU's names, such as "UTF-16LE".
+std::string to_utf8(std::string_view bytes, const char* encoding);
 
 /// A piece of a user's file for a message: in quotes, short, and without control characters.
 std::string quote(std::string_view text);

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <random>
 
-#include "metadata/record.hpp"
+#include "metadata/star/record.hpp"
 #include "metadata/tables.hpp"
+#include "recfourier/metadata/symmetry_file.hpp"
 
 namespace recfourier::test {
 namespace {
@@ -23,16 +24,47 @@ std::string replaced(std::string text, const std::string& from, const std::strin
   return text;
 }
 
+/// ASCII text in units of 2 or 4 bytes, after a byte-order mark.
+std::string wide(const std::string& text, std::size_t unit_bytes, bool big_endian) {
+  std::string bytes;
+  const auto add = [&](std::string unit) {
+    unit.resize(unit_bytes);
+    if (big_endian) std::ranges::reverse(unit);
+    bytes += unit;
+  };
+  add("\xFF\xFE");
+  for (const char c : text) add({c});
+  return bytes;
+}
+
+TEST_F(Syntax, ASymmetryFileIsSavedAsATableMayBe) {
+  const std::string d7 = "rot_axis 7 0 0 1 # seven-fold\nrot_axis 2 1 0 0 ; two-fold\n";
+  const std::string cr = replaced(d7, "\n", "\r");
+  for (const std::string& text : {d7, cr, "# title\n" + cr, replaced(d7, "\n", "\r\n"), "\xEF\xBB\xBF" + d7,
+                                  "# 51.4\xB0\n" + d7, wide(d7, 2, false), wide(cr, 2, true), wide(d7, 4, false)}) {
+    write_file("d7.sym", text);
+    EXPECT_EQ(metadata::read_symmetry_file("d7.sym").size(), 14U) << text;
+  }
+  write_file("bad.sym", "inversion\r\n\rrot_axes");
+  EXPECT_THAT(error_of([] { metadata::read_symmetry_file("bad.sym"); }), HasSubstr("bad.sym, line 3: expected"));
+}
+
+TEST_F(Syntax, APathKeepsItsCharactersInUtf16AndItsBytesInLatin1) {
+  write_stack("é.mrcs");
+  write_stack("\xE9.mrcs");
+  const std::string table = xmd("1@\xE9.mrcs 1 20 3");
+  EXPECT_EQ(read(table).stacks.at(0).path, "\xE9.mrcs");
+  EXPECT_EQ(read(wide(table, 2, true)).stacks.at(0).path, "é.mrcs");
+}
+
 TEST_F(Syntax, EverySpellingGivesTheCleanTable) {
   const std::string clean = xmd("1@a.mrcs 10.5 20 -30\n2@a.mrcs 40 50.25 60");
   const ProjectionSet expected = read(clean);
   ASSERT_EQ(expected.particles.size(), 2U);
   ASSERT_EQ(expected.particles[0].angles, (EulerAngles{10.5, 20, -30}));
-  std::string utf16 = "\xFF\xFE";
-  for (const char c : clean) utf16 += {c, '\0'};
   for (const std::string& text :
-       {replaced(clean, "\n", "\r\n"), replaced(clean, "\n", "\r"), "\xEF\xBB\xBF" + clean, utf16,
-        replaced(clean, " ", "\t"), replaced(clean, "\n", "  \n\n \t\n  "),
+       {replaced(clean, "\n", "\r\n"), replaced(clean, "\n", "\r"), "\xEF\xBB\xBF" + clean, wide(clean, 2, false),
+        wide(clean, 2, true), wide(clean, 4, true), replaced(clean, " ", "\t"), replaced(clean, "\n", "  \n\n \t\n  "),
         replaced(clean, "\n", " # it's data_x\n# _a loop_\n"), clean.substr(0, clean.size() - 1),
         replaced(clean, "angle", "ANGLE"), replaced(replaced(clean, "data_", "DATA_"), "loop_", "Loop_"),
         "A title\n" + clean, clean.substr(clean.find("loop_")), replaced(clean, "10.5", "+1.05E+01"),

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <utility>
 
+#include "recfourier/core/text.hpp"
+
 namespace recfourier::io {
 
 /// A regular file, open for reading from any number of threads. Failures throw Error with its name.
@@ -43,8 +45,7 @@ std::optional<FileIdentity> file_identity(const std::string& path);
 /// The system's words for errno.
 std::string system_message();
 
-/// ASCII only, so that no locale changes it.
-std::string lower_case(std::string_view text);
+using recfourier::lower_case;
 /// In lower case and without its dot. Empty if the last component has none.
 std::string extension_of(std::string_view path);
 

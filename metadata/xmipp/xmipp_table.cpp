@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "metadata/formats.hpp"
-#include "metadata/xmipp_labels.hpp"
+#include "metadata/xmipp/xmipp_labels.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::metadata {

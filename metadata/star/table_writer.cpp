@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "metadata/xmipp_labels.hpp"
+#include "metadata/xmipp/xmipp_labels.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::metadata {

@@ -1,11 +1,11 @@
-#include "metadata/legacy_text.hpp"
+#include "metadata/xmipp/legacy_text.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <vector>
 
-#include "metadata/record.hpp"
+#include "metadata/star/record.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::metadata {

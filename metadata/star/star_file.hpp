@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "metadata/record.hpp"
 #include "metadata/source.hpp"
+#include "metadata/star/record.hpp"
 
 namespace recfourier::metadata {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "metadata/cs_file.hpp"
+#include "metadata/cryosparc/cs_file.hpp"
 #include "metadata/formats.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"

@@ -1,4 +1,4 @@
-#include "metadata/cs_file.hpp"
+#include "metadata/cryosparc/cs_file.hpp"
 
 #include <fmt/core.h>
 #include <lz4.h>
@@ -243,13 +243,8 @@ std::string_view CsFile::text(const CsColumn& column, std::size_t row, std::stri
     }
     stored = std::string_view(strings_).substr(start);
   } else if (column.kind == 'U') {
-    buffer.clear();
-    for (std::size_t at = 0; at < stored.size(); at += 4) {
-      std::uint32_t code_point = 0;
-      std::memcpy(&code_point, stored.data() + at, 4);
-      append_utf8(buffer, column.swapped ? __builtin_bswap32(code_point) : code_point);
-    }
-    stored = buffer;
+    const bool little = (std::endian::native == std::endian::little) != column.swapped;
+    stored = buffer = to_utf8(stored, little ? "UTF-32LE" : "UTF-32BE");
   }
   return stored.substr(0, stored.find('\0'));
 }

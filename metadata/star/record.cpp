@@ -1,4 +1,4 @@
-#include "metadata/record.hpp"
+#include "metadata/star/record.hpp"
 
 #include <fmt/core.h>
 

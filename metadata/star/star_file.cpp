@@ -1,4 +1,4 @@
-#include "metadata/star_file.hpp"
+#include "metadata/star/star_file.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "metadata/legacy_text.hpp"
+#include "metadata/xmipp/legacy_text.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
 #include "recfourier/metadata/projection_set.hpp"
@@ -169,8 +169,22 @@ class BlockBuilder {
   std::vector<std::string_view> words_;
 };
 
+void refuse_binary(const Source& text) {
+  const std::string& name = text.name();
+  const std::string head = text.excerpt(0, 1024);
+  if (head.starts_with("\x1f\x8b")) throw Error(name + " is compressed with gzip: unpack it first");
+  if (head.starts_with("SQLite format")) {
+    throw Error(name + " is an SQLite database: export its particles as an .xmd or STAR table");
+  }
+  if (head.find('\0') != std::string::npos) {
+    throw Error(name + " is not a table but a binary file, or UTF-16 without a byte-order mark. A stack of images " +
+                "has no poses: give the .xmd, STAR or .cs table that goes with it");
+  }
+}
+
 Source star_text(Source source) {
   Source text = std::move(source).as_text();
+  refuse_binary(text);
   if (std::optional<std::string> star = legacy_as_star(text)) return {text.name(), std::move(*star)};
   return text;
 }
