@@ -33,6 +33,16 @@ std::vector<Copy> symmetry_copies(const Plan& plan) {
   return copies;
 }
 
+ImageLevels levels_of(const Particle& particle, const std::vector<float>& pixels) {
+  const auto count = static_cast<double>(pixels.size());
+  double mean = 0;
+  double variance = 0;
+  for (const float pixel : pixels) mean += pixel / count;
+  for (const float pixel : pixels) variance += (pixel - mean) * (pixel - mean) / count;
+  const auto [minimum, maximum] = std::ranges::minmax(pixels);
+  return {particle.id, minimum, maximum, static_cast<float>(mean), static_cast<float>(std::sqrt(variance))};
+}
+
 class ReferenceBackend final : public Backend {
  public:
   ReferenceBackend(Plan plan, const BackendOptions& options)
@@ -57,11 +67,13 @@ class ReferenceBackend final : public Backend {
       batch.read(i, 1, stored.data());
       decode_pixels(stored.data(), batch.format, pixels);
       if (!std::ranges::all_of(pixels, [](float pixel) { return std::isfinite(pixel); })) throw BadImage(particle.id);
-      insert_image(particle, image_samples(plan_, particle, pixels));
+      levels_.push_back(levels_of(particle, pixels));
+      if (!levels_.back().is_constant()) insert_image(particle, image_samples(plan_, particle, pixels));
     }
   }
 
   void wait() override {}
+  std::vector<ImageLevels> take_image_levels() override { return std::exchange(levels_, {}); }
 
   void read_planes(int sum, PlaneRange planes, std::span<std::complex<float>> num, std::span<float> den) override {
     check_planes(plan_, options_, sum, planes, num.size(), den.size());
@@ -83,6 +95,7 @@ class ReferenceBackend final : public Backend {
   }
 
   void clear() final {
+    levels_.clear();
     sums_.clear();
     for (int sum = 0; sum < options_.sum_count; ++sum) sums_.emplace_back(held_.count * grid_.plane_voxels());
   }
@@ -180,6 +193,7 @@ class ReferenceBackend final : public Backend {
   PlaneRange held_;
   std::vector<Copy> copies_;
   std::vector<ExactSums> sums_;
+  std::vector<ImageLevels> levels_;
 };
 
 }  // namespace

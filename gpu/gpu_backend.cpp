@@ -85,6 +85,11 @@ class CudaBackend final : public GpuBackend {
     on_->stream.wait();
   }
 
+  std::vector<ImageLevels> take_image_levels() override {
+    wait();
+    return std::exchange(levels_, {});
+  }
+
   void read_planes(int sum, PlaneRange planes, std::span<std::complex<float>> num, std::span<float> den) override {
     check_planes(plan_, options_, sum, planes, num.size(), den.size());
     wait();
@@ -106,6 +111,7 @@ class CudaBackend final : public GpuBackend {
   void clear() final {
     const DeviceScope scope(device_);
     on_->inserter.reset();
+    levels_.clear();
     on_->sums.num.zero(on_->stream.get());
     on_->sums.den.zero(on_->stream.get());
   }
@@ -149,8 +155,8 @@ class CudaBackend final : public GpuBackend {
           on.finish_plans = std::make_unique<FinishPlans>(on.sums.grid, on.stream.get());
         });
       };
-      on.inserter = std::make_unique<Inserter>(
-          Inserter::Parts{plan_, on.sums, on.transfer, times_, device_, on.stream.get(), on.sizes, plan_ahead});
+      on.inserter = std::make_unique<Inserter>(Inserter::Parts{plan_, on.sums, on.transfer, times_, levels_, device_,
+                                                               on.stream.get(), on.sizes, plan_ahead});
     }
     return *on_->inserter;
   }
@@ -183,6 +189,7 @@ class CudaBackend final : public GpuBackend {
   BackendOptions options_;
   int device_;
   InsertionTimes times_;
+  std::vector<ImageLevels> levels_;
   double finish_setup_s_ = 0;
   double finish_s_ = 0;
   double download_s_ = 0;

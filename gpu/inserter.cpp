@@ -1,6 +1,7 @@
 #include "gpu/inserter.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/scoped_timer.hpp"
@@ -12,11 +13,13 @@ struct Inserter::Stage {
   DeviceArray<std::byte> pixels;
   DeviceArray<std::uint32_t> ids;
   DeviceArray<SpectrumTerms> terms;
+  DeviceArray<ImageLevels> levels;
   DeviceSlices device_slices;
   SliceSet set;
   SortedSlices slices;
   SpectrumInput input{};
   std::uint32_t* bad_id_on_host = nullptr;
+  ImageLevels* levels_on_host = nullptr;
 
   Transfer::Arrival arrival;
   Event begun{cudaEventDefault};
@@ -27,7 +30,10 @@ struct Inserter::Stage {
 };
 
 Inserter::Inserter(Parts parts)
-    : parts_(std::move(parts)), bad_id_(1), bad_id_on_host_(parts_.sizes.stages * sizeof(std::uint32_t)) {
+    : parts_(std::move(parts)),
+      bad_id_(1),
+      bad_id_on_host_(parts_.sizes.stages * sizeof(std::uint32_t)),
+      levels_on_host_(parts_.sizes.stages * parts_.sizes.images * sizeof(ImageLevels)) {
   check(cudaMemsetAsync(bad_id_.data(), 0xFF, sizeof kNoBadImage, parts_.stream));
   launcher_ = std::thread([this] { launch_all(); });
 }
@@ -67,6 +73,7 @@ void Inserter::submit(const Batch& batch, std::size_t first, std::size_t count, 
   std::ranges::transform(particles, ids.begin(), [](const Particle& p) { return p.weight == 0 ? kNoBadImage : p.id; });
   Transfer& transfer = parts_.transfer;
   stage.ids.assign(ids, transfer.stream());
+  stage.levels.reserve(count);
   stage.terms.assign(stage.set.spectra, transfer.stream());
   stage.device_slices.assign(stage.slices, transfer.stream());
 
@@ -87,7 +94,8 @@ void Inserter::submit(const Batch& batch, std::size_t first, std::size_t count, 
                  stage.set.spectra,
                  stage.terms.data(),
                  stage.ids.data(),
-                 bad_id_.data()};
+                 bad_id_.data(),
+                 stage.levels.data()};
 
   in_flight_.push_back(&stage);
   const std::scoped_lock lock(mutex_);
@@ -110,6 +118,7 @@ Inserter::Stage& Inserter::free_stage() {
   }
   auto stage = std::make_unique<Stage>();
   stage->bad_id_on_host = reinterpret_cast<std::uint32_t*>(bad_id_on_host_.data()) + stages_.size();
+  stage->levels_on_host = reinterpret_cast<ImageLevels*>(levels_on_host_.data()) + stages_.size() * parts_.sizes.images;
   return *stages_.emplace_back(std::move(stage));
 }
 
@@ -123,6 +132,8 @@ void Inserter::retire(Stage& stage) {
   await_launch(stage);
   stage.inserted.wait();
   if (*stage.bad_id_on_host != kNoBadImage) throw BadImage(*stage.bad_id_on_host);
+  std::ranges::copy_if(std::span(stage.levels_on_host, stage.input.image_count), std::back_inserter(parts_.levels),
+                       [](const ImageLevels& image) { return image.id != kNoBadImage; });
   parts_.times.start_s += stage.start_s;
   parts_.times.spectra_s += stage.images_read.seconds_since(stage.begun);
   parts_.times.insertion_s += stage.inserted.seconds_since(stage.images_read);
@@ -162,8 +173,12 @@ void Inserter::launch_all() {
       stage->begun.record(stream);
       const Spectra spectra = maker.make(stage->input);
       stage->images_read.record(stream);
+      drop_constant_images(stage->device_slices.planes.data(), static_cast<int>(stage->slices.planes.size()),
+                           stage->terms.data(), stage->levels.data(), stream);
       bricks.insert(stage->set, stage->slices, stage->device_slices, spectra);
       check(cudaMemcpyAsync(stage->bad_id_on_host, bad_id_.data(), sizeof kNoBadImage, cudaMemcpyDeviceToHost, stream));
+      check(cudaMemcpyAsync(stage->levels_on_host, stage->levels.data(), stage->input.image_count * sizeof(ImageLevels),
+                            cudaMemcpyDeviceToHost, stream));
       stage->inserted.record(stream);
       stage->start_s = std::exchange(start_s, 0);
       if (parts_.started) std::exchange(parts_.started, nullptr)();

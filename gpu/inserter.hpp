@@ -32,6 +32,7 @@ class Inserter {
     const DeviceSums& sums;
     Transfer& transfer;
     InsertionTimes& times;
+    std::vector<ImageLevels>& levels;  ///< Receives those of each batch that is in the sums.
     int device;
     cudaStream_t stream;
     BatchSizes sizes;
@@ -63,6 +64,7 @@ class Inserter {
   std::deque<Stage*> in_flight_;  ///< Oldest first.
   DeviceArray<std::uint32_t> bad_id_;
   PinnedBuffer bad_id_on_host_;  ///< One for each stage.
+  PinnedBuffer levels_on_host_;  ///< A batch's for each stage.
 
   std::mutex mutex_;  ///< Guards the three members below, and Stage::launched.
   std::deque<Stage*> to_launch_;

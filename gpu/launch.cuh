@@ -26,17 +26,17 @@ void launch(void (*kernel)(Parameters...), const LaunchShape& shape, Arguments&&
   check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), shape.where);
 }
 
-/// The sum of `value` over a block of Threads threads, in a fixed order. Only thread 0 gets it.
-template <int Threads>
-__device__ double block_sum(double value) {
-  __shared__ double partial[Threads];
+/// Joins `value` over a block of Threads threads by join(total, other), in a fixed order. Only thread 0 gets it.
+template <int Threads, class T, class Join>
+__device__ T block_reduce(T value, Join join) {
+  __shared__ T partial[Threads];
   const int thread = static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
   partial[thread] = value;
   for (int half = Threads / 2; half > 0; half /= 2) {
     __syncthreads();
-    if (thread < half) partial[thread] += partial[thread + half];
+    if (thread < half) join(partial[thread], partial[thread + half]);
   }
-  return thread == 0 ? partial[0] : 0;
+  return thread == 0 ? partial[0] : value;
 }
 
 }  // namespace recfourier::gpu

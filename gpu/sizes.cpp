@@ -33,7 +33,8 @@ struct Costs {
     }
     const std::size_t sample_bytes = plan.settings().ctf == CtfMode::none ? sizeof(float2) : kVoxelBytes;
     spectra_bytes = spectra * spectrum_samples * sample_bytes;
-    stage_bytes = largest_image_bytes(plan) + spectra * sizeof(SpectrumTerms) + slices * kBytesPerSlice + 8;
+    stage_bytes =
+        largest_image_bytes(plan) + spectra * sizeof(SpectrumTerms) + slices * kBytesPerSlice + sizeof(ImageLevels) + 8;
     // The common weights, the optics, the lists of bricks, and a plane for add_planes().
     fixed_bytes = spectrum_samples * sizeof(float) + plan.optics().size() * sizeof(OpticsTerms) +
                   plan.grid().voxels() / 64 + plan.grid().plane_voxels() * kVoxelBytes;

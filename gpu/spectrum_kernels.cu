@@ -45,25 +45,45 @@ void with_pixel_type(PixelType type, Run run) {
   }
 }
 
-__host__ __device__ bool is_background(int row, int column, int box) {
-  const int x = column - box / 2;
-  const int y = row - box / 2;
-  return 4 * (x * x + y * y) > box * box;
-}
-
 template <PixelType Type>
-__global__ void background_kernel(StoredImages images, int pixel_count, float* levels) {
-  const int box = images.box_px;
-  double sum = 0;
+__global__ void level_kernel(LevelJob job) {
+  constexpr int kThreads = kWarp * kRowsPerBlock;
+  const int box = job.images.box_px;
+  const std::size_t image = blockIdx.x;
+  const float origin = load_pixel<Type>(job.images, image * box * box);
+  PixelTotals totals{origin, origin, origin, 0, 0, 0};
+  float sum = 0;
+  float sum_sq = 0;
+  float background_sum = 0;
   for (int row = static_cast<int>(threadIdx.y); row < box; row += kRowsPerBlock) {
-    const std::size_t start = (std::size_t{blockIdx.x} * box + row) * box;
-#pragma unroll 4
+#pragma unroll 8
     for (int column = static_cast<int>(threadIdx.x); column < box; column += kWarp) {
-      if (is_background(row, column, box)) sum += load_pixel<Type>(images, start + column);
+      const float value = load_pixel<Type>(job.images, (image * box + row) * box + column);
+      const float excess = value - origin;
+      totals.minimum = fminf(totals.minimum, value);
+      totals.maximum = fmaxf(totals.maximum, value);
+      sum += excess;
+      sum_sq = fmaf(excess, excess, sum_sq);
+      if (is_background(row, column, box)) background_sum += excess;
     }
   }
-  sum = block_sum<kWarp * kRowsPerBlock>(sum);
-  if (threadIdx.x == 0 && threadIdx.y == 0) levels[blockIdx.x] = static_cast<float>(sum / pixel_count);
+  totals.sum = sum;
+  totals.sum_sq = sum_sq;
+  totals.background_sum = background_sum;
+  totals = block_reduce<kThreads>(totals, [](PixelTotals& a, const PixelTotals& b) {
+    a = {a.origin,      fminf(a.minimum, b.minimum), fmaxf(a.maximum, b.maximum),
+         a.sum + b.sum, a.sum_sq + b.sum_sq,         a.background_sum + b.background_sum};
+  });
+  if (threadIdx.x != 0 || threadIdx.y != 0) return;
+  job.levels[image] = totals.levels(job.ids[image], box);
+  job.backgrounds[image] = totals.background(job.background_pixels);
+  if (!totals.is_finite()) atomicMin(job.bad_id, job.ids[image]);
+}
+
+__global__ void drop_constant_kernel(SlicePlane* slices, int count, const SpectrumTerms* terms,
+                                     const ImageLevels* levels) {
+  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  if (i < count && levels[terms[slices[i].spectrum].image].is_constant()) slices[i].weight = 0;
 }
 
 template <PixelType Type>
@@ -72,10 +92,9 @@ __global__ void pad_kernel(PadJob job) {
   const int row = static_cast<int>(blockIdx.x * kRowsPerBlock + threadIdx.y);
   if (row >= box) return;
   const std::size_t image = job.first_image + blockIdx.y;
-  const float level = job.levels == nullptr ? 0 : job.levels[image];
+  const float level = job.backgrounds[image];
   float* __restrict__ out = job.rows + (std::size_t{1} * row * job.images_per_row + blockIdx.y) * job.padded_px;
   const Grid frame{job.padded_px};
-  bool finite = true;
   constexpr int kAtOnce = 4;  // Loads in flight.
   for (int first = static_cast<int>(threadIdx.x); first < box; first += kAtOnce * kWarp) {
     float pixels[kAtOnce];
@@ -87,11 +106,9 @@ __global__ void pad_kernel(PadJob job) {
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       const int column = first + i * kWarp;
-      finite = finite && isfinite(pixels[i]);
       if (column < box) out[frame.wrap(column - box / 2)] = pixels[i] - level;
     }
   }
-  if (!finite) atomicMin(job.bad_id, job.ids[image]);
 }
 
 template <bool Plain>
@@ -146,16 +163,17 @@ __global__ void common_weight_kernel(SampleRule rule, SpectrumLayout layout, flo
 
 }  // namespace
 
-void find_backgrounds(StoredImages images, int count, float* levels, cudaStream_t stream) {
-  const int box = images.box_px;
-  int pixel_count = 0;
-  for (int row = 0; row < box; ++row) {
-    for (int column = 0; column < box; ++column) pixel_count += is_background(row, column, box) ? 1 : 0;
-  }
-  with_pixel_type(images.format.type, [&](auto type) {
-    launch(background_kernel<decltype(type)::value>, {dim3(count), dim3(kWarp, kRowsPerBlock), stream}, images,
-           pixel_count, levels);
+void measure_levels(const LevelJob& job, int count, cudaStream_t stream) {
+  with_pixel_type(job.images.format.type, [&](auto type) {
+    launch(level_kernel<decltype(type)::value>, {dim3(count), dim3(kWarp, kRowsPerBlock), stream}, job);
   });
+}
+
+void drop_constant_images(SlicePlane* slices, int count, const SpectrumTerms* terms, const ImageLevels* levels,
+                          cudaStream_t stream) {
+  constexpr int kThreads = 256;
+  launch(drop_constant_kernel, {dim3(divide_up(count, kThreads)), dim3(kThreads), stream}, slices, count, terms,
+         levels);
 }
 
 void pad_rows(const PadJob& job, int count, cudaStream_t stream) {

@@ -2,8 +2,10 @@
 
 #include <cstdint>
 
+#include "gpu/brick_kernels.hpp"
 #include "gpu/cuda_support.hpp"
 #include "gpu/spectrum_layout.hpp"
+#include "recfourier/core/levels.hpp"
 #include "recfourier/core/pixels.hpp"
 #include "recfourier/core/samples.hpp"
 
@@ -18,17 +20,26 @@ struct StoredImages {
   int box_px;
 };
 
-/// levels[i] = the mean of image i's pixels with |x| > N/2.
-void find_backgrounds(StoredImages images, int count, float* levels, cudaStream_t stream);
+struct LevelJob {
+  StoredImages images;
+  int background_pixels;     ///< 0 to subtract nothing.
+  const std::uint32_t* ids;  ///< These three are by image.
+  ImageLevels* levels;
+  float* backgrounds;
+  std::uint32_t* bad_id;  ///< Lowered to the id of any image that is not finite.
+};
+void measure_levels(const LevelJob& job, int count, cudaStream_t stream);
+
+/// Sets the weight of every slice of a constant image to 0.
+void drop_constant_images(SlicePlane* slices, int count, const SpectrumTerms* terms, const ImageLevels* levels,
+                          cudaStream_t stream);
 
 struct PadJob {
   StoredImages images;
   int first_image;
   int padded_px;
   int images_per_row;        ///< The cuFFT batch.
-  const float* levels;       ///< By image. Null to subtract nothing.
-  const std::uint32_t* ids;  ///< By image.
-  std::uint32_t* bad_id;     ///< Lowered to the id of any image that is not finite.
+  const float* backgrounds;  ///< By image.
   /// [row][image][padded_px], with x = 0 first. The padding is not written, so it must be zero already.
   float* rows;
 };

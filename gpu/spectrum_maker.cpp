@@ -9,6 +9,7 @@ namespace recfourier::gpu {
 struct SpectrumMaker::Transform {
   Transform(const Frame& frame, long long images, cudaStream_t stream)
       : box_px(frame.box_px),
+        background_pixels(count_background(box_px)),
         size(frame.padded_px),
         columns(images * (size / 2 + 1)),
         along_x({CUFFT_R2C, 1, size, images * box_px, {0, 1, size}, {0, 1, size / 2 + 1}}, stream),
@@ -30,6 +31,7 @@ struct SpectrumMaker::Transform {
   }
 
   int box_px;
+  int background_pixels;
   int size;
   long long columns;
   FftPlan along_x;
@@ -45,7 +47,7 @@ SpectrumMaker::SpectrumMaker(const Plan& plan, const BatchSizes& sizes, cudaStre
       fft_images_(static_cast<int>(sizes.fft_images)),
       stream_(stream),
       transform_(std::make_unique<Transform>(plan.frames().front(), fft_images_, stream)),
-      levels_(sizes.images),
+      backgrounds_(sizes.images),
       values_(sizes.samples),
       weights_(plan.settings().ctf == CtfMode::none ? 0 : sizes.samples) {
   const OpticsTables tables = optics_tables(plan);
@@ -70,7 +72,9 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
   if (weight_stride == 0) write_common_weights(rule, layout, weights_.data(), stream_);
 
   const bool subtract = plan_.settings().method == Method::least_squares;
-  if (subtract) find_backgrounds(input.images, input.image_count, levels_.data(), stream_);
+  measure_levels({input.images, subtract ? transform_->background_pixels : 0, input.device_ids, input.device_levels,
+                  backgrounds_.data(), input.device_bad_id},
+                 input.image_count, stream_);
 
   std::size_t begin = 0;
   for (int first = 0; first < input.image_count; first += fft_images_) {
@@ -81,9 +85,8 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
       plain = plain && input.terms[end].plain;
     }
     if (end == begin) continue;
-    pad_rows({input.images, first, frame.padded_px, fft_images_, subtract ? levels_.data() : nullptr, input.device_ids,
-              input.device_bad_id, transform_->rows.data()},
-             count, stream_);
+    pad_rows({input.images, first, frame.padded_px, fft_images_, backgrounds_.data(), transform_->rows.data()}, count,
+             stream_);
     transform_->run();
     write_samples(
         {rule, layout, frame.box_px, frame.padded_px, first, fft_images_, transform_->done.data(),

@@ -26,6 +26,7 @@ struct SpectrumInput {
   const SpectrumTerms* device_terms;
   const std::uint32_t* device_ids;
   std::uint32_t* device_bad_id;
+  ImageLevels* device_levels;  ///< Receives one for each image.
 };
 
 /// Turns stored images into the samples that are inserted: conversion, background, padding, FFT, shift and CTF.
@@ -46,7 +47,7 @@ class SpectrumMaker {
   std::unique_ptr<Transform> transform_;
   DeviceArray<OpticsTerms> optics_;
   DeviceArray<float> mtf_gains_;
-  DeviceArray<float> levels_;
+  DeviceArray<float> backgrounds_;
   DeviceArray<float2> values_;
   DeviceArray<float> weights_;
 };

@@ -58,7 +58,7 @@ __global__ void dot_kernel(const float* a, const float* b, std::size_t size, dou
   for (std::size_t i = blockIdx.x * kThreads + threadIdx.x; i < size; i += std::size_t{gridDim.x} * kThreads) {
     sum += static_cast<double>(a[i]) * b[i];
   }
-  sum = block_sum<kThreads>(sum);
+  sum = block_reduce<kThreads>(sum, [](double& total, double other) { total += other; });
   if (threadIdx.x == 0) parts[blockIdx.x] = sum;
 }
 

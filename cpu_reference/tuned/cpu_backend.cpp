@@ -48,20 +48,14 @@ class CpuBackend final : public Backend {
     const std::size_t per_image = spectra_per_image(plan_);
     for (std::size_t first = 0; first < batch.particles.size();) {
       const std::size_t count = std::min(store_->room() / per_image, batch.particles.size() - first);
-      const SliceSet set = make_slices(plan_, batch.particles.subspan(first, count));
-      const auto first_spectrum = static_cast<std::uint32_t>(store_->size());
-      {
-        const ScopedTimer timer(transform_seconds_);
-        store_->append(batch, first, set.spectra, options_.host_images);
-      }
-      for (const Slice& slice : set.slices) waiting_.emplace_back(slice).spectrum += first_spectrum;
+      transform(batch, first, count);
       if (store_->room() < per_image) wait();
       first += count;
     }
   }
 
   void wait() override {
-    if (waiting_.empty()) return;
+    if (!store_) return;
     const ScopedTimer timer(insert_seconds_);
     std::ranges::stable_sort(waiting_, {}, &Slice::sum);
     for (auto next = waiting_.begin(); next != waiting_.end();) {
@@ -77,6 +71,9 @@ class CpuBackend final : public Backend {
     waiting_.clear();
     store_->clear();
   }
+
+  // They are known before the spectra are inserted, so the batch can go on filling.
+  std::vector<ImageLevels> take_image_levels() override { return std::exchange(levels_, {}); }
 
   void read_planes(int sum, PlaneRange planes, std::span<std::complex<float>> num, std::span<float> den) override {
     check_planes(plan_, options_, sum, planes, num.size(), den.size());
@@ -94,6 +91,7 @@ class CpuBackend final : public Backend {
 
   void clear() override {
     free_batches();
+    levels_.clear();
     for (Sums& sums : sums_) sums = {};
   }
 
@@ -117,6 +115,19 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  void transform(const Batch& batch, std::size_t first, std::size_t count) {
+    const ScopedTimer timer(transform_seconds_);
+    const SliceSet set = make_slices(plan_, batch.particles.subspan(first, count));
+    const auto first_spectrum = static_cast<std::uint32_t>(store_->size());
+    const std::vector<ImageLevels> levels = store_->append(batch, first, set.spectra, options_.host_images);
+    for (std::size_t i = 0; i < levels.size(); ++i) {
+      if (i == 0 || set.spectra[i].image != set.spectra[i - 1].image) levels_.push_back(levels[i]);
+    }
+    for (const Slice& slice : set.slices) {
+      if (!levels[slice.spectrum].is_constant()) waiting_.emplace_back(slice).spectrum += first_spectrum;
+    }
+  }
+
   BatchBudget budget(const Frame& frame) const {
     const std::size_t sums_bytes = kVoxelBytes * plan_.grid().plane_voxels() * held_.count * sums_.size();
     const std::size_t bytes = options_.memory_bytes - std::min(options_.memory_bytes, sums_bytes);
@@ -196,6 +207,7 @@ class CpuBackend final : public Backend {
   std::unique_ptr<SpectrumStore> store_;
   std::unique_ptr<Inserter> inserter_;
   std::vector<Slice> waiting_;
+  std::vector<ImageLevels> levels_;
 
   double transform_seconds_ = 0;
   double insert_seconds_ = 0;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "recfourier/core/levels.hpp"
 #include "recfourier/core/samples.hpp"
 #include "recfourier/core/slices.hpp"
 
@@ -163,8 +164,8 @@ inline constexpr int kNearestFloats = kNearestEdge * kNearestStride[2];
 struct Kernels {
   int lanes;
 
-  /// The sum of pixels · mask in double, which is finite exactly if every pixel is. `count` is a multiple of kMaxLanes.
-  double (*masked_sum)(const float* pixels, const float* mask, std::size_t count);
+  /// `mask` is 1 on the background. Both arrays go on to a multiple of kMaxLanes, and `pixels` is changed there.
+  PixelTotals (*pixel_totals)(float* pixels, const float* mask, int count);
   /// spectrum = FFT(real - background).
   void (*forward_plane)(const PlaneShape& shape, const float* real, float background, float* spectrum, float* scratch);
   /// Unnormalised, and cropped to the box.

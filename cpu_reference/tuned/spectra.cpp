@@ -77,22 +77,14 @@ SpectrumStore::SpectrumStore(const Plan& plan, const Frame& frame, const OpticsT
       fft_(frame.padded_px),
       shape_{fft_.tables(), frame.box_px, 2 * frame.reach + 1, frame.reach / kernels.lanes + 1},
       background_mask_(image_floats(frame)),
+      background_pixels_(plan.settings().method == Method::least_squares ? count_background(frame.box_px) : 0),
       spectrum_floats_(spectrum_bytes(plan, frame) / sizeof(float)),
       capacity_(capacity),
       spectra_(capacity * spectrum_floats_),
       workers_(workers),
       scratch_(workers, worker_bytes(frame) / sizeof(float)) {
-  if (plan.settings().method != Method::least_squares) return;
   const int box = frame.box_px;
-  int count = 0;
-  for (int i = 0; i < box * box; ++i) {
-    const int x = i % box - box / 2;
-    const int y = i / box - box / 2;
-    if (4 * (x * x + y * y) <= box * box) continue;
-    background_mask_[i] = 1;
-    ++count;
-  }
-  if (count > 0) background_share_ = 1.0 / count;
+  for (int i = 0; i < box * box; ++i) background_mask_[i] = is_background(i / box, i % box, box) ? 1 : 0;
 }
 
 std::size_t SpectrumStore::spectrum_bytes(const Plan& plan, const Frame& frame) {
@@ -118,8 +110,8 @@ Spectrum SpectrumStore::spectrum(std::size_t index) const {
   return {values, rule_.ctf == CtfMode::none ? tiles().density : values + 2 * kTileSamples * tiles().count};
 }
 
-void SpectrumStore::append(const Batch& batch, std::size_t first, std::span<const SpectrumTerms> terms,
-                           std::size_t host_images) {
+std::vector<ImageLevels> SpectrumStore::append(const Batch& batch, std::size_t first,
+                                               std::span<const SpectrumTerms> terms, std::size_t host_images) {
   const std::size_t image_bytes = bytes_per_pixel(batch.format.type) * frame_.box_px * frame_.box_px;
   const std::size_t workers = std::clamp<std::size_t>(host_images, 1, workers_);
   const std::size_t most_images =
@@ -135,6 +127,7 @@ void SpectrumStore::append(const Batch& batch, std::size_t first, std::span<cons
   }
   starts.push_back(terms.size());
 
+  std::vector<ImageLevels> levels(terms.size());
   std::vector<std::optional<std::uint32_t>> bad_ids(workers);
   parallel_for(static_cast<int>(starts.size()) - 1, static_cast<int>(workers), [&](int task, int worker) {
     const Workspace space = workspace(worker);
@@ -143,10 +136,13 @@ void SpectrumStore::append(const Batch& batch, std::size_t first, std::span<cons
     batch.read(first + first_image, terms[starts[task + 1] - 1].image + 1 - first_image, stored);
     for (std::size_t i = starts[task]; i < starts[task + 1]; ++i) {
       const std::size_t image = terms[i].image;
-      const bool is_new = i == starts[task] || image != terms[i - 1].image;
-      if (is_new && !transform_image(stored + (image - first_image) * image_bytes, batch.format, space)) {
+      if (i == starts[task] || image != terms[i - 1].image) {
         const std::uint32_t id = batch.particles[first + image].id;
-        bad_ids[worker] = std::min(id, bad_ids[worker].value_or(id));
+        const PixelTotals totals = transform_image(stored + (image - first_image) * image_bytes, batch.format, space);
+        if (!totals.is_finite()) bad_ids[worker] = std::min(id, bad_ids[worker].value_or(id));
+        levels[i] = totals.levels(id, frame_.box_px);
+      } else {
+        levels[i] = levels[i - 1];
       }
       write_spectrum(terms[i], space.transform, size_ + i);
     }
@@ -154,15 +150,15 @@ void SpectrumStore::append(const Batch& batch, std::size_t first, std::span<cons
   std::erase(bad_ids, std::nullopt);
   if (!bad_ids.empty()) throw BadImage(std::min_element(bad_ids.begin(), bad_ids.end())->value_or(0));
   size_ += terms.size();
+  return levels;
 }
 
-bool SpectrumStore::transform_image(const std::byte* stored, PixelFormat format, const Workspace& space) const {
-  decode_pixels(stored, format, {space.pixels, std::size_t{1} * frame_.box_px * frame_.box_px});
-  const double outside = kernels_.masked_sum(space.pixels, background_mask_.data(), background_mask_.size());
-  if (!std::isfinite(outside)) return false;
-  const auto background = static_cast<float>(outside * background_share_);
-  kernels_.forward_plane(shape_, space.pixels, background, space.transform, space.scratch);
-  return true;
+PixelTotals SpectrumStore::transform_image(const std::byte* stored, PixelFormat format, const Workspace& space) const {
+  const int count = frame_.box_px * frame_.box_px;
+  decode_pixels(stored, format, {space.pixels, static_cast<std::size_t>(count)});
+  const PixelTotals totals = kernels_.pixel_totals(space.pixels, background_mask_.data(), count);
+  kernels_.forward_plane(shape_, space.pixels, totals.background(background_pixels_), space.transform, space.scratch);
+  return totals;
 }
 
 void SpectrumStore::write_spectrum(const SpectrumTerms& terms, const float* transform, std::size_t index) {

@@ -51,12 +51,14 @@ class SpectrumStore {
 
   /// Appends one spectrum for each of `terms`, whose images are counted from position `first` of the batch.
   /// At most `host_images` are in memory at once. Throws BadImage for the lowest id that is not finite.
-  void append(const Batch& batch, std::size_t first, std::span<const SpectrumTerms> terms, std::size_t host_images);
+  /// Returns the levels of each spectrum's image.
+  std::vector<ImageLevels> append(const Batch& batch, std::size_t first, std::span<const SpectrumTerms> terms,
+                                  std::size_t host_images);
 
  private:
   struct Workspace;
   Workspace workspace(int worker);
-  bool transform_image(const std::byte* stored, PixelFormat format, const Workspace& space) const;
+  PixelTotals transform_image(const std::byte* stored, PixelFormat format, const Workspace& space) const;
   void write_spectrum(const SpectrumTerms& terms, const float* transform, std::size_t index);
   void divided_samples(const SampleSource& source, const float* transform, float* values, float* weights) const;
 
@@ -69,7 +71,7 @@ class SpectrumStore {
   FftPlan fft_;
   PlaneShape shape_;
   std::vector<float> background_mask_;
-  double background_share_ = 0;  ///< 1 / (the pixels in the mask), or 0 if nothing is subtracted.
+  int background_pixels_;  ///< 0 if nothing is subtracted.
   std::size_t spectrum_floats_;
   std::size_t capacity_;
   std::size_t size_ = 0;

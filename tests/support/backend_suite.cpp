@@ -209,6 +209,30 @@ TEST_P(BackendContract, GivesZerosForBlankImages) {
   EXPECT_EQ(map.maximum, 0);
 }
 
+TEST_P(BackendContract, MeasuresImagesAndLeavesOutConstantOnes) {
+  for (const Settings& settings : {Settings{}, Settings{.method = Method::xmipp, .ctf = CtfMode::weighted}}) {
+    Job job(12, settings, 15);
+    job.set.particles[2].weight = 0;
+    for (float& pixel : job.set.images[4]) pixel += 1000;
+    std::ranges::fill(job.set.images[7], 3.3F);
+    const auto backend = job.run(GetParam(), {}, 5);
+    const std::vector<ImageLevels> levels = backend->take_image_levels();
+    const std::vector<ImageLevels> expected = job.run(reference_candidate())->take_image_levels();
+    ASSERT_EQ(levels.size(), 11U);
+    for (std::size_t i = 0; i < levels.size(); ++i) {
+      EXPECT_EQ(levels[i].id, i < 2 ? i : i + 1);
+      EXPECT_EQ(levels[i].is_constant(), levels[i].id == 7);
+      EXPECT_EQ(levels[i].minimum, expected[i].minimum);
+      EXPECT_EQ(levels[i].maximum, expected[i].maximum);
+      EXPECT_NEAR(levels[i].mean, expected[i].mean, 1e-4);
+      EXPECT_NEAR(levels[i].standard_deviation, expected[i].standard_deviation, 1e-4);
+    }
+    EXPECT_TRUE(backend->take_image_levels().empty());
+    job.set.particles[7].weight = 0;
+    expect_close(job.sums(*backend), job.sums(*job.run(GetParam())), kReordered);
+  }
+}
+
 TEST_P(BackendContract, DoesNotDivergeOnFiveImages) {
   const Job unrefined(5, {.refine_steps = 0});
   const Job refined(5, {.refine_steps = 20});

@@ -6,15 +6,36 @@
 
 namespace recfourier::cpu::RECFOURIER_SIMD {
 
-inline double masked_sum(const float* pixels, const float* mask, std::size_t count) {
-  double totals[kMaxLanes] = {};
-  for (std::size_t first = 0; first < count; first += kMaxLanes) {
-#pragma omp simd
-    for (int i = 0; i < kMaxLanes; ++i) totals[i] += pixels[first + i] * mask[first + i];
+inline PixelTotals pixel_totals(float* pixels, const float* mask, int count) {
+  constexpr int kRunPixels = 64 * kLanes;  // Short enough to add up in float32.
+  PixelTotals totals{pixels[0], pixels[0], pixels[0], 0, 0, 0};
+  for (int i = count; i % kLanes != 0; ++i) pixels[i] = totals.origin;
+  Floats least = splat(totals.origin);
+  Floats most = least;
+  for (int first = 0; first < count; first += kRunPixels) {
+    Floats sum{};
+    Floats sum_sq{};
+    Floats background_sum{};
+    for (int i = first; i < smaller(first + kRunPixels, count); i += kLanes) {
+      const Floats value = load(pixels + i);
+      const Floats excess = value - totals.origin;
+      least = smaller(least, value);
+      most = larger(most, value);
+      sum += excess;
+      sum_sq += excess * excess;
+      background_sum += excess * load(mask + i);
+    }
+    for (int lane = 0; lane < kLanes; ++lane) {
+      totals.sum += sum[lane];
+      totals.sum_sq += sum_sq[lane];
+      totals.background_sum += background_sum[lane];
+    }
   }
-  double total = 0;
-  for (const double part : totals) total += part;
-  return total;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    totals.minimum = smaller(totals.minimum, least[lane]);
+    totals.maximum = larger(totals.maximum, most[lane]);
+  }
+  return totals;
 }
 
 /// sin(2π turns) for at most a quarter of a turn, by Taylor's series. Good to 1e-7.

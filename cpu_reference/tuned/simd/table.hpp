@@ -9,7 +9,7 @@ namespace recfourier::cpu::RECFOURIER_SIMD {
 
 inline constexpr Kernels kKernels{
     .lanes = kLanes,
-    .masked_sum = masked_sum,
+    .pixel_totals = pixel_totals,
     .forward_plane = forward_plane,
     .inverse_plane = inverse_plane,
     .make_samples = make_samples,

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "recfourier/core/grid.hpp"
+#include "recfourier/core/levels.hpp"
 #include "recfourier/core/particle.hpp"
 #include "recfourier/core/pixels.hpp"
 #include "recfourier/core/plan.hpp"
@@ -110,7 +111,10 @@ class Backend : public Finisher {
   virtual void insert(const Batch& batch) = 0;
   /// Waits until every batch is in the sums.
   virtual void wait() = 0;
-  /// Sets every sum to zero.
+  /// The levels of the images of positive weight that came since the last call, in their order. It may wait for them.
+  /// Constant images are among them, but add nothing to the sums.
+  virtual std::vector<ImageLevels> take_image_levels() = 0;
+  /// Sets every sum to zero, and forgets the levels.
   virtual void clear() = 0;
 };
 
