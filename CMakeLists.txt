@@ -3,7 +3,7 @@ project(recfourier VERSION 1.0.0 LANGUAGES C CXX
         DESCRIPTION "Cryo-EM 3-D reconstruction by direct Fourier inversion")
 
 set(RECFOURIER_CUDA AUTO CACHE STRING "Build the GPU backend: ON, OFF, or AUTO (when CUDA 12 or later is found)")
-option(RECFOURIER_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RECFOURIER_TESTS "Build the tests, which need GoogleTest" OFF)
 option(RECFOURIER_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(RECFOURIER_WERROR "Treat compiler warnings as errors" OFF)
 
