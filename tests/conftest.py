@@ -29,8 +29,23 @@ def gpu_problem():
     return " ".join((done.stdout + done.stderr).split()) if done.returncode else None
 
 
+def reference_feature(item):
+    """What a case that the `backend` fixture runs on `reference` stands for: its test, and its fixtures' parameters."""
+    if not hasattr(item, "callspec") or item.callspec.params.get("backend") != "reference":
+        return None
+    lists = [mark.args[0] for mark in item.iter_markers("parametrize")]
+    listed = {name.strip() for names in lists for name in (names.split(",") if isinstance(names, str) else names)}
+    if "backend" in listed:
+        return None
+    return item.function, *(repr(value) for name, value in item.callspec.params.items() if name not in listed)
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    first = {}
+    repeats = [item for item in items if (key := reference_feature(item)) and first.setdefault(key, item) is not item]
+    config.hook.pytest_deselected(items=repeats)
+    items[:] = [item for item in items if item not in repeats]
     for item in items:
         if "shared" in getattr(item, "fixturenames", ()):
             item.add_marker("shared")
@@ -64,6 +79,7 @@ def shared():
 
 @pytest.fixture(params=["cpu", "reference", GPU])
 def backend(request):
+    """The slow `reference` takes only the first case of a test's `parametrize` marks, but every case of a fixture."""
     return request.param
 
 
