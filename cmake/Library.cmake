@@ -9,6 +9,10 @@ function(recfourier_compile_options target)
     target_compile_options(${target} PRIVATE
       $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer>)
     target_link_options(${target} PUBLIC -fsanitize=address,undefined)
+    # These do little arithmetic, and optimising their instrumented code nearly doubles its compile time.
+    if(target MATCHES "^recfourier_(metadata|plugin|cli)$")
+      target_compile_options(${target} PRIVATE -Og)
+    endif()
   endif()
 endfunction()
 

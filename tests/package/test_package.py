@@ -11,10 +11,17 @@ import phantom
 
 ROOT = Path(__file__).resolve().parents[2]
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+HEADERS_PROJECT = """cmake_minimum_required(VERSION 3.22)
+project(headers LANGUAGES C CXX)
+find_package(recfourier 1 REQUIRED)
+file(GLOB sources *.cpp)
+add_library(headers OBJECT ${sources})
+target_link_libraries(headers PRIVATE recfourier::plugin)
+"""
 
 
-def call(*command, cwd=None):
-    environment = {**os.environ, **AS_ROOT, "LD_LIBRARY_PATH": ""}
+def call(*command, cwd=None, **variables):
+    environment = {**os.environ, **AS_ROOT, "LD_LIBRARY_PATH": "", **variables}
     done = subprocess.run(
         list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True, check=False
     )
@@ -85,9 +92,35 @@ def test_deb_depends_on_the_libraries_that_it_links(deb):
     assert all(name in depends for name in ["libc6", "libstdc++6", "libfftw3", "libhdf5", "libboost-program-options"])
 
 
+def build_target(folder, target):
+    """Builds in folder/build. ccache sees paths relative to that, so it shares objects with any other such folder."""
+    call(
+        "cmake", "--build", folder / "build", "--target", target, "--parallel", os.cpu_count(),
+        CCACHE_BASEDIR=str(folder),
+    )  # fmt: skip
+
+
+def test_each_installed_header_compiles_on_its_own(installed):
+    headers = [path.relative_to(installed / "include") for path in (installed / "include").rglob("*.hpp")]
+    assert Path("recfourier/plugin/reconstruct.hpp") in headers
+    folder = installed.parent
+    for header in headers:
+        (folder / f"{'.'.join(header.parts)}.cpp").write_text(f"#include <{header}>\n")
+    (folder / "CMakeLists.txt").write_text(HEADERS_PROJECT)
+    call("cmake", "-S", folder, "-B", folder / "build", f"-DCMAKE_PREFIX_PATH={installed}")
+    build_target(folder, "headers")
+    assert len(list((folder / "build").rglob("*.hpp.cpp.o"))) == len(headers)
+
+
+def test_a_plain_build_needs_no_googletest(tmp_path, monkeypatch):
+    monkeypatch.delenv("CUDAARCHS", raising=False)  # CMake then also tries nvcc on the default list of GPUs.
+    call("cmake", "-S", ROOT, "-B", tmp_path, "-DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON")
+    assert "reconstruct-fourier" in (tmp_path / "cmake_install.cmake").read_text()
+
+
 def check_example(data, folder, *settings):
     call("cmake", "-S", ROOT / "examples", "-B", folder / "build", *settings)
-    call("cmake", "--build", folder / "build", "--target", "reconstruct_example", "--parallel", os.cpu_count())
+    build_target(folder, "reconstruct_example")
     call(folder / "build" / "reconstruct_example", data.star, folder / "map.mrc")
     assert phantom.error(phantom.read_map(folder / "map.mrc"), data.truth) < 0.01
 
@@ -102,7 +135,11 @@ def test_example_with_fetch_content(small_ctf_set, tmp_path):
     call("git", "init", "--bare", "--initial-branch=main", tmp_path / "recfourier.git")
     call("git", "fetch", "--update-shallow", ROOT, "HEAD:main", cwd=tmp_path / "recfourier.git")
     url = (tmp_path / "recfourier.git").as_uri()
-    check_example(small_ctf_set, tmp_path, f"-DRECFOURIER_GIT_URL={url}", "-DRECFOURIER_CUDA=OFF")
+    settings = [f"-DRECFOURIER_GIT_URL={url}", "-DRECFOURIER_CUDA=OFF", "-DRECFOURIER_WERROR=ON"]
+    settings += ["-DCMAKE_BUILD_TYPE=Release", f"-DFETCHCONTENT_BASE_DIR={tmp_path / 'fetched'}"]
+    call("cmake", "-S", ROOT / "examples", "-B", tmp_path / "build", *settings)
+    # With a build folder inside what that fetched, the compiler's commands are those of build/, which ccache has seen.
+    check_example(small_ctf_set, tmp_path / "fetched/recfourier-src", *settings, "-DFETCHCONTENT_FULLY_DISCONNECTED=ON")
 
 
 def test_manual_shows_the_example():
