@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <limits>
 #include <numeric>
 
@@ -146,7 +147,7 @@ void Checkpoint::save(const Pass& pass, std::span<const std::size_t> inserted, W
   }
   if (file) {
     saved_.reset();
-    file->commit();
+    file->take_file().commit();
     saved_.emplace(path_, SumsKind::checkpoint);
   }
   header_ = std::move(next);
@@ -155,6 +156,11 @@ void Checkpoint::save(const Pass& pass, std::span<const std::size_t> inserted, W
   std::size_t token = 0;
   ranks_.take_least({&token, 1});
   last_save_ = std::chrono::steady_clock::now();
+}
+
+// If it stays, the same command only writes the same maps again.
+void Checkpoint::remove() const {
+  if (ranks_.is_writer()) std::remove(path_.c_str());
 }
 
 }  // namespace recfourier::engine

@@ -31,6 +31,7 @@ class Checkpoint {
   bool is_due() const;
   /// Collective. Replaces the file. The backends hold `inserted` particles of each class of the pass.
   void save(const Pass& pass, std::span<const std::size_t> inserted, Workers& workers);
+  void remove() const;
 
  private:
   void open_existing();

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <exception>
+#include <utility>
 
 #include "engine/checkpoint.hpp"
 #include "engine/disk_finisher.hpp"
@@ -42,12 +42,25 @@ SumsHeader describe_job(const Plan& plan, const Job& job, bool for_a_file) {
 }
 
 /// Puts the job's particles into the backends of each pass.
-class Feeder {
+class Insertion final : public Passes {
  public:
-  Feeder(const Plan& plan, const Job& job, const Hooks& hooks, Ranks& ranks, Passes& passes, Checkpoint* checkpoint)
-      : plan_(plan), job_(job), hooks_(hooks), ranks_(ranks), passes_(passes), checkpoint_(checkpoint) {}
+  Insertion(const Plan& plan, Job job, SumsHeader header, Hardware hardware, const EngineOptions& options,
+            Observer& observer, Ranks& ranks)
+      : Passes(plan, header, std::move(hardware), options, observer, ranks), job_(std::move(job)) {
+    if (options.checkpoint.empty()) return;
+    checkpoint_ = std::make_unique<Checkpoint>(plan, job_, std::move(header), options, ranks);
+    if (const double done = checkpoint_->fraction_done(); done > 0) {
+      observer.notice(fmt::format("resuming from the checkpoint {}, which holds {:.1f}% of the work",
+                                  options.checkpoint, 100 * done));
+    }
+  }
 
-  Workers fill(const Pass& pass) {
+  void remove_checkpoint() override {
+    if (checkpoint_) checkpoint_->remove();
+  }
+
+ private:
+  Workers fill(const Pass& pass) override {
     // A checkpoint from a run with other slabs can be further on in some of these planes than in others.
     if (const auto parts = checkpoint_ ? checkpoint_->even_parts(pass) : std::vector<Pass>{}; parts.size() > 1) {
       const std::size_t done_before = done_;
@@ -59,7 +72,6 @@ class Feeder {
     return fill_even(pass);
   }
 
- private:
   Workers fill_even(const Pass& pass) {
     std::vector<std::size_t> inserted(pass.class_count);
     for (int i = 0; checkpoint_ && i < pass.class_count; ++i) {
@@ -74,13 +86,17 @@ class Feeder {
       particles = particles.subspan(inserted.front());
     }
 
-    Workers workers = passes_.start(pass, particles.size());
-    if (checkpoint_) passes_.timed("checkpoint", [&] { checkpoint_->load(pass, workers); });
+    Workers workers = start(pass, particles.size());
+    if (checkpoint_) {
+      const ScopedTimer timer = stopwatch().time("checkpoint");
+      checkpoint_->load(pass, workers);
+    }
     const std::size_t batch_size = batch_size_for(particles.size(), workers);
     bool unsaved = false;
     const auto save = [&] {
-      if (unsaved) passes_.timed("checkpoint", [&] { checkpoint_->save(pass, inserted, workers); });
-      unsaved = false;
+      if (!std::exchange(unsaved, false)) return;
+      const ScopedTimer timer = stopwatch().time("checkpoint");
+      checkpoint_->save(pass, inserted, workers);
     };
 
     while (!particles.empty()) {
@@ -89,7 +105,7 @@ class Feeder {
       // The deal depends on nothing but the list, so the sums' bits do not depend on timing.
       std::vector<Batch> round;
       while (round.size() < workers.total() && !particles.empty()) {
-        round.push_back(first_batch(particles, batch_size));
+        round.push_back(first_batch(plan(), job_, particles, batch_size));
         for (const Particle& particle : round.back().particles) ++inserted[particle.sum / job_.layout.halves];
         done_ += round.back().particles.size();
         particles = particles.subspan(round.back().particles.size());
@@ -128,52 +144,34 @@ class Feeder {
     return (share + rounds - 1) / rounds;
   }
 
-  Batch first_batch(std::span<const Particle> particles, std::size_t most) const {
-    const PixelFormat format = job_.format_of(particles.front());
-    const std::uint32_t frame = plan_.frame_index(particles.front().optics);
-    particles = particles.first(std::min(most, particles.size()));
-    particles = {particles.begin(), std::ranges::find_if(particles, [&](const Particle& particle) {
-                   return plan_.frame_index(particle.optics) != frame || job_.format_of(particle) != format;
-                 })};
-    return {particles, format, [&read = job_.read, particles](std::size_t first, std::size_t count, std::byte* out) {
-              read(particles.subspan(first, count), out);
-            }};
-  }
-
   /// With a checkpoint, the ranks decide together whether to save and whether to stop.
   void poll(const std::function<void()>& save) {
     std::exception_ptr stop;
     try {
-      if (hooks_.poll) hooks_.poll();
+      observer().poll();
     } catch (...) {
       if (!checkpoint_) throw;
       stop = std::current_exception();
     }
     if (!checkpoint_) return;
 
-    std::array<std::size_t, 2> all_can{stop ? 0U : 1U, ranks_.is_writer() && checkpoint_->is_due() ? 0U : 1U};
-    ranks_.take_least(all_can);
+    std::array<std::size_t, 2> all_can{stop ? 0U : 1U, ranks().is_writer() && checkpoint_->is_due() ? 0U : 1U};
+    ranks().take_least(all_can);
     const auto [go_on, put_off_saving] = all_can;
     if (go_on == 0 || put_off_saving == 0) save();
     if (go_on != 0) return;
-    if (hooks_.notice && ranks_.is_writer() && checkpoint_->fraction_done() > 0) {
-      hooks_.notice(fmt::format("the checkpoint holds {:.1f}% of the work, and the same command resumes from it",
-                                100 * checkpoint_->fraction_done()));
+    if (checkpoint_->fraction_done() > 0) {
+      observer().notice(fmt::format("the checkpoint holds {:.1f}% of the work, and the same command resumes from it",
+                                    100 * checkpoint_->fraction_done()));
     }
     if (stop) std::rethrow_exception(stop);
     throw Error("stopped, since another MPI rank was told to stop");
   }
 
-  void report_progress() const {
-    if (hooks_.progress && ranks_.is_writer()) hooks_.progress(done_, job_.particles.size() * passes_.slab_count());
-  }
+  void report_progress() const { observer().progress(done_, job_.particles.size() * slab_count()); }
 
-  const Plan& plan_;
-  const Job& job_;
-  const Hooks& hooks_;
-  Ranks& ranks_;
-  Passes& passes_;
-  Checkpoint* checkpoint_;
+  Job job_;
+  std::unique_ptr<Checkpoint> checkpoint_;
   std::size_t done_ = 0;
 };
 
@@ -188,43 +186,25 @@ std::string describe_memory(const Plan& plan, const SumLayout& layout, const Pla
   return text;
 }
 
-Outcome reconstruct(const Plan& plan, const Job& job, const Hardware& hardware, const EngineOptions& options,
-                    const Hooks& hooks, Ranks& ranks) {
+std::unique_ptr<Engine> reconstruct(const Plan& plan, Job job, Hardware hardware, const EngineOptions& options,
+                                    Observer& observer, Ranks& ranks) {
   check_ranks_agree(plan, job, options, ranks);
   const bool writes_sums = ranks.is_writer() && !(options.save_sums.empty() && options.checkpoint.empty());
-  const SumsHeader header = describe_job(plan, job, writes_sums);
-
-  std::optional<Checkpoint> checkpoint;
-  if (!options.checkpoint.empty()) {
-    const double done = checkpoint.emplace(plan, job, header, options, ranks).fraction_done();
-    if (done > 0 && hooks.notice && ranks.is_writer()) {
-      hooks.notice(fmt::format("resuming from the checkpoint {}, which holds {:.1f}% of the work", options.checkpoint,
-                               100 * done));
-    }
-  }
-
-  Passes passes(plan, header, hardware, options, hooks, ranks);
-  Feeder feeder(plan, job, hooks, ranks, passes, checkpoint ? &*checkpoint : nullptr);
-  Outcome outcome = passes.run([&](const Pass& pass) { return feeder.fill(pass); });
-  if (checkpoint && ranks.is_writer()) {
-    outcome.commit = [commit_sums = outcome.commit, path = options.checkpoint] {
-      commit_sums();
-      std::remove(path.c_str());  // If it stays, the same command only writes the same maps again.
-    };
-  }
-  return outcome;
+  SumsHeader header = describe_job(plan, job, writes_sums);
+  return std::make_unique<Insertion>(plan, std::move(job), std::move(header), std::move(hardware), options, observer,
+                                     ranks);
 }
 
-Outcome reconstruct(const Plan& plan, const Job& job, const Placement& placement, const EngineOptions& options,
-                    const Hooks& hooks, Ranks& ranks) {
+std::unique_ptr<Engine> reconstruct(const Plan& plan, Job job, const Placement& placement, const EngineOptions& options,
+                                    Observer& observer, Ranks& ranks) {
   ranks.keep_only(!placement.idle);
-  if (placement.idle) return {};
-  std::size_t all_on_gpus = placement.kind == BackendKind::gpu ? 1 : 0;
+  if (placement.idle) return std::make_unique<Engine>();
+  std::size_t all_on_gpus = placement.kind == BackendChoice::gpu ? 1 : 0;
   ranks.take_least({&all_on_gpus, 1});
-  if (all_on_gpus == 0 && placement.kind == BackendKind::gpu && ranks.is_writer() && hooks.notice) {
-    hooks.notice("some MPI ranks use the CPU, and the others wait for them; with --backend gpu they name the cause");
+  if (all_on_gpus == 0 && placement.kind == BackendChoice::gpu) {
+    observer.notice("some MPI ranks use the CPU, and the others wait for them; with --backend gpu they name the cause");
   }
-  return reconstruct(plan, job, hardware_for(plan, placement, options, ranks), options, hooks, ranks);
+  return reconstruct(plan, std::move(job), hardware_for(plan, placement, options, ranks), options, observer, ranks);
 }
 
 }  // namespace recfourier::engine

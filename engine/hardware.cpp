@@ -39,7 +39,7 @@ void use_devices(const Plan& plan, const Placement& placement, const EngineOptio
 
 void use_host(const Plan& plan, const Placement& placement, const EngineOptions& options, const Ranks& ranks,
               Hardware& hardware) {
-  const bool plain = placement.kind == BackendKind::reference;
+  const bool plain = placement.kind == BackendChoice::reference;
   hardware.make_backend = [&plan, plain](const BackendOptions& backend, std::size_t /*worker*/) {
     return plain ? reference::make_backend(plan, backend) : cpu::make_backend(plan, backend);
   };
@@ -73,7 +73,7 @@ Hardware hardware_for(const Plan& plan, const Placement& placement, const Engine
   Hardware hardware;
   hardware.threads = placement.threads;
   hardware.host_bytes = available_host_bytes();
-  if (placement.kind == BackendKind::gpu) {
+  if (placement.kind == BackendChoice::gpu) {
     use_devices(plan, placement, options, hardware);
   } else {
     use_host(plan, placement, options, ranks, hardware);

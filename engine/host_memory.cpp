@@ -8,6 +8,8 @@
 #include <limits>
 #include <optional>
 
+#include "engine/control_groups.hpp"
+
 namespace recfourier::engine {
 namespace {
 
@@ -24,32 +26,17 @@ std::optional<std::size_t> number_in(const std::string& path, const std::string&
   return std::nullopt;
 }
 
-struct CgroupFiles {
-  const char* mount;
-  const char* limit;
-  const char* usage;
-  const char* statistics_prefix;
-};
-constexpr CgroupFiles kVersion1{"/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "/memory.usage_in_bytes", "total_"};
-constexpr CgroupFiles kVersion2{"/sys/fs/cgroup", "/memory.max", "/memory.current", ""};
-
-/// The limit can be on any ancestor. Cached files count as used, but the kernel drops them on demand.
-std::size_t room_in_cgroup(const std::string& root, const CgroupFiles& files, std::string group) {
-  std::size_t room = kUnlimited;
-  const std::string mount = root + files.mount;
-  const std::string prefix = files.statistics_prefix;
-  while (true) {
-    const std::string folder = mount + group;
-    if (const auto limit = number_in(folder + files.limit)) {
-      const std::size_t cached = number_in(folder + "/memory.stat", prefix + "active_file").value_or(0) +
-                                 number_in(folder + "/memory.stat", prefix + "inactive_file").value_or(0);
-      const std::size_t usage = number_in(folder + files.usage).value_or(0);
-      room = std::min(room, *limit - std::min(*limit, usage - std::min(usage, cached)));
-    }
-    const std::size_t slash = group.rfind('/');
-    if (slash == std::string::npos) return room;
-    group.erase(slash);
-  }
+/// Cached files count as used, but the kernel drops them on demand.
+std::size_t room_in(const ControlGroup& group) {
+  const bool old = group.version == 1;
+  const auto limit = number_in(group.folder + (old ? "/memory.limit_in_bytes" : "/memory.max"));
+  if (!limit) return kUnlimited;
+  const std::string statistics = group.folder + "/memory.stat";
+  const std::string prefix = old ? "total_" : "";
+  const std::size_t cached = number_in(statistics, prefix + "active_file").value_or(0) +
+                             number_in(statistics, prefix + "inactive_file").value_or(0);
+  const std::size_t usage = number_in(group.folder + (old ? "/memory.usage_in_bytes" : "/memory.current")).value_or(0);
+  return *limit - std::min(*limit, usage - std::min(usage, cached));
 }
 
 }  // namespace
@@ -59,14 +46,7 @@ std::size_t available_host_bytes(const std::string& root) {
   const auto available_kib = number_in(root + "/proc/meminfo", "MemAvailable:");
   std::size_t bytes = available_kib ? *available_kib << 10U : sysconf(_SC_PHYS_PAGES) * page_bytes;
 
-  // Each line is NUMBER:CONTROLLERS:GROUP, and version 2 names no controller.
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::")) bytes = std::min(bytes, room_in_cgroup(root, kVersion2, line.substr(3)));
-    if (const std::size_t at = line.find(":memory:"); at != std::string::npos) {
-      bytes = std::min(bytes, room_in_cgroup(root, kVersion1, line.substr(at + 8)));
-    }
-  }
+  for (const ControlGroup& group : control_groups("memory", root)) bytes = std::min(bytes, room_in(group));
 
   rlimit address_space{};
   if (getrlimit(RLIMIT_AS, &address_space) == 0 && address_space.rlim_cur != RLIM_INFINITY) {

@@ -67,6 +67,45 @@ SumsHeader result_header(const SavedSums& input, const MergeSelection& selection
   return result;
 }
 
+/// Adds the files' planes to the backend of each pass.
+class Merger final : public Passes {
+ public:
+  Merger(const Plan& plan, const SavedSums& input, const MergeSelection& selection, Hardware hardware,
+         const EngineOptions& options, Observer& observer, Ranks& alone)
+      : Passes(plan, result_header(input, selection), std::move(hardware), options, observer, alone),
+        files_(input.files),
+        selection_(selection) {}
+
+ private:
+  Workers fill(const Pass& pass) override {
+    Workers workers = start(pass, 0);
+    const ScopedTimer timer = stopwatch().time("read_sums");
+    for (const std::string& path : files_) add_file(path, pass, workers.first());
+    return workers;
+  }
+
+  /// One file is open at a time, so there can be any number.
+  void add_file(const std::string& path, const Pass& pass, Finisher& backend) const {
+    const SumsReader file(path, SumsKind::sums);
+    if (!describe_differences(header().parameters, "", file.header().parameters, "").empty()) {
+      throw Error(fmt::format("{} has changed during the merge", path));
+    }
+    const int halves = header().layout.halves;
+    const std::vector<int> pairs = destinations(path, file.header().layout, selection_, header().layout);
+    for (int i = 0; i < static_cast<int>(pairs.size()); ++i) {
+      const int sum = pairs[i] - pass.first_class * halves;
+      if (pairs[i] == kLeftOut || sum < 0 || sum >= pass.class_count * halves) continue;
+      stream_planes(plan().grid(), pass.planes, file.source(i), [&](const Planes& chunk) {
+        observer().poll();
+        adding_to(backend, sum)(chunk);
+      });
+    }
+  }
+
+  std::vector<std::string> files_;
+  MergeSelection selection_;
+};
+
 }  // namespace
 
 SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
@@ -100,40 +139,15 @@ SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
   optics = plan.optics();
 }
 
-Outcome merge(const Plan& plan, const SavedSums& input, const MergeSelection& selection, const Placement& placement,
-              const EngineOptions& options, const Hooks& hooks) {
-  const SumsHeader header = result_header(input, selection);
-  Ranks alone;
+std::unique_ptr<Engine> merge(const Plan& plan, const SavedSums& input, const MergeSelection& selection,
+                              const Placement& placement, const EngineOptions& options, Observer& observer,
+                              Ranks& alone) {
   Placement one_device = placement;
-  if (one_device.devices.size() > 1)
+  if (one_device.devices.size() > 1) {
     one_device.devices = {{placement.devices[0].index, placement.devices[0].free_bytes}};
-  const Hardware hardware = hardware_for(plan, one_device, options, alone);
-  Passes passes(plan, header, hardware, options, hooks, alone);
-
-  const int halves = header.layout.halves;
-  const auto add_file = [&](const std::string& path, const Pass& pass, Backend& backend) {
-    // One file is open at a time, so there can be any number.
-    const SumsReader file(path, SumsKind::sums);
-    if (!describe_differences(header.parameters, "", file.header().parameters, "").empty()) {
-      throw Error(fmt::format("{} has changed during the merge", path));
-    }
-    const std::vector<int> pairs = destinations(path, file.header().layout, selection, header.layout);
-    for (int i = 0; i < static_cast<int>(pairs.size()); ++i) {
-      const int sum = pairs[i] - pass.first_class * halves;
-      if (pairs[i] == kLeftOut || sum < 0 || sum >= pass.class_count * halves) continue;
-      stream_planes(plan.grid(), pass.planes, file.source(i), [&](const Planes& chunk) {
-        if (hooks.poll) hooks.poll();
-        adding_to(backend, sum)(chunk);
-      });
-    }
-  };
-  return passes.run([&](const Pass& pass) {
-    Workers workers = passes.start(pass, 0);
-    passes.timed("read_sums", [&] {
-      for (const std::string& path : input.files) add_file(path, pass, workers.first());
-    });
-    return workers;
-  });
+  }
+  return std::make_unique<Merger>(plan, input, selection, hardware_for(plan, one_device, options, alone), options,
+                                  observer, alone);
 }
 
 }  // namespace recfourier::engine

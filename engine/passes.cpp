@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
-#include <optional>
+#include <utility>
 
 #include "engine/disk_finisher.hpp"
 #include "recfourier/cpu_reference/cpu_backend.hpp"
@@ -28,24 +27,26 @@ MemoryPlan agree_on_plan(MemoryProblem problem, Ranks& ranks) {
 
 }  // namespace
 
-Passes::Passes(const Plan& plan, const SumsHeader& header, const Hardware& hardware, const EngineOptions& options,
-               const Hooks& hooks, Ranks& ranks)
-    : plan_(plan), header_(header), hardware_(hardware), options_(options), hooks_(hooks), ranks_(ranks) {
-  const MemoryProblem problem = memory_problem(plan, header.layout, hardware, options);
+Passes::Passes(const Plan& plan, SumsHeader header, Hardware hardware, EngineOptions options, Observer& observer,
+               Ranks& ranks)
+    : plan_(plan),
+      header_(std::move(header)),
+      hardware_(std::move(hardware)),
+      options_(std::move(options)),
+      observer_(observer),
+      ranks_(ranks) {
+  const MemoryProblem problem = memory_problem(plan, header_.layout, hardware_, options_);
   memory_ = agree_on_plan(problem, ranks);
-  outcome_.passes = pass_count(problem, memory_);
+  pass_count_ = engine::pass_count(problem, memory_);
   if (!ranks.is_writer()) return;
 
-  if (memory_.finish == FinishPlace::disk) check_scratch_space(plan, header.layout.halves);
-  if (hooks.notice && (outcome_.passes > 1 || memory_.finish != FinishPlace::backend)) {
-    hooks.notice(fmt::format("to fit in {} of {} memory ({}): {}", format_bytes(problem.backend_bytes),
-                             problem.on_device ? "device" : "host", problem.backend_limit,
-                             summarize(problem, memory_)));
+  if (memory_.finish == FinishPlace::disk) check_scratch_space(plan, header_.layout.halves);
+  if (pass_count_ > 1 || memory_.finish != FinishPlace::backend) {
+    observer.notice(fmt::format("to fit in {} of {} memory ({}): {}", format_bytes(problem.backend_bytes),
+                                problem.on_device ? "device" : "host", problem.backend_limit,
+                                summarize(problem, memory_)));
   }
-  if (!options.save_sums.empty()) {
-    saved_ = std::make_shared<SumsWriter>(options.save_sums, plan.grid(), header);
-    outcome_.commit = [saved = saved_] { saved->commit(); };
-  }
+  if (!options_.save_sums.empty()) saved_.emplace(options_.save_sums, plan.grid(), header_);
 }
 
 Workers Passes::start(const Pass& pass, std::size_t images) {
@@ -63,61 +64,75 @@ Workers Passes::start(const Pass& pass, std::size_t images) {
   return {plan_.grid(), hardware_, options, ranks_};
 }
 
-Outcome Passes::run(const Fill& fill) {
-  const auto classes = static_cast<int>(header_.layout.classes.size());
-  for (int first = 0; first < classes; first += memory_.classes_per_pass) {
-    const Pass pass{first, std::min(memory_.classes_per_pass, classes - first), {0, plan_.grid().size}};
+std::optional<ClassSums> Passes::next() {
+  while (true) {
+    if (classes_done_ > 0) release(classes_done_ - 1);
+    if (std::cmp_equal(classes_done_, header_.layout.classes.size())) return std::nullopt;
+    const int position = classes_done_++;
     if (memory_.finish == FinishPlace::backend) {
-      finish_in_place(pass, fill);
+      complete_in_place(position);
     } else {
-      finish_elsewhere(pass, fill);
+      complete_elsewhere(position);
     }
+    if (ranks_.is_writer()) return hand_over(position);
   }
-  return outcome_;
 }
 
-void Passes::finish_in_place(const Pass& pass, const Fill& fill) {
-  const int halves = header_.layout.halves;
-  Workers workers = fill(pass);
-  if (workers.total() > 1) {
-    timed("gather_sums", [&] {
-      for (int sum = 0; sum < pass.class_count * halves; ++sum) {
-        workers.collect_in_first(sum, pass.planes, [this] { poll(); });
-      }
-    });
-  }
-  if (!ranks_.is_writer()) return;
-  for (int i = 0; i < pass.class_count; ++i) deliver(workers.first(), pass.first_class + i, i * halves);
-  add_times(workers.first());
+std::optional<io::StagedFile> Passes::take_saved_sums() {
+  if (!saved_) return std::nullopt;
+  return saved_->take_file();
 }
 
-void Passes::finish_elsewhere(const Pass& classes, const Fill& fill) {
+Pass Passes::pass_of(int class_position) const {
+  const int first = class_position - class_position % memory_.classes_per_pass;
+  const auto classes = static_cast<int>(header_.layout.classes.size());
+  return {first, std::min(memory_.classes_per_pass, classes - first), {0, plan_.grid().size}};
+}
+
+bool Passes::ends_its_pass(int class_position) const {
+  const Pass pass = pass_of(class_position);
+  return class_position + 1 == pass.first_class + pass.class_count;
+}
+
+void Passes::release(int class_position) {
+  if (finisher_) stopwatch_.add(finisher_->stage_times());
+  finisher_.reset();
+  if (workers_ && ends_its_pass(class_position)) {
+    stopwatch_.add(workers_->first().stage_times());
+    workers_.reset();
+  }
+}
+
+void Passes::complete_in_place(int class_position) {
+  if (workers_) return;  // It came with an earlier class of its pass.
+  const Pass pass = pass_of(class_position);
+  Workers& workers = workers_.emplace(fill(pass));
+  if (workers.total() == 1) return;
+  const ScopedTimer timer = stopwatch_.time("gather_sums");
+  for (int sum = 0; sum < pass.class_count * header_.layout.halves; ++sum) {
+    workers.collect_in_first(sum, pass.planes, [this] { observer_.poll(); });
+  }
+}
+
+// There are several slabs or several classes in a pass, never both, so one finisher at a time is enough.
+void Passes::complete_elsewhere(int class_position) {
   const int halves = header_.layout.halves;
   const int planes = plan_.grid().size;
-  std::unique_ptr<Finisher> finisher;
+  Pass pass = pass_of(class_position);
   for (int first = 0; first < planes; first += memory_.slab_planes) {
-    Pass pass = classes;
     pass.planes = {first, std::min(memory_.slab_planes, planes - first)};
-    std::optional<Workers> workers = fill(pass);
-    add_times(workers->first());
-    // There are several slabs or several classes, never both, so one finisher at a time is enough.
-    for (int i = 0; i < pass.class_count; ++i) {
-      if (!finisher && ranks_.is_writer()) finisher = make_finisher();
-      timed("gather_sums", [&] {
-        for (int half = 0; half < halves; ++half) {
-          workers->gather(i * halves + half, pass.planes, [&](const Planes& chunk) {
-            poll();
-            adding_to(*finisher, half)(chunk);
-          });
-        }
+    Workers& workers = workers_ ? *workers_ : workers_.emplace(fill(pass));
+    if (class_position == pass.first_class) stopwatch_.add(workers.first().stage_times());
+    if (!finisher_ && ranks_.is_writer()) finisher_ = make_finisher();
+
+    const ScopedTimer timer = stopwatch_.time("gather_sums");
+    for (int half = 0; half < halves; ++half) {
+      workers.gather((class_position - pass.first_class) * halves + half, pass.planes, [&](const Planes& chunk) {
+        observer_.poll();
+        adding_to(*finisher_, half)(chunk);
       });
-      if (i + 1 == pass.class_count) workers.reset();
-      if (finisher && first + pass.planes.count == planes) {
-        deliver(*finisher, pass.first_class + i, 0);
-        add_times(*finisher);
-        finisher.reset();
-      }
     }
+    if (ends_its_pass(class_position)) workers_.reset();
   }
 }
 
@@ -130,47 +145,24 @@ std::unique_ptr<Finisher> Passes::make_finisher() const {
   return make_disk_finisher(plan_, options);
 }
 
-void Passes::deliver(Finisher& backend, int class_position, int first_sum) {
+ClassSums Passes::hand_over(int class_position) {
   const int halves = header_.layout.halves;
-  ClassSums sums{.backend = backend, .class_number = header_.layout.classes[class_position], .sums = {}};
+  const int first_sum = finisher_ ? 0 : (class_position - pass_of(class_position).first_class) * halves;
+  Finisher& holder = finisher_ ? *finisher_ : workers_.value().first();
+  ClassSums sums{.backend = holder, .class_number = header_.layout.classes[class_position], .sums = {}};
   for (int half = 0; half < halves; ++half) {
     const int pair = class_position * halves + half;
     sums.sums.push_back(first_sum + half);
     sums.particles.at(half) = header_.particles[pair];
     if (!saved_) continue;
-    timed("save_sums", [&] {
-      const auto save = [&](const Planes& planes) {
-        poll();
-        saved_->write(pair, planes);
-      };
-      stream_symmetrized(plan_, source_of(backend, first_sum + half), save, symmetrizing_bytes(plan_),
-                         hardware_.threads);
-    });
+    const ScopedTimer timer = stopwatch_.time("save_sums");
+    const auto save = [&, &file = *saved_](const Planes& planes) {
+      observer_.poll();
+      file.write(pair, planes);
+    };
+    stream_symmetrized(plan_, source_of(holder, first_sum + half), save, symmetrizing_bytes(plan_), hardware_.threads);
   }
-  hooks_.deliver(sums);
-}
-
-void Passes::timed(const std::string& stage, const std::function<void()>& work) {
-  const auto start_time = std::chrono::steady_clock::now();
-  work();
-  add_time({stage, std::chrono::duration<double>(std::chrono::steady_clock::now() - start_time).count()});
-}
-
-void Passes::add_times(Finisher& backend) {
-  for (const StageTime& time : backend.stage_times()) add_time(time);
-}
-
-void Passes::add_time(const StageTime& time) {
-  const auto known = std::ranges::find(outcome_.stages, time.name, &StageTime::name);
-  if (known == outcome_.stages.end()) {
-    outcome_.stages.push_back(time);
-  } else {
-    known->seconds += time.seconds;
-  }
-}
-
-void Passes::poll() const {
-  if (hooks_.poll) hooks_.poll();
+  return sums;
 }
 
 }  // namespace recfourier::engine

@@ -1,14 +1,14 @@
 #pragma once
 
-// The loop that a reconstruction and a merge share: it follows the memory plan, and delivers each class.
+// What a reconstruction and a merge share: following the memory plan from one class's sums to the next.
 
-#include <functional>
 #include <memory>
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "engine/sums_file.hpp"
 #include "engine/workers.hpp"
+#include "recfourier/core/stopwatch.hpp"
 #include "recfourier/engine/hardware.hpp"
 
 namespace recfourier::engine {
@@ -20,46 +20,56 @@ struct Pass {
   PlaneRange planes{};
 };
 
-class Passes {
+class Passes : public Engine {
  public:
-  /// Returns the pass's backends, from start(), with everything in them.
-  using Fill = std::function<Workers(const Pass&)>;
+  /// Collective. Agrees on the memory plan, and claims the file for saved sums. `plan`, `observer` and `ranks` must
+  /// outlive it. Without --save_sums, `header` needs only its layout and counts.
+  Passes(const Plan& plan, SumsHeader header, Hardware hardware, EngineOptions options, Observer& observer,
+         Ranks& ranks);
 
-  /// Collective. Agrees on the memory plan, and claims the file for saved sums. The arguments must outlive it.
-  /// Without --save_sums, `header` needs only its layout and counts.
-  Passes(const Plan& plan, const SumsHeader& header, const Hardware& hardware, const EngineOptions& options,
-         const Hooks& hooks, Ranks& ranks);
+  std::optional<ClassSums> next() final;
+  int pass_count() const final { return pass_count_; }
+  std::vector<StageTime> stage_times() const final { return stopwatch_.stages(); }
+  std::optional<io::StagedFile> take_saved_sums() final;
 
-  int slab_count() const { return (plan_.grid().size + memory_.slab_planes - 1) / memory_.slab_planes; }
+ protected:
+  /// Collective. Returns the pass's backends, from start(), with everything in them.
+  virtual Workers fill(const Pass& pass) = 0;
 
   /// Collective. Empty backends for a pass, or a part of one, that will share `images` between them.
   Workers start(const Pass& pass, std::size_t images);
+  int slab_count() const { return (plan_.grid().size + memory_.slab_planes - 1) / memory_.slab_planes; }
 
-  /// Collective.
-  Outcome run(const Fill& fill);
-
-  /// Runs `work`, and adds its time to a stage of the outcome.
-  void timed(const std::string& stage, const std::function<void()>& work);
-  /// Adds the times of a backend that has done its work.
-  void add_times(Finisher& backend);
+  const Plan& plan() const { return plan_; }
+  const SumsHeader& header() const { return header_; }
+  Observer& observer() const { return observer_; }
+  Ranks& ranks() const { return ranks_; }
+  Stopwatch& stopwatch() { return stopwatch_; }
 
  private:
-  void finish_in_place(const Pass& pass, const Fill& fill);
-  void finish_elsewhere(const Pass& classes, const Fill& fill);
+  /// The whole-grid pass that holds a class.
+  Pass pass_of(int class_position) const;
+  bool ends_its_pass(int class_position) const;
+  void release(int class_position);
+  void complete_in_place(int class_position);
+  void complete_elsewhere(int class_position);
   std::unique_ptr<Finisher> make_finisher() const;
-  void deliver(Finisher& backend, int class_position, int first_sum);
-  void add_time(const StageTime& time);
-  void poll() const;
+  ClassSums hand_over(int class_position);
 
   const Plan& plan_;
-  const SumsHeader& header_;
-  const Hardware& hardware_;
-  const EngineOptions& options_;
-  const Hooks& hooks_;
+  SumsHeader header_;
+  Hardware hardware_;
+  EngineOptions options_;
+  Observer& observer_;
   Ranks& ranks_;
   MemoryPlan memory_;
-  std::shared_ptr<SumsWriter> saved_;
-  Outcome outcome_;
+  int pass_count_ = 1;
+  Stopwatch stopwatch_;
+  std::optional<SumsWriter> saved_;
+
+  int classes_done_ = 0;
+  std::optional<Workers> workers_;
+  std::unique_ptr<Finisher> finisher_;  ///< The writer's, when the sums are not finished where they were made.
 };
 
 }  // namespace recfourier::engine

@@ -89,7 +89,7 @@ void place_on_gpu(const BackendRequest& request, const Ranks& ranks, Placement& 
     open_devices(devices);
   }
 
-  placement.kind = BackendKind::gpu;
+  placement.kind = BackendChoice::gpu;
   placement.idle = devices.empty();
   for (const Device& device : devices) {
     placement.description += fmt::format("{}{} ({})", placement.description.empty() ? "gpu " : ", ", device.index,
@@ -128,30 +128,24 @@ std::vector<Device> assign_devices(const BackendRequest& request, int count, std
 Placement choose_backend(const BackendRequest& request, const Ranks& ranks) {
   Placement placement;
   placement.threads = request.threads > 0 ? request.threads : share_of_cores(ranks.node_size());
-  if (request.kind == BackendKind::reference) {
-    placement.kind = BackendKind::reference;
+  if (request.kind == BackendChoice::reference) {
+    placement.kind = BackendChoice::reference;
     placement.description = "reference";
-  } else if (request.kind != BackendKind::cpu) {
+  } else if (request.kind != BackendChoice::cpu) {
     try {
       place_on_gpu(request, ranks, placement);
     } catch (const Error& error) {
-      if (request.kind == BackendKind::gpu || !request.devices.empty()) {
+      if (request.kind == BackendChoice::gpu || !request.devices.empty()) {
         throw Error(fmt::format("no usable GPU: {}", error.what()));
       }
       placement.notice = fmt::format("using the CPU, since no GPU is usable: {}", error.what());
     }
   }
-  if (placement.kind == BackendKind::cpu) {
+  if (placement.kind == BackendChoice::cpu) {
     placement.description = fmt::format("cpu, {} thread{}", placement.threads, placement.threads == 1 ? "" : "s");
   }
   if (ranks.size() > 1) placement.description += fmt::format(", on the first of {} MPI ranks", ranks.size());
   return placement;
-}
-
-const char* name_of(BackendKind kind) {
-  if (kind == BackendKind::automatic) return "auto";
-  if (kind == BackendKind::gpu) return "gpu";
-  return kind == BackendKind::cpu ? "cpu" : "reference";
 }
 
 }  // namespace recfourier::engine

@@ -160,9 +160,9 @@ void SumsWriter::write(int pair, const Planes& planes) {
   }
 }
 
-void SumsWriter::commit() {
+io::StagedFile SumsWriter::take_file() {
   file_.sync();
-  file_.commit();
+  return std::move(file_);
 }
 
 SumsReader::SumsReader(const std::string& path, SumsKind kind)

@@ -35,13 +35,13 @@ std::uint64_t sums_file_bytes(Grid grid, const SumLayout& layout);
 
 class SumsWriter {
  public:
-  /// Claims the disk space at once. The file gets its name only in commit().
+  /// Claims the disk space at once.
   SumsWriter(const std::string& path, Grid grid, const SumsHeader& header);
 
   /// Planes that are never written must never be read.
   void write(int pair, const Planes& planes);
-  /// Waits until the file is on the disk, then gives it its name.
-  void commit();
+  /// Ends the writing. The caller commits the file.
+  io::StagedFile take_file();
 
  private:
   io::StagedFile file_;

@@ -1,8 +1,23 @@
 find_package(nlohmann_json 3 REQUIRED)
 
 recfourier_library(plugin
-  cross_check.cpp inspect.cpp option_table.cpp option_values.cpp options.cpp outputs.cpp reconstruct.cpp
-  selection.cpp session.cpp stopwatch.cpp summary.cpp workload.cpp)
+  analysis.cpp
+  cross_check.cpp
+  delivery.cpp
+  inspect.cpp
+  journal.cpp
+  maps.cpp
+  option_table.cpp
+  option_values.cpp
+  options.cpp
+  outputs.cpp
+  pipeline.cpp
+  preparation.cpp
+  reconstruct.cpp
+  saved_input.cpp
+  selection.cpp
+  summary.cpp
+  workload.cpp)
 target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata recfourier::engine recfourier::analysis
   PRIVATE recfourier::cpu_reference recfourier::gpu fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

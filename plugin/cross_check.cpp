@@ -23,11 +23,6 @@ constexpr double kVoxelVisits = 1e8;
 constexpr double kMostParticles = 256;
 constexpr std::size_t kMostKinds = 8;
 
-bool same_kind(const Workload& workload, const Particle& a, const Particle& b) {
-  return workload.plan().frame_index(a.optics) == workload.plan().frame_index(b.optics) &&
-         workload.format_of(a) == workload.format_of(b);
-}
-
 std::size_t affordable_particles(const Plan& plan) {
   const Settings& settings = plan.settings();
   const double samples = std::numbers::pi * plan.frames().front().radius_sq;
@@ -38,11 +33,11 @@ std::size_t affordable_particles(const Plan& plan) {
 }
 
 /// Evenly spread, with the first of each frame and pixel format besides: those take other paths in a backend.
-std::vector<Particle> sample_of(const Workload& workload, const Plan& plan) {
-  const std::vector<Particle>& all = workload.selection().particles;
+std::vector<Particle> sample_of(const engine::Job& job, const Plan& plan) {
+  const std::span<const Particle> all = job.particles;
   std::set<std::size_t> chosen;
   for (std::size_t i = 1; i < all.size() && chosen.size() < kMostKinds; ++i) {
-    if (!same_kind(workload, all[i - 1], all[i])) chosen.insert(i);
+    if (!engine::same_kind(plan, job, all[i - 1], all[i])) chosen.insert(i);
   }
   const std::size_t count = std::min(all.size(), affordable_particles(plan));
   for (std::size_t i = 0; i < count; ++i) chosen.insert(i * all.size() / count);
@@ -75,35 +70,30 @@ Plan plan_that_fits(const Plan& full, const engine::Placement& placement, const 
 }
 
 /// Inserts at most `batch_size` particles between polls.
-void insert(Backend& backend, const Workload& workload, std::span<const Particle> sample, std::size_t batch_size,
-            Observer& observer) {
+void insert(Backend& backend, const Plan& plan, const engine::Job& job, std::span<const Particle> sample,
+            std::size_t batch_size, Observer& observer) {
   while (!sample.empty()) {
-    std::size_t count = 1;
-    while (count < std::min(sample.size(), batch_size) && same_kind(workload, sample[0], sample[count])) ++count;
     observer.poll();
-    backend.insert({.particles = sample.first(count),
-                    .format = workload.format_of(sample[0]),
-                    .read = [&](std::size_t first, std::size_t n, std::byte* out) {
-                      workload.read(sample.subspan(first, n), out);
-                    }});
-    sample = sample.subspan(count);
+    const Batch batch = engine::first_batch(plan, job, sample, batch_size);
+    backend.insert(batch);
+    sample = sample.subspan(batch.particles.size());
   }
 }
 
 }  // namespace
 
-CrossCheck cross_check(const Workload& workload, const engine::Placement& placement,
+CrossCheck cross_check(const Plan& full, const engine::Job& job, const engine::Placement& placement,
                        const engine::EngineOptions& options, Observer& observer) {
-  const Plan plan = plan_that_fits(workload.plan(), placement, options);
-  const std::vector<Particle> sample = sample_of(workload, plan);
+  const Plan plan = plan_that_fits(full, placement, options);
+  const std::vector<Particle> sample = sample_of(job, plan);
   const auto sums_on = [&](std::unique_ptr<Backend> backend, std::size_t batch_size) {
-    insert(*backend, workload, sample, batch_size, observer);
+    insert(*backend, plan, job, sample, batch_size, observer);
     return read_sums(*backend, plan, 0, placement.threads);
   };
 
-  CrossCheck check{.backend = engine::name_of(placement.kind),
+  CrossCheck check{.backend = std::string(name_of(placement.kind)),
                    .particles = sample.size(),
-                   .cropped_box = plan.map_box() < workload.plan().map_box() ? plan.map_box() : 0,
+                   .cropped_box = plan.map_box() < full.map_box() ? plan.map_box() : 0,
                    .difference = {},
                    .tolerance = plan.settings().fast ? kFastTolerance : kTolerance};
   const engine::Hardware hardware = engine::hardware_for(plan, placement, options, {});

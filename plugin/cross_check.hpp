@@ -2,10 +2,9 @@
 
 #include <string>
 
-#include "plugin/workload.hpp"
+#include "recfourier/core/observer.hpp"
 #include "recfourier/core/sums.hpp"
-#include "recfourier/engine/placement.hpp"
-#include "recfourier/plugin/observer.hpp"
+#include "recfourier/engine/engine.hpp"
 
 namespace recfourier {
 
@@ -21,7 +20,7 @@ struct CrossCheck {
 
 /// Sums a sample of the particles on each backend of `placement` and on the reference, and compares the sums.
 /// The sample is spread over the whole set, and small enough for the reference to take seconds.
-CrossCheck cross_check(const Workload& workload, const engine::Placement& placement,
+CrossCheck cross_check(const Plan& full, const engine::Job& job, const engine::Placement& placement,
                        const engine::EngineOptions& options, Observer& observer);
 
 /// Gives the difference to Observer::outcome, and throws Error if it is above the tolerance.

@@ -1,12 +1,15 @@
+// The pipeline as far as the plan. Where a run stops at the first problem, this goes on.
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <optional>
 #include <sstream>
 
+#include "plugin/journal.hpp"
 #include "plugin/outputs.hpp"
+#include "plugin/preparation.hpp"
 #include "plugin/summary.hpp"
-#include "plugin/workload.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
 
 namespace recfourier {
@@ -17,7 +20,7 @@ class Inspection {
  public:
   Inspection(const Options& options, Observer& observer)
       : options_(options),
-        observer_(observer),
+        journal_(observer, options.strict),
         set_(metadata::inspect_projection_set(options.input, read_options(options))),
         table_is_good_(set_.problem_count == 0) {}
 
@@ -29,16 +32,19 @@ class Inspection {
     attempt([&] { check_memory(); });
     attempt([&] { check_files(); });
 
-    for (const std::string& line : idle_option_notices(options_)) observer_.notice(line);
-    for (const std::string& line : table_notices(set_, selection_, options_)) observer_.notice(line);
+    if (plan_ && placement_) settle(options_, *plan_, *placement_, journal_);
+    remark_on_table(set_, selection_, options_, journal_);
     if (set_.problem_count > 0) throw Error(metadata::problem_summary(set_));
-    observer_.outcome("No problem found. The pixels were not read.");
+    journal_.poll();
+    const std::size_t warnings = journal_.warnings().size();
+    journal_.outcome(fmt::format("No problem found{}. The pixels were not read.",
+                                 warnings == 0 ? "" : " apart from " + counted(warnings, "warning")));
   }
 
  private:
   template <class Check>
   void attempt(const Check& check) {
-    observer_.poll();
+    journal_.poll();
     try {
       check();
     } catch (const Error& error) {
@@ -50,7 +56,7 @@ class Inspection {
   }
 
   void print(const Facts& facts) {
-    for (const auto& fact : facts) observer_.outcome(to_line(fact));
+    for (const auto& fact : facts) journal_.outcome(to_line(fact));
   }
 
   void describe_table() {
@@ -60,7 +66,7 @@ class Inspection {
   }
 
   void check_selection() {
-    selection_.layout.halves = options_.half_maps || options_.regularize ? 2 : 1;  // For the memory plan, in any case.
+    selection_.layout.halves = options_.half_maps ? 2 : 1;  // For the memory plan, in any case.
     if (!table_is_good_) return;
     selection_ = select_particles(set_, options_);
     print(selection_facts(selection_, options_));
@@ -68,21 +74,20 @@ class Inspection {
 
   void check_plan() {
     if (set_.optics.empty() || std::ranges::any_of(set_.optics, [](const Optics& o) { return o.box_px == 0; })) return;
-    const Plan& plan = plan_.emplace(make_settings(options_, set_.dihedral_axis()), set_.optics);
+    const Plan& plan = plan_.emplace(make_plan(set_, options_));
     print(plan_facts(plan, symmetry_name(options_, set_)));
-    for (const std::string& line : plan.notices()) observer_.notice(line);
   }
 
   void check_backend() {
-    const engine::Placement& placement = placement_.emplace(engine::choose_backend(backend_request(options_)));
+    const engine::Ranks alone;
+    const engine::Placement& placement = placement_.emplace(start_backend(options_, alone).get());
     print({{"Backend", placement.description}});
-    if (!placement.notice.empty()) observer_.notice(placement.notice);
   }
 
   void check_memory() {
     if (!plan_ || !placement_) return;
     std::istringstream lines(engine::describe_memory(*plan_, selection_.layout, *placement_, engine_options(options_)));
-    for (std::string line; std::getline(lines, line);) observer_.outcome(line);
+    for (std::string line; std::getline(lines, line);) journal_.outcome(line);
   }
 
   void check_files() {
@@ -99,7 +104,7 @@ class Inspection {
   }
 
   const Options& options_;
-  Observer& observer_;
+  Journal journal_;
   metadata::ProjectionSet set_;
   bool table_is_good_;
   Selection selection_;
@@ -109,8 +114,8 @@ class Inspection {
 
 }  // namespace
 
-void inspect(const Options& options, Observer& observer) {
-  validate(options);
+void inspect(const Options& given, Observer& observer) {
+  const Options options = prepare(given);
   check_usage(options);
   map_names(options, 0);
   Inspection(options, observer).run();

@@ -25,7 +25,6 @@ struct Entry {
 
 // In the order of their enumerators.
 constexpr std::array<std::string_view, 2> kMethods{"least_squares", "xmipp"};
-constexpr std::array<std::string_view, 4> kBackends{"auto", "gpu", "cpu", "reference"};
 constexpr std::array<std::string_view, 2> kEwaldSigns{"positive", "negative"};
 
 template <class... T>
@@ -70,7 +69,7 @@ OptionValue whole(std::string_view name, std::string_view fallback = {}) {
   return {name, ValueType::integer, fallback};
 }
 
-std::vector<Entry> input_entries(bool native) {
+std::vector<Entry> input_entries(Personality personality) {
   constexpr std::string_view kSection = "Input";
   return {
       text<&Options::input>(
@@ -80,7 +79,7 @@ std::vector<Entry> input_entries(bool native) {
           {"--passthrough", kSection, {path("FILE")}, "A second .cs file, joined to the table on uid."}),
       {{"--sampling",
         kSection,
-        {real("ANGSTROM", native ? "" : "1")},
+        {real("ANGSTROM", is_xmipp(personality) ? "1" : "")},
         "The images' pixel size. Default: the table's, else that of the stack's header."},
        [](Options& o, const Values& v) { o.sampling_angstrom = v.real(); },
        [](const Options& o) { return shown_if(o.sampling_angstrom.has_value(), o.sampling_angstrom.value_or(0)); }},
@@ -98,15 +97,16 @@ std::vector<Entry> input_entries(bool native) {
   };
 }
 
-std::vector<Entry> output_entries(bool native) {
+std::vector<Entry> output_entries(Personality personality) {
   constexpr std::string_view kSection = "Output";
   return {
       text<&Options::output>(
           {"-o",
            kSection,
-           {path("MAP", native ? "rec_fourier.h5" : "rec_fourier.vol")},
-           native ? "The map: HDF5 (.h5, .hdf), MRC (.mrc, .map) or SPIDER (.vol, .spi). Default: rec_fourier.h5."
-                  : "The map: HDF5 (.h5, .hdf), MRC (.mrc, .map) or SPIDER (.vol, .spi). Default: rec_fourier.vol.",
+           {path("MAP", is_xmipp(personality) ? "rec_fourier.vol" : "rec_fourier.h5")},
+           is_xmipp(personality)
+               ? "The map: HDF5 (.h5, .hdf), MRC (.mrc, .map) or SPIDER (.vol, .spi). Default: rec_fourier.vol."
+               : "The map: HDF5 (.h5, .hdf), MRC (.mrc, .map) or SPIDER (.vol, .spi). Default: rec_fourier.h5.",
            "--output"}),
       count<&Options::box>(
           {"--box", kSection, {whole("N")}, "Make a smaller map of the same field of view, N voxels a side."}),
@@ -130,7 +130,7 @@ std::vector<Entry> output_entries(bool native) {
   };
 }
 
-std::vector<Entry> method_entries(bool native) {
+std::vector<Entry> method_entries(Personality personality) {
   constexpr std::string_view kSection = "Reconstruction";
   return {
       text<&Options::symmetry>({"--sym",
@@ -150,8 +150,8 @@ std::vector<Entry> method_entries(bool native) {
       {{"--method",
         kSection,
         {word("NAME")},
-        native ? "least_squares (the default), or xmipp for the maps that Xmipp makes."
-               : "xmipp (the default) for the maps that Xmipp makes, or least_squares."},
+        is_xmipp(personality) ? "xmipp (the default) for the maps that Xmipp makes, or least_squares."
+                              : "least_squares (the default), or xmipp for the maps that Xmipp makes."},
        [](Options& o, const Values& v) { o.method = static_cast<Method>(v.choice(kMethods)); },
        [](const Options& o) { return shown_if(true, kMethods.at(static_cast<std::size_t>(o.method))); }},
       {{"--refine",
@@ -190,7 +190,7 @@ std::vector<Entry> method_entries(bool native) {
   };
 }
 
-std::vector<Entry> ctf_entries(bool /*native*/) {
+std::vector<Entry> ctf_entries(Personality /*personality*/) {
   constexpr std::string_view kSection = "CTF and optics";
   return {
       ctf_mode<CtfMode::weighted>(
@@ -223,7 +223,7 @@ std::vector<Entry> ctf_entries(bool /*native*/) {
 void set_threads(Options& o, const Values& v) {
   v.positive_integer(1);
   // Xmipp's CUDA program takes any count below 1 for "all".
-  const bool all = v.text() == "all" || (o.personality != Personality::native && v.integer() < 1);
+  const bool all = v.text() == "all" || (is_xmipp(o.personality) && v.integer() < 1);
   o.threads = all ? 0 : v.positive_integer();
 }
 
@@ -235,7 +235,7 @@ Shown show_devices(const Options& o) {
   return ids;
 }
 
-std::vector<Entry> machine_entries(bool /*native*/) {
+std::vector<Entry> machine_entries(Personality /*personality*/) {
   constexpr std::string_view kSection = "Running";
   return {
       {{"--backend",
@@ -243,8 +243,8 @@ std::vector<Entry> machine_entries(bool /*native*/) {
         {word("NAME")},
         "gpu, cpu, reference (plain float64, slow) or auto, which takes a GPU if one works. Default: auto, and cpu "
         "under the names of Xmipp's CPU programs."},
-       [](Options& o, const Values& v) { o.backend = static_cast<BackendChoice>(v.choice(kBackends)); },
-       [](const Options& o) { return shown_if(true, kBackends.at(static_cast<std::size_t>(o.backend))); }},
+       [](Options& o, const Values& v) { o.backend = static_cast<BackendChoice>(v.choice(kBackendNames)); },
+       [](const Options& o) { return shown_if(true, name_of(o.backend)); }},
       {{"--device", kSection, {whole("ID", "0")}, "The GPUs that share the particles. Default: the first.", "", true},
        [](Options& o, const Values& v) {
          for (std::size_t i = 0; i < v.size(); ++i) o.devices.push_back(v.integer(i));
@@ -278,10 +278,13 @@ std::vector<Entry> machine_entries(bool /*native*/) {
            kSection,
            {},
            "First compare the backend with the reference on a sample of the particles, and fail if they differ."}),
+      flag<&Options::strict>(
+          {"--strict", kSection, {}, "End with status 1 at a warning, and leave earlier files as they are."}),
       {{"-v",
         kSection,
         {whole("LEVEL", "1")},
-        "0: only errors, and figures that an option asks for. 1 (the default): also a summary, notices and progress. "
+        "0: only errors, warnings, and figures that an option asks for. 1 (the default): also a summary, notices and "
+        "progress. "
         "2: also timings.",
         "--verbose"},
        [](Options& o, const Values& v) { o.verbosity = v.integer(); },
@@ -289,7 +292,7 @@ std::vector<Entry> machine_entries(bool /*native*/) {
   };
 }
 
-std::vector<Entry> xmipp_entries(bool /*native*/) {
+std::vector<Entry> xmipp_entries(Personality /*personality*/) {
   constexpr std::string_view kSection = "For Xmipp's command lines";
   return {
       {{"--fftOnGPU", kSection, {}, "No effect: the GPU always transforms the images."},
@@ -313,7 +316,7 @@ std::vector<Entry> entries(Personality personality) {
   std::vector<Entry> all;
   for (const auto section :
        {input_entries, output_entries, method_entries, ctf_entries, machine_entries, xmipp_entries}) {
-    for (Entry& entry : section(personality == Personality::native)) all.push_back(std::move(entry));
+    for (Entry& entry : section(personality)) all.push_back(std::move(entry));
   }
   return all;
 }

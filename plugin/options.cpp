@@ -3,22 +3,21 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <fstream>
-#include <iterator>
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/engine/cpus.hpp"
+#include "recfourier/metadata/symmetry_file.hpp"
 
 namespace recfourier {
 namespace {
 
 constexpr int kMaxThreads = 4096;
-constexpr std::uintmax_t kMaxSymmetryFileBytes = 1U << 20U;
 
 void require(bool holds, const char* message) {
   if (!holds) throw UsageError(message);
 }
 
+/// Of normalized options.
 Settings settings_without_symmetry(const Options& options) {
   Settings settings;
   settings.method = options.method;
@@ -28,7 +27,7 @@ Settings settings_without_symmetry(const Options& options) {
   settings.blob = options.blob;
   settings.fast = options.fast;
   settings.refine_steps = options.refine_steps.value_or(settings.refine_steps);
-  settings.ctf = options.ewald == Ewald::off ? options.ctf : CtfMode::weighted;
+  settings.ctf = options.ctf;
   settings.phase_flipped = options.phase_flipped;
   settings.min_ctf = options.min_ctf.value_or(settings.min_ctf);
   settings.invert_contrast = options.invert_contrast;
@@ -39,23 +38,14 @@ Settings settings_without_symmetry(const Options& options) {
   return settings;
 }
 
-std::vector<Matrix3> read_symmetry_file(const std::string& path) {
-  std::error_code error;
-  if (std::filesystem::file_size(path, error) > kMaxSymmetryFileBytes) {
-    throw Error(fmt::format("{} is too large to be a symmetry file", path));
-  }
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw Error(fmt::format("cannot open the symmetry file {}", path));
-  return parse_symmetry(std::string(std::istreambuf_iterator<char>(file), {}), path);
-}
-
 void validate_selection(const Options& options) {
-  const bool halves = options.half_maps || options.regularize;
   require(options.subset >= 0 && options.subset <= 2, "--subset must be 1 or 2");
   require(options.class_number >= kAllClasses, "--class must be a number from 1, or all");
-  require(options.subset == 0 || !halves, "--subset takes one half, but --half_maps and --regularize need both");
+  require(options.subset == 0 || !options.half_maps,
+          "--subset takes one half, but --half_maps and --regularize need both");
   if (options.prepare_fsc.empty()) return;
-  require(!halves, "--prepare_fsc splits the rows in its own way, so it excludes --half_maps and --regularize");
+  require(!options.half_maps,
+          "--prepare_fsc splits the rows in its own way, so it excludes --half_maps and --regularize");
   require(options.class_number != kAllClasses, "--prepare_fsc names one pair of maps, so it excludes --class all");
 }
 
@@ -79,7 +69,7 @@ void validate_machine(const Options& options) {
 Options default_options(Personality personality) {
   Options options;
   options.personality = personality;
-  if (personality != Personality::native) {
+  if (is_xmipp(personality)) {
     options.method = Method::xmipp;
     options.output = "rec_fourier.vol";
   }
@@ -93,9 +83,16 @@ void validate(const Options& options) {
   }
   require(options.ewald == Ewald::off || options.ctf != CtfMode::divided,
           "--ewald implies --ctf, so it excludes --useCTF");
-  validate_selection(options);
-  validate_machine(options);
-  validate(settings_without_symmetry(options));
+  const Options whole = normalized(options);
+  validate_selection(whole);
+  validate_machine(whole);
+  validate(settings_without_symmetry(whole));
+}
+
+Options normalized(Options options) {
+  if (options.regularize) options.half_maps = true;
+  if (options.ewald != Ewald::off) options.ctf = CtfMode::weighted;
+  return options;
 }
 
 bool names_symmetry_file(const Options& options) {
@@ -104,9 +101,9 @@ bool names_symmetry_file(const Options& options) {
 }
 
 Settings make_settings(const Options& options, DihedralAxis dihedral) {
-  Settings settings = settings_without_symmetry(options);
+  Settings settings = settings_without_symmetry(normalized(options));
   if (names_symmetry_file(options)) {
-    settings.symmetry = read_symmetry_file(options.symmetry);
+    settings.symmetry = metadata::read_symmetry_file(options.symmetry);
   } else if (auto group = point_group(options.symmetry, dihedral)) {
     settings.symmetry = std::move(*group);
   } else {
@@ -121,16 +118,15 @@ std::vector<std::string> idle_option_notices(const Options& options) {
   const auto note = [&](bool idle, std::string_view option, std::string_view when) {
     if (idle) notices.push_back(fmt::format("{} has no effect {}", option, when));
   };
-  const CtfMode ctf = settings_without_symmetry(options).ctf;
+  const CtfMode ctf = normalized(options).ctf;
   const bool refining = options.refine_steps.value_or(0) > 0;
-  const bool on_host = options.backend == BackendChoice::cpu || options.backend == BackendChoice::reference;
   note(options.phase_flipped && ctf == CtfMode::none, "--phaseFlipped", "without --ctf or --useCTF");
   note(options.min_ctf && ctf != CtfMode::divided, "--minCTF", "without --useCTF");
   note(options.mask_diameter_angstrom != 0 && options.ewald == Ewald::off, "--mask_diameter", "without --ewald");
   note(refining && options.method == Method::xmipp, "--refine", "with --method xmipp");
   note(refining && options.method != Method::xmipp && options.fast, "--refine", "with --fast");
   note(options.max_resolution_per_px > 1, "--max_resolution", "above 0.5: it is in cycles per pixel, not angstroms");
-  note(!options.devices.empty() && on_host, "--device", "on the CPU");
+  note(!options.devices.empty() && !may_use_gpu(options.backend), "--device", "on the CPU");
   return notices;
 }
 

@@ -16,10 +16,9 @@ namespace {
 
 /// Leaves out where the files go and how the machine is used, so that the same map gives the same bytes.
 std::string recorded_options(const Options& options) {
-  constexpr std::array<std::string_view, 14> kLeftOut{
-      "-o",           "--report",      "--timings",    "--save_sums",           "--device",      "--thr",
-      "--max_memory", "--bufferSize",  "--checkpoint", "--checkpoint_interval", "--cross_check", "-v",
-      "-gpusPerNode", "-threadsPerGPU"};
+  constexpr auto kLeftOut = std::to_array<std::string_view>(
+      {"-o", "--report", "--timings", "--save_sums", "--device", "--thr", "--max_memory", "--bufferSize",
+       "--checkpoint", "--checkpoint_interval", "--cross_check", "-v", "-gpusPerNode", "-threadsPerGPU", "--strict"});
   std::vector<Argument> arguments = to_arguments(options);
   std::erase_if(arguments, [&](const Argument& argument) { return std::ranges::count(kLeftOut, argument.name) > 0; });
   return to_command_line(arguments);
@@ -29,6 +28,7 @@ io::MapRecord record_of(const Result& result, const Reconstruction& maps) {
   io::MapRecord record{.program_version = std::string(version()),
                        .options = recorded_options(result.options),
                        .input_name = result.options.input};
+  record.warnings = result.warnings;
   if (result.table_rows > 0) record.counts.emplace_back("rows", result.table_rows);
   if (maps.class_number != 0) record.counts.emplace_back("class", maps.class_number);
   return record;
@@ -48,7 +48,7 @@ MapNames map_names(const Options& options, int class_number) {
 
   MapNames names{.map = {stem + extension, name->format}};
   for (const int half : {1, 2}) {
-    if (options.half_maps || options.regularize) {
+    if (options.half_maps) {
       names.halves.push_back({fmt::format("{}_half{}{}", stem, half, extension), name->format});
       names.fsc = stem + "_fsc.star";
     } else if (!options.prepare_fsc.empty()) {
@@ -86,11 +86,14 @@ void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> i
   for (const std::string& path : outputs.others) files.emplace_back(path);
 }
 
-void Outputs::write_half(const Reconstruction& maps, std::size_t half) {
-  io::MapRecord record = record_of(*result_, maps);
-  record.counts.emplace_back("half", half + 1);
-  record.counts.emplace_back("particles", maps.half_images.at(half));
-  write_volume(map_names(result_->options, maps.class_number).halves.at(half), maps.halves.at(half), std::move(record));
+void Outputs::write_halves(const Reconstruction& maps) {
+  const MapNames names = map_names(result_->options, maps.class_number);
+  for (std::size_t half = 0; half < maps.halves.size(); ++half) {
+    io::MapRecord record = record_of(*result_, maps);
+    record.counts.emplace_back("half", half + 1);
+    record.counts.emplace_back("particles", maps.half_images.at(half));
+    write_volume(names.halves.at(half), maps.halves[half], std::move(record));
+  }
 }
 
 void Outputs::write_map(const Reconstruction& maps) {
@@ -117,11 +120,9 @@ void Outputs::write_volume(const io::VolumeName& name, const Volume& volume, io:
   }));
 }
 
-void Outputs::wait(std::size_t unfinished) {
-  while (writing_.size() > unfinished) {
-    std::future<void> oldest = std::move(writing_.front());
-    writing_.pop_front();
-    oldest.get();
+void Outputs::wait(std::size_t count) {
+  for (std::size_t i = 0; i < std::min(count, writing_.size()); ++i) {
+    if (writing_[i].valid()) writing_[i].get();
   }
 }
 

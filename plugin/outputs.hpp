@@ -5,9 +5,11 @@
 #include <cstddef>
 #include <deque>
 #include <future>
+#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "recfourier/io/staged_file.hpp"
@@ -39,16 +41,20 @@ void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> i
 /// Writes files in the background, and removes them unless they are committed.
 class Outputs {
  public:
-  /// For a result whose options and counts are filled in. Each volume must stay in place until it is written.
+  /// For a result whose options, counts and warnings are filled in. Each volume must stay in place until it is written.
   explicit Outputs(const Result& result) : result_(&result) {}
 
-  void write_half(const Reconstruction& maps, std::size_t half);
+  void write_halves(const Reconstruction& maps);
   /// The full map, and the FSC if it has one.
   void write_map(const Reconstruction& maps);
   void write_text(const std::string& path, std::string_view text);
+  /// Takes a file that was written elsewhere.
+  void adopt(io::StagedFile file) { files_.push_back(std::move(file)); }
 
-  /// Waits until all but the last `unfinished` maps are written, and throws what their writing threw.
-  void wait(std::size_t unfinished = 0);
+  /// How many maps it has begun to write.
+  std::size_t started() const { return writing_.size(); }
+  /// Waits until the first `count` of them are written, and throws what their writing threw.
+  void wait(std::size_t count = std::numeric_limits<std::size_t>::max());
   /// Gives every file its name, and returns the names.
   std::vector<std::string> commit();
 

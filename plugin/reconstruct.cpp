@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "plugin/outputs.hpp"
-#include "plugin/session.hpp"
+#include "plugin/pipeline.hpp"
 #include "recfourier/engine/memory_plan.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
@@ -11,7 +11,7 @@ namespace recfourier {
 
 Result reconstruct(const Options& options, Observer& observer) {
   engine::Ranks alone;
-  return Session(options, observer, alone).reconstruct();
+  return run_pipeline({.options = options, .write_files = false, .keep_maps = true}, observer, alone).result;
 }
 
 Result reconstruct(const Options& options) {
@@ -23,7 +23,8 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
   if (result.classes.empty()) throw Error("the result holds no map to save");
   Result header;
   header.table_rows = result.table_rows;
-  header.options = result.options;
+  header.warnings = result.warnings;
+  header.options = normalized(result.options);
   header.options.output = path;
   header.options.save_sums.clear();
   header.options.checkpoint.clear();
@@ -35,7 +36,7 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
 
   Outputs outputs(header);
   for (const Reconstruction& maps : result.classes) {
-    for (std::size_t half = 0; half < maps.halves.size(); ++half) outputs.write_half(maps, half);
+    outputs.write_halves(maps);
     outputs.write_map(maps);
     outputs.wait();
   }
@@ -44,7 +45,7 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
 
 std::vector<std::string> run(const Options& options, Observer& observer) {
   engine::Ranks alone;
-  return Session(options, observer, alone).run();
+  return run_pipeline({.options = options}, observer, alone).files;
 }
 
 std::string describe_devices() {

@@ -98,9 +98,8 @@ void check_no_half_is_empty(const Selection& selection, const ProjectionSet& set
 Selection select_particles(ProjectionSet& set, const Options& options) {
   Selection selection;
   std::vector<Particle>& particles = selection.particles = std::exchange(set.particles, {});
-  const bool half_maps = options.half_maps || options.regularize;
   Halves halves;
-  if (half_maps || options.subset != 0) {
+  if (options.half_maps || options.subset != 0) {
     halves = table_or_own_split(set);
     selection.own_split = !set.has_halves;
   }
@@ -124,7 +123,7 @@ Selection select_particles(ProjectionSet& set, const Options& options) {
   engine::SumLayout& layout = selection.layout;
   const bool all_classes = options.class_number == kAllClasses;
   layout.classes = all_classes ? class_numbers(particles, set) : std::vector{options.class_number};
-  layout.halves = half_maps || !options.prepare_fsc.empty() ? 2 : 1;
+  layout.halves = options.half_maps || !options.prepare_fsc.empty() ? 2 : 1;
   selection.counts.resize(layout.classes.size() * layout.halves);
   for (Particle& particle : particles) {
     const int number = all_classes ? static_cast<int>(set.rows[particle.id].class_number) : options.class_number;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "recfourier/core/plan.hpp"
-#include "recfourier/engine/engine.hpp"
+#include "recfourier/engine/job.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 #include "recfourier/plugin/options.hpp"
 

@@ -159,54 +159,26 @@ std::string symmetry_name(const Options& options, const ProjectionSet& set) {
          (set.dihedral_axis() == DihedralAxis::x ? ", two-fold on x" : ", two-fold on y as in cryoSPARC");
 }
 
-std::vector<std::string> table_notices(const ProjectionSet& set, const Selection& selection, const Options& options) {
-  std::vector<std::string> notices = set.notices;
+void remark_on_table(const ProjectionSet& set, const Selection& selection, const Options& options, Observer& observer) {
+  for (const std::string& line : set.notices) observer.notice(line);
   if (selection.own_split) {
-    notices.emplace_back(
+    observer.notice(
         "the table has no half split, so the images are split here; if their poses were refined together, the halves "
         "are not independent and their FSC is too optimistic");
   }
-  if ((options.half_maps || options.regularize) && set.pixel_source == PixelSource::none) {
-    notices.emplace_back("the resolution assumes 1 Å a pixel; give the true size with --sampling");
+  if (options.half_maps && set.pixel_source == PixelSource::none) {
+    observer.notice("the resolution assumes 1 Å a pixel; give the true size with --sampling");
   }
   const auto is_slight = [](const Particle& particle) { return particle.weight < 0.01F; };
   if (options.method == Method::xmipp && std::ranges::all_of(selection.particles, is_slight) &&
       !selection.particles.empty()) {
-    notices.emplace_back(
+    observer.warning(
         "every weight is below 0.01, and --method xmipp drops the frequencies whose weights add up to less than 0.001; "
         "scale the weights up, or use --method least_squares");
   }
-  return notices;
+  for (const std::string& line : set.warnings) observer.warning(line);
 }
 
 std::string to_line(const Facts::value_type& fact) { return fmt::format("{:<13}{}", fact.first, fact.second); }
-
-Options options_in_effect(Options options, const Plan& plan, const engine::Placement& placement) {
-  const Settings& settings = plan.settings();
-  options.method = settings.method;
-  options.helix = settings.helix;
-  options.image_padding = settings.image_padding;
-  options.grid_padding = settings.grid_padding;
-  options.max_resolution_per_px = settings.max_resolution_per_px;
-  options.blob = settings.blob;
-  options.fast = settings.fast;
-  options.refine_steps = settings.refine_steps;
-  options.box = plan.map_box();
-  options.invert_contrast = settings.invert_contrast;
-  options.ctf = settings.ctf;
-  options.phase_flipped = settings.phase_flipped && settings.ctf != CtfMode::none;
-  options.min_ctf = settings.ctf == CtfMode::divided ? std::optional(settings.min_ctf) : std::nullopt;
-  options.ewald = settings.ewald;
-  options.mask_diameter_angstrom = settings.ewald == Ewald::off ? 0 : settings.mask_diameter_angstrom;
-  options.half_maps = options.half_maps || options.regularize;
-
-  options.backend = placement.kind == engine::BackendKind::gpu   ? BackendChoice::gpu
-                    : placement.kind == engine::BackendKind::cpu ? BackendChoice::cpu
-                                                                 : BackendChoice::reference;
-  options.threads = placement.threads;
-  options.devices.clear();
-  for (const engine::Device& device : placement.devices) options.devices.push_back(device.index);
-  return options;
-}
 
 }  // namespace recfourier

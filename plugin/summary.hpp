@@ -7,8 +7,8 @@
 
 #include "plugin/selection.hpp"
 #include "recfourier/analysis/report.hpp"
+#include "recfourier/core/observer.hpp"
 #include "recfourier/core/plan.hpp"
-#include "recfourier/engine/placement.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 #include "recfourier/plugin/options.hpp"
 
@@ -25,16 +25,13 @@ Facts plan_facts(const Plan& plan, const std::string& symmetry_name);
 
 /// --sym, with what it means for this table.
 std::string symmetry_name(const Options& options, const metadata::ProjectionSet& set);
-/// The reader's notices, and those that follow from the selection.
-std::vector<std::string> table_notices(const metadata::ProjectionSet& set, const Selection& selection,
-                                       const Options& options);
+/// Tells the reader's notices and warnings, and those that follow from the selection.
+void remark_on_table(const metadata::ProjectionSet& set, const Selection& selection, const Options& options,
+                     Observer& observer);
 
 /// Such as "1 row" or "5 rows".
 std::string counted(std::size_t count, std::string_view noun);
 /// A fact as one line, with the values aligned.
 std::string to_line(const Facts::value_type& fact);
-
-/// `options` with everything filled in that the plan and the placement decided.
-Options options_in_effect(Options options, const Plan& plan, const engine::Placement& placement);
 
 }  // namespace recfourier

@@ -5,46 +5,43 @@
 #include <string>
 #include <vector>
 
+#include "plugin/input.hpp"
 #include "plugin/selection.hpp"
-#include "recfourier/core/plan.hpp"
-#include "recfourier/engine/engine.hpp"
 #include "recfourier/io/stack_reader.hpp"
 #include "recfourier/metadata/projection_set.hpp"
-#include "recfourier/plugin/options.hpp"
 
 namespace recfourier {
 
-/// Throws UsageError for a missing -i or a wrong --sym, neither of which should wait for a table to be read.
-void check_usage(const Options& options);
-
-/// Every file that a run reads.
-std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options);
-
-// What the options ask of the table's reader, the choice of backend and the engine.
-metadata::ReadOptions read_options(const Options& options);
-engine::BackendRequest backend_request(const Options& options);
-engine::EngineOptions engine_options(const Options& options);
-
-/// A table made ready for the engine: its plan, its selected particles in reading order, and their pixels.
-class Workload {
+/// A table made ready for the engine: its selected particles in reading order, and their pixels.
+class Workload final : public Input {
  public:
-  Workload(metadata::ProjectionSet set, const Options& options);
+  Workload(Options options, metadata::ProjectionSet set, Selection selection, Plan plan);
 
-  /// Its particles have moved to selection().
-  const metadata::ProjectionSet& set() const { return set_; }
-  const Plan& plan() const { return plan_; }
-  const Selection& selection() const { return selection_; }
+  const Plan& plan() const override { return plan_; }
+  const Options& options() const override { return options_; }
+  std::vector<std::string> files() const override;
+  std::vector<int> classes() const override { return selection_.layout.classes; }
+  report::Facts facts() const override;
+  void remark(Observer& observer) const override;
 
-  PixelFormat format_of(const Particle& particle) const { return set_.stacks[set_.images[particle.id].stack].format; }
-  /// Copies the particles' stored pixels to `out`. Several threads may call it at once.
-  void read(std::span<const Particle> particles, std::byte* out) const;
-  /// It refers to this object.
-  engine::Job job() const;
+  /// With --cross_check, that comes first.
+  std::unique_ptr<engine::Engine> start(const engine::Placement& placement, Journal& journal,
+                                        engine::Ranks& ranks) const override;
+  const char* stage_name() const override { return "insert"; }
+
+  std::size_t table_rows() const override { return set_.row_count; }
+  std::vector<EulerAngles> views(int class_number) const override;
+  std::string image_name(std::uint32_t id) const override { return set_.describe(id); }
 
  private:
-  metadata::ProjectionSet set_;
-  Plan plan_;
+  /// It refers to this object.
+  engine::Job job() const;
+  void read(std::span<const Particle> particles, std::byte* out) const;
+
+  Options options_;
+  metadata::ProjectionSet set_;  ///< Its particles have moved to the selection.
   Selection selection_;
+  Plan plan_;
   io::StackReader reader_;
 };
 

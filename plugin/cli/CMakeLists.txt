@@ -1,13 +1,13 @@
 find_package(Boost REQUIRED COMPONENTS program_options)
 
 # Everything but main(), so that tests can link it.
-add_library(recfourier_cli STATIC command_line.cpp console.cpp help.cpp signals.cpp)
-target_link_libraries(recfourier_cli PUBLIC recfourier::plugin PRIVATE Boost::program_options fmt::fmt)
+add_library(recfourier_cli STATIC command_line.cpp commands.cpp console.cpp help.cpp signals.cpp)
+target_link_libraries(recfourier_cli PUBLIC recfourier::plugin PRIVATE recfourier_tools recfourier::gpu Boost::program_options fmt::fmt)
+target_compile_definitions(recfourier_cli PRIVATE $<$<BOOL:${RECFOURIER_SANITIZE}>:RECFOURIER_SANITIZE>)
 recfourier_compile_options(recfourier_cli)
 
 add_executable(reconstruct-fourier main.cpp)
-target_link_libraries(reconstruct-fourier PRIVATE recfourier_cli recfourier_tools recfourier::gpu fmt::fmt)
-target_compile_definitions(reconstruct-fourier PRIVATE $<$<BOOL:${RECFOURIER_SANITIZE}>:RECFOURIER_SANITIZE>)
+target_link_libraries(reconstruct-fourier PRIVATE recfourier_cli fmt::fmt)
 recfourier_compile_options(reconstruct-fourier)
 
 # For shorten_openmp_spinning() in main.cpp. The whole archive goes first, so that none of the shared library is used.

@@ -123,9 +123,9 @@ Options job_options(const CommandLine& line, Personality personality) {
 }
 
 bool merge_takes(std::string_view option) {
-  constexpr std::array<std::string_view, 15> kTaken{
-      "-o",       "--half_maps", "--regularize", "--report", "--timings",    "--save_sums", "--subset", "--class",
-      "--refine", "--backend",   "--device",     "--thr",    "--max_memory", "-v",          "-h"};
+  constexpr auto kTaken = std::to_array<std::string_view>(
+      {"-o", "--half_maps", "--regularize", "--report", "--timings", "--save_sums", "--subset", "--class", "--refine",
+       "--backend", "--device", "--thr", "--max_memory", "-v", "-h", "--strict"});
   return std::ranges::count(kTaken, option) > 0;
 }
 

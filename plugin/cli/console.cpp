@@ -32,6 +32,11 @@ void Console::summary(std::string_view line) {
 
 void Console::notice(std::string_view line) { summary(fmt::format("Notice: {}", line)); }
 
+void Console::warning(std::string_view line) {
+  clear_progress();
+  print(stderr, fmt::format("Warning: {}\n", line));
+}
+
 void Console::outcome(std::string_view line) {
   clear_progress();
   print(stdout, fmt::format("{}\n", line));

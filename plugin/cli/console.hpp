@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "recfourier/plugin/observer.hpp"
+#include "recfourier/core/observer.hpp"
 
 namespace recfourier::cli {
 
@@ -20,6 +20,7 @@ class Console : public Observer {
 
   void summary(std::string_view line) override;
   void notice(std::string_view line) override;
+  void warning(std::string_view line) override;
   void outcome(std::string_view line) override;
   void progress(std::size_t done, std::size_t total) override;
   void poll() override;

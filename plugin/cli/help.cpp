@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "plugin/cli/commands.hpp"
 #include "plugin/option_values.hpp"
 
 namespace recfourier::cli {
@@ -11,15 +12,6 @@ namespace {
 
 constexpr std::size_t kIndent = 28;
 constexpr std::size_t kWidth = 100;
-
-constexpr std::string_view kCommands = R"(Usage:
-  reconstruct-fourier -i TABLE -o MAP [options]     make a 3-D map from aligned particle images
-  reconstruct-fourier inspect -i TABLE [options]    check everything and print the plan, reading no pixels
-  reconstruct-fourier merge SUMS... -o MAP          make one map from files of --save_sums
-  reconstruct-fourier simulate -o PREFIX [options]  make projections of a known volume
-  reconstruct-fourier compare MAP REFERENCE         print the error and the FSC of a map
-  reconstruct-fourier devices                       list the GPUs, or say why there is none
-)";
 
 constexpr std::string_view kExamples = R"(
 Examples:
@@ -51,11 +43,18 @@ std::string entry(const OptionSpec& spec) {
 }  // namespace
 
 std::string usage(const Program& program) {
-  if (program.personality == Personality::native) return std::string(kCommands);
-  return fmt::format(
-      "Usage: {} -i TABLE -o MAP [options]\n\n"
-      "Makes a 3-D map from aligned particle images. This is reconstruct-fourier, with Xmipp's defaults.\n",
-      program.name);
+  if (is_xmipp(program.personality)) {
+    return fmt::format(
+        "Usage: {} -i TABLE -o MAP [options]\n\n"
+        "Makes a 3-D map from aligned particle images. This is reconstruct-fourier, with Xmipp's defaults.\n",
+        program.name);
+  }
+  std::string text = "Usage:\n";
+  for (const Command& command : commands()) {
+    const std::string call = fmt::format("{}{}{}", command.name, command.name.empty() ? "" : " ", command.arguments);
+    text += fmt::format("  reconstruct-fourier {:<28}  {}\n", call, command.summary);
+  }
+  return text;
 }
 
 std::string help(const Program& program, std::string_view command, std::string_view option) {

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <csignal>
 
-#include "recfourier/plugin/observer.hpp"
+#include "recfourier/core/observer.hpp"
 
 namespace recfourier::cli {
 namespace {

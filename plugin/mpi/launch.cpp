@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <future>
 
 #include "plugin/mpi/launcher.hpp"
@@ -37,8 +38,10 @@ std::unique_ptr<engine::Ranks> start_or_give_up(const Launch& launch) {
   return start_mpi();
 }
 
-bool all_write_one_map(engine::Ranks& ranks) {
-  const std::uint64_t digest = engine::Digest().add_all(output_argument()).value();
+bool all_write_one_map(engine::Ranks& ranks, const std::string& output) {
+  std::error_code ignored;
+  const std::string path = (std::filesystem::current_path(ignored) / output).lexically_normal();
+  const std::uint64_t digest = engine::Digest().add_all(path).value();
   std::array<std::size_t, 2> least{digest, ~digest};
   ranks.take_least(least);
   return least[0] == ~least[1];
@@ -46,7 +49,7 @@ bool all_write_one_map(engine::Ranks& ranks) {
 
 }  // namespace
 
-std::unique_ptr<engine::Ranks> join_ranks() {
+std::unique_ptr<engine::Ranks> join_ranks(const std::string& output) {
   const Launch launch = detect_launch();
   if (launch.ranks == 1) return std::make_unique<engine::Ranks>();
   if (!launch.joinable) throw Error(refusal(launch, "srun gave them no way to meet (that takes --mpi=pmix)"));
@@ -62,7 +65,7 @@ std::unique_ptr<engine::Ranks> join_ranks() {
     ranks->finish();
     throw Error(refusal(launch, fmt::format("MPI counts {}, so the launcher belongs to another MPI library", size)));
   }
-  if (all_write_one_map(*ranks)) return ranks;
+  if (all_write_one_map(*ranks, output)) return ranks;
   // The launcher only spreads separate jobs over the machines.
   ranks->finish();
   return std::make_unique<engine::Ranks>();

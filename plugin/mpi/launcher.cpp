@@ -6,7 +6,6 @@
 #include <array>
 #include <charconv>
 #include <cstdlib>
-#include <filesystem>
 #include <fstream>
 #include <string_view>
 #include <vector>
@@ -77,13 +76,6 @@ Launch detect_launch() {
     launch.wrapped = true;
   }
   return launch;
-}
-
-std::string output_argument() {
-  const std::vector<std::string> words = records("self", "cmdline", '\0');
-  const auto option = std::ranges::find(words, "-o");
-  std::error_code ignored;
-  return std::filesystem::current_path(ignored) / (words.end() - option > 1 ? option[1] : "");
 }
 
 }  // namespace recfourier::mpi

@@ -15,7 +15,4 @@ struct Launch {
 /// One rank for a plain run, for a program that an MPI program started, and when RECFOURIER_MPI is "off".
 Launch detect_launch();
 
-/// The absolute path after -o on this process's command line.
-std::string output_argument();
-
 }  // namespace recfourier::mpi

@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <cstring>
 #include <utility>
 
-#include "plugin/summary.hpp"
-#include "plugin/workload.hpp"
-#include "recfourier/analysis/fsc.hpp"
+#include "plugin/analysis.hpp"
+#include "plugin/journal.hpp"
+#include "plugin/maps.hpp"
+#include "plugin/preparation.hpp"
 #include "recfourier/engine/hardware.hpp"
 
 namespace recfourier::python {
@@ -43,6 +43,7 @@ std::vector<std::string> Maps::save(const std::string& path) const {
   const Reconstruction& maps = result.classes.at(0);
   Result on_host;
   on_host.options = result.options;
+  on_host.warnings = result.warnings;
   Reconstruction& copy = on_host.classes.emplace_back();
   copy.images = maps.images;
   copy.half_images = maps.half_images;
@@ -61,14 +62,13 @@ std::vector<std::string> Maps::save(const std::string& path) const {
 Accumulator::Accumulator(const Options& options, const Optics& optics, Observer& observer)
     : plan_(make_settings(options), {optics}), process_(getpid()) {
   if (options.devices.size() > 1) throw UsageError("a Reconstructor uses one GPU, so device takes one id");
-  const engine::Placement placement = engine::choose_backend(backend_request(options));
-  options_ = options_in_effect(options, plan_, placement);
+  const engine::Ranks alone;
+  const engine::Placement placement = start_backend(options, alone).get();
+  Journal journal(observer, options.strict);
+  options_ = settle(options, plan_, placement, journal);
+  journal.poll();
   backend_ = make_whole_backend(plan_, placement, options_);
-
-  notices_ = idle_option_notices(options);
-  if (!placement.notice.empty()) notices_.push_back(placement.notice);
-  notices_.insert(notices_.end(), plan_.notices().begin(), plan_.notices().end());
-  for (const std::string& line : notices_) observer.notice(line);
+  remarks_ = journal.remarks();
 }
 
 Accumulator::~Accumulator() {
@@ -113,45 +113,37 @@ void Accumulator::clear() {
   late_failure_ = nullptr;
 }
 
-Maps Accumulator::finish(bool on_device, Observer& observer) {
+Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warnings,
+                         const std::vector<std::string>& notices, Observer& observer) {
   if (images_[0] + images_[1] == 0) throw Error("no image with a weight above 0 has been inserted");
+  for (const int half : {0, 1}) {
+    if (options_.half_maps && images_.at(half) == 0) throw Error(fmt::format("half {} is empty", half + 1));
+  }
+  Journal journal(observer, options_.strict, remarks_);
+  for (const std::string& line : warnings) journal.warning(line);
+  for (const std::string& line : notices) journal.notice(line);
+  const engine::ClassSums sums{
+      .backend = backend(), .sums = options_.half_maps ? std::vector{0, 1} : std::vector{0}, .particles = images_};
+
   Maps maps;
-  maps.result.options = options_;
-  maps.result.notices = notices_;
-  const auto note = [&](const std::vector<std::string>& lines, const std::string& label) {
-    for (const std::string& line : lines) observer.notice(maps.result.notices.emplace_back(label + line));
-  };
-  Reconstruction& found = maps.result.classes.emplace_back();
-  found.images = images_[0] + images_[1];
-  FinishRequest request{.poll = [&] { observer.poll(); }};
-
-  if (options_.half_maps) {
-    found.half_images = images_;
-    for (const int half : {0, 1}) {
-      if (images_.at(half) == 0) throw Error(fmt::format("half {} is empty", half + 1));
-      request.sums = {half};
-      FinishedMap finished = backend().finish(request);
-      note(finished.notices, fmt::format("half {}: ", half + 1));
-      found.halves.push_back(std::move(finished.volume));
-    }
-    const FscCurve curve = fourier_shell_correlation(found.halves[0], found.halves[1], options_.threads);
-    found.fsc = curve.correlation;
-    if (const double limit = resolution_at(curve).angstrom; std::isfinite(limit)) found.resolution_angstrom = limit;
-    request.sums = {0, 1};
-    if (options_.regularize) request.regularizing_fsc = found.fsc;
-  }
-
-  if (on_device) {
+  const auto finish_and_keep_sums = [&](FinishRequest request) {
+    request.keep_sums = true;
+    if (!on_device) return backend().finish(request);
     gpu::DeviceMap finished = gpu_backend().finish_on_device(request);
-    note(finished.notices, "");
     maps.device_voxels = std::move(finished.voxels);
-    found.map.box = plan_.map_box();
-    found.map.voxel_angstrom = plan_.voxel_angstrom();
-  } else {
-    FinishedMap finished = backend().finish(request);
-    note(finished.notices, "");
-    found.map = std::move(finished.volume);
-  }
+    FinishedMap without_voxels{.volume = {}, .notices = std::move(finished.notices)};
+    without_voxels.volume.box = plan_.map_box();
+    without_voxels.volume.voxel_angstrom = plan_.voxel_angstrom();
+    return without_voxels;
+  };
+  Reconstruction& found = maps.result.classes.emplace_back(make_half_maps(sums, options_, journal));
+  Analysis analysis(found, options_);
+  found.map = make_full_map(sums, analysis, options_, journal, finish_and_keep_sums);
+  analysis.conclude(journal);
+  journal.poll();
+
+  maps.result.options = options_;
+  journal.copy_to(maps.result);
   return maps;
 }
 

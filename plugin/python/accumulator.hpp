@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "plugin/journal.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
 
@@ -30,7 +31,7 @@ struct Maps {
 /// One thread uses it at a time.
 class Accumulator {
  public:
-  /// Throws Error if the sums and their finish do not fit in memory together.
+  /// Takes normalized options. Throws Error if the sums and their finish do not fit in memory together.
   Accumulator(const Options& options, const Optics& optics, Observer& observer);
   Accumulator(Accumulator&&) = default;
   ~Accumulator();
@@ -46,8 +47,9 @@ class Accumulator {
   void wait();
   void clear();
 
-  /// It leaves the sums as they are, even if it fails.
-  Maps finish(bool on_device, Observer& observer);
+  /// It leaves the sums as they are, even if it fails. The caller adds what it has noticed about the images.
+  Maps finish(bool on_device, const std::vector<std::string>& warnings, const std::vector<std::string>& notices,
+              Observer& observer);
 
  private:
   Backend& backend() const;
@@ -56,7 +58,7 @@ class Accumulator {
 
   Plan plan_;
   Options options_;
-  std::vector<std::string> notices_;
+  Remarks remarks_;  ///< On the options. Every result repeats them.
   std::unique_ptr<Backend> backend_;
   std::array<std::size_t, 2> images_{};
   std::exception_ptr late_failure_;

@@ -10,10 +10,10 @@
 
 #include <new>
 
+#include "plugin/pipeline.hpp"
 #include "plugin/python/accumulator.hpp"
 #include "plugin/python/arrays.hpp"
 #include "plugin/python/relay.hpp"
-#include "plugin/session.hpp"
 #include "recfourier/plugin/option_table.hpp"
 
 // A vector claims to be copyable even when its volumes are not.
@@ -44,7 +44,13 @@ Options to_options(const Arguments& given) {
     Argument& argument = arguments.emplace_back(Argument{name});
     for (const nb::bytes& value : values) argument.values.push_back(to_string(value));
   }
-  return make_options(arguments);
+  return normalized(make_options(arguments));
+}
+
+nb::list to_texts(const std::vector<std::string>& lines) {
+  nb::list texts;
+  for (const std::string& line : lines) texts.append(to_text(line));
+  return texts;
 }
 
 void raise_as(const char* type, std::string_view message) {
@@ -65,8 +71,7 @@ Maps reconstruct_table(const Options& options, bool write, nb::handle listener) 
   Maps maps;
   run_apart(listener, [&](Observer& observer) {
     engine::Ranks alone;
-    Session session(options, observer, alone);
-    maps.result = write ? session.run_and_keep() : session.reconstruct();
+    maps.result = run_pipeline({.options = options, .write_files = write, .keep_maps = true}, observer, alone).result;
   });
   return maps;
 }
@@ -80,9 +85,9 @@ void bind_options(nb::module_& module) {
       .def(
           "__init__", [](Options* self, const Arguments& arguments) { new (self) Options(to_options(arguments)); },
           "arguments"_a)
-      .def_prop_ro("applies_ctf", [](const Options& o) { return o.ctf != CtfMode::none || o.ewald != Ewald::off; })
+      .def_prop_ro("applies_ctf", [](const Options& o) { return o.ctf != CtfMode::none; })
       .def_prop_ro("divides_by_ctf", [](const Options& o) { return o.ctf == CtfMode::divided; })
-      .def_prop_ro("half_maps", [](const Options& o) { return o.half_maps || o.regularize; })
+      .def_ro("half_maps", &Options::half_maps)
       .def_ro("verbosity", &Options::verbosity)
       .def("reconstruct", reconstruct_table, "write"_a, "listener"_a);
 }
@@ -105,12 +110,8 @@ void bind_maps(nb::module_& module) {
   nb::class_<Maps>(module, "Maps")
       .def(
           "classes", [](Maps & maps) -> auto& { return maps.result.classes; }, nb::rv_policy::reference_internal)
-      .def("notices",
-           [](const Maps& maps) {
-             nb::list lines;
-             for (const std::string& line : maps.result.notices) lines.append(to_text(line));
-             return lines;
-           })
+      .def("notices", [](const Maps& maps) { return to_texts(maps.result.notices); })
+      .def("warnings", [](const Maps& maps) { return to_texts(maps.result.warnings); })
       .def("timings",
            [](const Maps& maps) {
              nb::dict seconds;
@@ -201,12 +202,14 @@ void bind_accumulator(nb::module_& module) {
           "listener"_a)
       .def(
           "finish",
-          [](Accumulator& self, bool on_device, nb::handle listener) {
+          [](Accumulator& self, bool on_device, const std::vector<std::string>& warnings,
+             const std::vector<std::string>& notices, nb::handle listener) {
             Maps maps;
-            run_apart(listener, [&](Observer& observer) { maps = self.finish(on_device, observer); });
+            run_apart(listener,
+                      [&](Observer& observer) { maps = self.finish(on_device, warnings, notices, observer); });
             return maps;
           },
-          "on_device"_a, "listener"_a);
+          "on_device"_a, "warnings"_a, "notices"_a, "listener"_a);
 }
 
 struct Survey {

@@ -25,6 +25,9 @@ class Relay final : public Observer {
   void notice(std::string_view line) override {
     hand_over([&] { listener_.attr("notice")(to_text(line)); });
   }
+  void warning(std::string_view line) override {
+    hand_over([&] { listener_.attr("warning")(to_text(line)); });
+  }
   void progress(std::size_t done, std::size_t total) override {
     if (wants_progress_ && !cancelled_) hand_over([&] { listener_.attr("progress")(done, total); });
   }

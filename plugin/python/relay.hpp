@@ -5,7 +5,7 @@
 #include <functional>
 #include <string_view>
 
-#include "recfourier/plugin/observer.hpp"
+#include "recfourier/core/observer.hpp"
 
 namespace recfourier::python {
 

@@ -75,6 +75,7 @@ class HostObserver : public Observer {
   void notice(std::string_view line) override {
     if (host_.verbose > 0) reportWarning(std::string(line));
   }
+  void warning(std::string_view line) override { std::cerr << "Warning: " << line << std::endl; }
   void outcome(std::string_view line) override { std::cout << line << std::endl; }
   void poll() override { host_.poll(); }
 

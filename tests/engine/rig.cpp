@@ -47,7 +47,18 @@ class ThreadRank final : public engine::Ranks {
   int rank_;
 };
 
-void finish_class(Backend& backend, const std::vector<int>& sums, Maps& maps) {
+class Poller final : public Observer {
+ public:
+  explicit Poller(std::function<void()> poll) : poll_(std::move(poll)) {}
+  void poll() override {
+    if (poll_) poll_();
+  }
+
+ private:
+  std::function<void()> poll_;
+};
+
+void finish_class(Finisher& backend, const std::vector<int>& sums, Maps& maps) {
   FinishRequest full{.sums = sums, .keep_sums = false};
   if (sums.size() > 1) {
     for (const int sum : sums) maps.push_back(backend.finish({.sums = {sum}}).volume);
@@ -141,11 +152,11 @@ engine::Hardware Rig::hardware(const Card& card) const {
 
 Maps Rig::run_rank(const Card& card, engine::Ranks& ranks, const std::function<void()>& poll) {
   Maps maps;
-  const auto deliver = [&](const engine::ClassSums& sums) { finish_class(sums.backend, sums.sums, maps); };
-  const engine::Outcome outcome =
-      engine::reconstruct(plan_, job(), hardware(card), options, {.deliver = deliver, .poll = poll}, ranks);
-  outcome.commit();
-  if (ranks.is_writer()) passes = outcome.passes;
+  Poller poller(poll);
+  const auto running = engine::reconstruct(plan_, job(), hardware(card), options, poller, ranks);
+  while (const auto sums = running->next()) finish_class(sums->backend, sums->sums, maps);
+  running->remove_checkpoint();
+  if (ranks.is_writer()) passes = running->pass_count();
   return maps;
 }
 

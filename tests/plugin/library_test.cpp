@@ -89,6 +89,23 @@ TEST_F(Library, ReconstructsInMemoryAndWritesNothing) {
   EXPECT_THAT(written(), ElementsAre());
 }
 
+TEST_F(Library, AnObserverWithoutWarningsHearsThemAsNotices) {
+  std::ofstream(input / "slight.xmd") << "data_\nloop_\n_image\n_angleRot\n_angleTilt\n_anglePsi\n_weight\n"
+                                         "1@s.mrcs 10 20 30 1e-5\n";
+  options = {};
+  options.input = input / "slight.xmd";
+  options.use_weights = true;
+  options.method = Method::xmipp;
+  Listener listener;
+  const Result result = reconstruct(options, listener);
+  EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("every weight")));
+  EXPECT_THAT(listener.notices, testing::Contains(HasSubstr("every weight")));
+  EXPECT_EQ(result.notices, listener.notices);
+
+  options.strict = true;
+  EXPECT_THROW(reconstruct(options), Error);
+}
+
 TEST_F(Library, SaveWritesWhatRunWrites) {
   options.regularize = true;
   Observer silent;

@@ -40,7 +40,7 @@ TEST(Options, EveryOneSurvivesTheRoundTrip) {
         "--method xmipp --refine 5 --padding 1.5 3 --max_resolution 0.1 --blob 2.5 2 10.4 --ctf --phaseFlipped --ewald "
         "negative --mask_diameter 300 --backend gpu --device 3 1 --thr 7 --max_memory 1000 --bufferSize 9 --checkpoint "
         "c "
-        "--checkpoint_interval 0.5 --cross_check -v 2 -gpusPerNode 2 -threadsPerGPU 4",
+        "--checkpoint_interval 0.5 --cross_check --strict -v 2 -gpusPerNode 2 -threadsPerGPU 4",
         "--subset 2 --class 12 -o m.h5 --prepare_fsc root --sym c1 --method least_squares --padding 2 2 "
         "--max_resolution 0.5 --fast --useCTF --minCTF 0.2 --backend reference --thr all"}) {
     EXPECT_EQ(to_command_line(to_arguments(parsed(line))), line);

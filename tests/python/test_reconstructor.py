@@ -178,6 +178,17 @@ def test_doubtful_input_gets_a_notice(small_set):
     assert "not independent" in split
 
 
+def test_a_warning_heads_the_result_and_strict_raises(small_set):
+    lenient, strict = (recfourier.Reconstructor(24, strict=each, backend="cpu") for each in (False, True))
+    for reconstructor in lenient, strict:
+        reconstructor.insert(small_set.images, np.radians(small_set.angles))
+    with pytest.warns(recfourier.MapWarning, match="radians"):
+        result = lenient.finish()
+    assert repr(result).startswith(f"Warning: {result.warnings[0]}")
+    with pytest.warns(recfourier.MapWarning), pytest.raises(recfourier.Error, match="strict"):
+        strict.finish()
+
+
 def test_finish_can_be_repeated_between_insertions(small_set, fast_backend):
     arrays = small_set.images, small_set.angles, small_set.shifts
     reconstructor = recfourier.Reconstructor(24, sym="d3", backend=fast_backend)

@@ -4,7 +4,7 @@
 
 namespace recfourier {
 
-/// Adds its own lifetime to a total.
+/// Adds its own lifetime to a total. Stopwatch keeps such totals by name.
 class ScopedTimer {
  public:
   explicit ScopedTimer(double& total_s) : total_s_(total_s) {}

@@ -4,44 +4,20 @@
 
 #include <array>
 #include <cstddef>
-#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "recfourier/core/backend.hpp"
+#include "recfourier/core/observer.hpp"
+#include "recfourier/engine/job.hpp"
 #include "recfourier/engine/placement.hpp"
 #include "recfourier/engine/ranks.hpp"
+#include "recfourier/io/staged_file.hpp"
 
 namespace recfourier::engine {
-
-/// Which sums a run keeps apart.
-struct SumLayout {
-  std::vector<int> classes{0};  ///< Class numbers, rising. {0} when classes are not kept apart.
-  int halves = 1;               ///< 1 or 2.
-};
-
-struct ImageLocation {
-  std::string_view file;  ///< A path that can be opened. The text outlives the job.
-  std::size_t index = 0;
-};
-
-struct Job {
-  /// Ordered by frame, pixel format, file and index. Particle::sum is (position in `classes`) · halves + half.
-  std::span<const Particle> particles;
-  SumLayout layout{};
-  std::function<PixelFormat(const Particle&)> format_of{};
-  /// Copies the stored pixels of particles of one frame and format to `out`, back to back. They are in the job's
-  /// order, but may have gaps, and only `id` tells them apart. Called from several threads at once.
-  std::function<void(std::span<const Particle>, std::byte* out)> read{};
-  /// A checkpoint recognises its input by this.
-  std::function<ImageLocation(const Particle&)> locate{};
-  std::string input_name{};
-};
 
 struct EngineOptions {
   std::optional<std::size_t> max_memory_bytes{};
@@ -51,7 +27,7 @@ struct EngineOptions {
   double checkpoint_interval_seconds = 600;
 };
 
-/// One class, with everything added. It is valid during the call that receives it.
+/// One class, with everything added. It is valid until the next call of Engine::next.
 struct ClassSums {
   Finisher& backend;
   int class_number = 0;
@@ -61,30 +37,38 @@ struct ClassSums {
   std::array<std::size_t, 2> particles{};  ///< In each of `sums`.
 };
 
-/// Only `deliver` is required. All are called on the caller's thread, and all but `poll` on the writer alone.
-struct Hooks {
-  std::function<void(const ClassSums&)> deliver;  ///< For each class, in order.
-  /// Called between batches, and may throw to cancel. The checkpoint, if there is one, is saved first.
-  std::function<void()> poll{};
-  /// Images inserted by all ranks. Each pass counts, so `total` can exceed the number of particles.
-  std::function<void(std::size_t done, std::size_t total)> progress{};
-  std::function<void(const std::string&)> notice{};
-};
+/// A job under way, from which the caller pulls one class after another. This base has no work, like a spare rank.
+///
+/// Its observer is polled between batches, and if that throws, the checkpoint is saved first. Progress counts the
+/// images of all ranks.
+class Engine {
+ public:
+  Engine() = default;
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  virtual ~Engine() = default;
 
-struct Outcome {
-  std::vector<StageTime> stages;
-  int passes = 1;
-  /// Call it once the maps are in place. It puts the saved sums under their name and removes the checkpoint.
-  std::function<void()> commit = [] {};
+  /// Collective. Frees the previous class, and works until the next is complete. Nothing after the last. Only the
+  /// writer gets classes: another rank does all its work in one call. BadImage carries the job's own Particle::id.
+  virtual std::optional<ClassSums> next() { return std::nullopt; }
+
+  /// How often it goes over the images.
+  virtual int pass_count() const { return 0; }
+  /// Its own stages, and those of the backends that it has freed. They may overlap.
+  virtual std::vector<StageTime> stage_times() const { return {}; }
+  /// After the last class: the file of --save_sums, for the caller to commit with the maps.
+  virtual std::optional<io::StagedFile> take_saved_sums() { return std::nullopt; }
+  /// Call it once the outputs are in place.
+  virtual void remove_checkpoint() {}
 };
 
 /// The memory plan as lines of text. Throws Error, as reconstruct() would, if nothing fits.
 std::string describe_memory(const Plan& plan, const SumLayout& layout, const Placement& placement,
                             const EngineOptions& options, const Ranks& ranks = {});
 
-/// Every rank calls it with the same job. BadImage carries the job's own Particle::id.
-Outcome reconstruct(const Plan& plan, const Job& job, const Placement& placement, const EngineOptions& options,
-                    const Hooks& hooks, Ranks& ranks);
+/// Collective, and every rank has the same job. `plan`, `observer`, `ranks` and what the job refers to must outlive it.
+std::unique_ptr<Engine> reconstruct(const Plan& plan, Job job, const Placement& placement, const EngineOptions& options,
+                                    Observer& observer, Ranks& ranks);
 
 /// The files of a merge.
 struct SavedSums {
@@ -108,8 +92,9 @@ struct MergeSelection {
   int class_number = 0;  ///< Without this or all_classes, the classes are added up.
 };
 
-/// Adds the files and delivers as reconstruct() does. Throws Error if they lack what is selected.
-Outcome merge(const Plan& plan, const SavedSums& input, const MergeSelection& selection, const Placement& placement,
-              const EngineOptions& options, const Hooks& hooks);
+/// Adds the files, on a process of its own. Throws Error if they lack what is selected.
+std::unique_ptr<Engine> merge(const Plan& plan, const SavedSums& input, const MergeSelection& selection,
+                              const Placement& placement, const EngineOptions& options, Observer& observer,
+                              Ranks& alone);
 
 }  // namespace recfourier::engine

@@ -33,7 +33,7 @@ std::size_t device_share_bytes(const Device& device, std::optional<std::size_t> 
 MemoryProblem memory_problem(const Plan& plan, const SumLayout& layout, const Hardware& hardware,
                              const EngineOptions& options);
 
-Outcome reconstruct(const Plan& plan, const Job& job, const Hardware& hardware, const EngineOptions& options,
-                    const Hooks& hooks, Ranks& ranks);
+std::unique_ptr<Engine> reconstruct(const Plan& plan, Job job, Hardware hardware, const EngineOptions& options,
+                                    Observer& observer, Ranks& ranks);
 
 }  // namespace recfourier::engine

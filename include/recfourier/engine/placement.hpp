@@ -3,19 +3,17 @@
 // Which backend does the work, and on which devices.
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "recfourier/core/backend_choice.hpp"
 #include "recfourier/engine/ranks.hpp"
 
 namespace recfourier::engine {
 
-enum class BackendKind : std::uint8_t { automatic, gpu, cpu, reference };
-
 struct BackendRequest {
-  BackendKind kind = BackendKind::automatic;
+  BackendChoice kind = BackendChoice::automatic;
   std::vector<int> devices{};  ///< --device, or empty. One process uses them all, and a rank takes the next.
   /// Under Xmipp's names: ids that CUDA_VISIBLE_DEVICES lists may stand for their place in that list.
   bool accept_physical_ids = false;
@@ -31,8 +29,8 @@ struct Device {
 };
 
 struct Placement {
-  BackendKind kind = BackendKind::cpu;  ///< Never `automatic`.
-  std::vector<Device> devices{};        ///< One for each GPU backend of this process.
+  BackendChoice kind = BackendChoice::cpu;  ///< Never `automatic`.
+  std::vector<Device> devices{};            ///< One for each GPU backend of this process.
   int threads = 1;
   bool idle = false;          ///< A spare rank, which takes no particles.
   std::string description{};  ///< Such as "gpu 0 (NVIDIA H100)" or "cpu, 16 threads".
@@ -47,8 +45,5 @@ Placement choose_backend(const BackendRequest& request, const Ranks& ranks = {})
 /// `visible` is the value of CUDA_VISIBLE_DEVICES, and `node_size` is 0 for a process on its own.
 std::vector<Device> assign_devices(const BackendRequest& request, int count, std::string_view visible, int node_rank,
                                    int node_size);
-
-/// "auto", "gpu", "cpu" or "reference".
-const char* name_of(BackendKind kind);
 
 }  // namespace recfourier::engine

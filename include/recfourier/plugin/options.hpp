@@ -5,15 +5,18 @@
 #include <string>
 #include <vector>
 
+#include "recfourier/core/backend_choice.hpp"
 #include "recfourier/core/settings.hpp"
 #include "recfourier/core/symmetry.hpp"
 
 namespace recfourier {
 
-enum class BackendChoice { automatic, gpu, cpu, reference };
-
-/// Whose defaults a run has: its own, or those of the Xmipp program that it stands in for.
+/// Whose defaults a run has: its own, or those of the program that it stands in for.
 enum class Personality { native, xmipp_cpu, xmipp_cuda };
+
+constexpr bool is_xmipp(Personality personality) {
+  return personality == Personality::xmipp_cpu || personality == Personality::xmipp_cuda;
+}
 
 inline constexpr int kAllClasses = -1;
 
@@ -67,6 +70,7 @@ struct Options {
   int threads_per_gpu = 0;           ///< Replaces `threads` unless it is 0.
   bool cross_check = false;
   int verbosity = 1;
+  bool strict = false;  ///< A warning is an Error.
 };
 
 /// The defaults of a personality. Options{} has the native ones.
@@ -75,6 +79,9 @@ Options default_options(Personality personality);
 /// Throws UsageError, naming the option, for values that are out of range or in conflict. It reads no file,
 /// and lets `input` be empty.
 void validate(const Options& options);
+
+/// With what one option implies for another spelt out, such as half_maps for regularize. A run's stages take these.
+Options normalized(Options options);
 
 /// Whether --sym is a file. As in Xmipp, a file wins over a group of the same name.
 bool names_symmetry_file(const Options& options);

@@ -39,9 +39,10 @@ struct Result {
   std::size_t table_rows = 0;  ///< Disabled and unselected ones included.
   std::vector<std::string> input_files;  ///< With any saved sums. save() will not overwrite them.
   std::vector<Reconstruction> classes;   ///< One, unless every class was asked for.
-  std::vector<std::string> notices;
-  std::vector<StageTime> timings;  ///< Wall time of the run's stages, in order.
+  std::vector<std::string> notices;      ///< The warnings among them.
+  std::vector<StageTime> timings;        ///< Wall time of the run's stages, in order.
   std::vector<StageTime> backend_timings;
+  std::vector<std::string> warnings{};  ///< Reasons to think that the maps are wrong.
 
   const Volume& map() const { return classes.at(0).map; }
 };
@@ -58,7 +59,7 @@ std::vector<std::string> save(const Result& result, const std::string& path);
 std::vector<std::string> run(const Options& options, Observer& observer);
 
 /// Runs every check that needs no pixels, and gives the plan to Observer::outcome.
-void inspect(const Options& options, Observer& observer);
+void inspect(const Options& given, Observer& observer);
 
 /// What `reconstruct-fourier devices` prints: the GPUs, or exactly why there is none.
 std::string describe_devices();

@@ -6,7 +6,7 @@ Importing this package does not start CUDA.
 
 from . import _native
 from ._devices import Devices, Gpu, devices
-from ._errors import Error, Notice, UsageError
+from ._errors import Error, MapWarning, Notice, UsageError
 from ._reconstruct import reconstruct
 from ._reconstructor import Reconstructor
 from ._result import ClassMaps, DeviceMap, Result
@@ -17,6 +17,7 @@ __all__ = [
     "Devices",
     "Error",
     "Gpu",
+    "MapWarning",
     "Notice",
     "Reconstructor",
     "Result",

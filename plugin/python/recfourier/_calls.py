@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from types import FrameType
 
-from ._errors import Notice
+from ._errors import MapWarning, Notice
 
 Progress = Callable[[int, int], object]
 
@@ -37,13 +37,13 @@ os.register_at_fork(after_in_child=_calls.reset)
 stop_other_threads = atexit.register(_calls.stop_other_threads)
 
 
-def warn(line: str) -> None:
+def warn(line: str, category: type[Notice] = Notice) -> None:
     """Issues a Notice at the caller's line, however deep in this package it comes up."""
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("recfourier."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(line, Notice, stacklevel=level)
+    warnings.warn(line, category, stacklevel=level)
 
 
 class Listener:
@@ -77,3 +77,6 @@ class Listener:
 
     def notice(self, line: str) -> None:
         warn(line)
+
+    def warning(self, line: str) -> None:
+        warn(line, MapWarning)

@@ -14,3 +14,9 @@ class Notice(UserWarning):
     """Something that the user should know, which does not stop the run."""
 
     __module__ = "recfourier"
+
+
+class MapWarning(Notice):
+    """A reason to think that the map is wrong, with its cure. With `strict=True` it also raises Error."""
+
+    __module__ = "recfourier"

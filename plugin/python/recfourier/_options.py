@@ -41,6 +41,7 @@ class MapOptions(TypedDict, total=False):
     thr: int | Literal["all"] | None
     max_memory: int | str | None
     bufferSize: int | None
+    strict: bool | None
 
 
 class TableOptions(MapOptions, total=False):

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import AnyArray, open_images
-from ._calls import Listener, Progress, stop_other_threads, warn
+from ._calls import Listener, Progress, stop_other_threads
 from ._errors import Error, UsageError
 from ._options import MapOptions, make_options
 from ._particles import ANGLES, HALF, ParticleTable
@@ -55,9 +55,11 @@ class _History:
     own_split: bool = False
     spoiled_by: str | None = None
 
-    def notices(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         if self.images > 1 and 0 < self.largest_angle_deg <= 2 * math.pi + 0.02:
-            yield "no angle is above 6.3: they are read as degrees, but may be radians"
+            yield "no angle is above 6.3: they are read as degrees, but may be radians; if so, pass np.degrees(angles)"
+
+    def notices(self) -> Iterator[str]:
         if self.own_split:
             yield (
                 "no halves were given, so the images alternate; if their poses were refined together, "
@@ -185,13 +187,9 @@ class Reconstructor:
             except Error as error:  # Ctrl-C here costs nothing: the wait still ends.
                 self._history.spoiled_by = str(error)
                 raise
-            notices = list(self._history.notices())
-            for line in notices:
-                warn(line)
-            maps = accumulator.finish(bool(on_device), listener)
-            result: Result[FloatArray] | Result[DeviceMap] = device_result(maps) if on_device else host_result(maps)
-        result.notices += notices
-        return result
+            history = self._history
+            maps = accumulator.finish(bool(on_device), list(history.warnings()), list(history.notices()), listener)
+            return device_result(maps) if on_device else host_result(maps)
 
     def clear(self) -> None:
         """Forgets every image, and any failure. It is quicker than making a new Reconstructor."""

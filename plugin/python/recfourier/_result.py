@@ -72,8 +72,10 @@ class Result(Generic[MapT]):
         """By class number, which is 0 where classes were ignored."""
         self.voxel_size: float = first.voxel_angstrom
         """In angstroms."""
+        self.warnings: list[str] = maps.warnings()
+        """Reasons to think that the maps are wrong. Each was also issued as a MapWarning."""
         self.notices: list[str] = maps.notices()
-        """Each was also issued as a Notice."""
+        """Each was also issued as a Notice. The warnings are among them."""
 
     def _only(self) -> ClassMaps[MapT]:
         if len(self.classes) != 1:
@@ -120,7 +122,8 @@ class Result(Generic[MapT]):
 
     def __repr__(self) -> str:
         images = sum(maps.images for maps in self.classes.values())
-        return f"<recfourier.Result: box {self._box}, {self.voxel_size:g} Å a voxel, {images} images>"
+        doubts = "".join(f"Warning: {line}\n" for line in self.warnings)
+        return f"{doubts}<recfourier.Result: box {self._box}, {self.voxel_size:g} Å a voxel, {images} images>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Result cannot be pickled or copied: pass its .map or .classes instead")

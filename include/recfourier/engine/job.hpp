@@ -1,0 +1,47 @@
+#pragma once
+
+// The particles that the engine sums, and how it gets their pixels.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recfourier/core/backend.hpp"
+
+namespace recfourier::engine {
+
+/// Which sums a run keeps apart.
+struct SumLayout {
+  std::vector<int> classes{0};  ///< Class numbers, rising. {0} when classes are not kept apart.
+  int halves = 1;               ///< 1 or 2.
+};
+
+struct ImageLocation {
+  std::string_view file;  ///< A path that can be opened. The text outlives the job.
+  std::size_t index = 0;
+};
+
+struct Job {
+  /// Ordered by frame, pixel format, file and index. Particle::sum is (position in `classes`) · halves + half.
+  std::span<const Particle> particles;
+  SumLayout layout{};
+  std::function<PixelFormat(const Particle&)> format_of{};
+  /// Copies the stored pixels of particles of one frame and format to `out`, back to back. They are in the job's
+  /// order, but may have gaps, and only `id` tells them apart. Called from several threads at once.
+  std::function<void(std::span<const Particle>, std::byte* out)> read{};
+  /// A checkpoint recognises its input by this.
+  std::function<ImageLocation(const Particle&)> locate{};
+  std::string input_name{};
+};
+
+/// Whether two particles can share a Batch.
+bool same_kind(const Plan& plan, const Job& job, const Particle& a, const Particle& b);
+
+/// The longest Batch of at most `most` from the front of `particles`. It refers to them and to `job`.
+Batch first_batch(const Plan& plan, const Job& job, std::span<const Particle> particles, std::size_t most);
+
+}  // namespace recfourier::engine

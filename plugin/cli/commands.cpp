@@ -1,0 +1,139 @@
+#include "plugin/cli/commands.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <iostream>
+
+#include "plugin/cli/console.hpp"
+#include "plugin/cli/help.hpp"
+#include "plugin/cli/signals.hpp"
+#include "plugin/mpi/launch.hpp"
+#include "plugin/pipeline.hpp"
+#include "plugin/preparation.hpp"
+#include "plugin/tools/tools.hpp"
+#include "recfourier/gpu/gpu_backend.hpp"
+
+namespace recfourier::cli {
+namespace {
+
+/// Once the outputs are in place, unloading CUDA and freeing memory piece by piece only costs time.
+/// Sanitizers and profilers report at exit, so with them the program ends in the ordinary way.
+void leave_early() {
+#ifndef RECFOURIER_SANITIZE
+  for (const char* tool : {"CUDA_INJECTION64_PATH", "NV_SANITIZER_INJECTION_PORT_BASE", "LD_PRELOAD"}) {
+    if (std::getenv(tool) != nullptr) return;
+  }
+  std::_Exit(EXIT_SUCCESS);
+#endif
+}
+
+/// Runs the pipeline on `ranks`, which are call.ranks or the writer alone, and tells what it made.
+int make_maps(Invocation& call, const Request& request, engine::Ranks& ranks) {
+  const int verbosity = ranks.is_writer() ? request.options.verbosity : 0;
+  Console console(verbosity);
+  call.stopwatch.lap("start_up");
+  const Product product = run_pipeline(request, console, ranks, call.stopwatch);
+
+  if (verbosity >= 1) {
+    for (const std::string& name : product.files) console.outcome(fmt::format("Wrote {}", name));
+  }
+  if (verbosity >= 2) {
+    for (const StageTime& stage : product.result.timings) {
+      console.summary(fmt::format("{:<16}{:8.3f} s", stage.name, stage.seconds));
+    }
+  }
+  console.summary(fmt::format("Done in {:.2f} s", total_seconds(product.result.timings)));
+  call.ranks->finish();
+  if (call.ranks->size() == 1) leave_early();
+  return EXIT_SUCCESS;
+}
+
+/// The ranks join before the options are checked, so that only one of them reports a fault.
+void join_ranks(Invocation& call, const CommandLine& line) {
+  const auto output = std::ranges::find(line.arguments, "-o", &Argument::name);
+  call.ranks = mpi::join_ranks(output != line.arguments.end() && !output->values.empty() ? output->values[0] : "");
+}
+
+int reconstruct_command(Invocation& call, const CommandLine& line) {
+  join_ranks(call, line);
+  const Options options = job_options(line, call.program.personality);
+  if (!line.validate_only) return make_maps(call, {.options = options}, *call.ranks);
+  check_usage(options);
+  call.ranks->finish();
+  return EXIT_SUCCESS;
+}
+
+int merge_command(Invocation& call, const CommandLine& line) {
+  join_ranks(call, line);
+  const Request request{.options = merge_options(line), .sum_files = line.leading};
+  engine::Ranks alone;
+  if (!line.validate_only && call.ranks->is_writer()) return make_maps(call, request, alone);
+  call.ranks->finish();
+  return EXIT_SUCCESS;
+}
+
+int inspect_command(Invocation& call, const CommandLine& line) {
+  const Options options = job_options(line, call.program.personality);
+  Console console(options.verbosity);
+  inspect(options, console);
+  return EXIT_SUCCESS;
+}
+
+int devices_command(Invocation& call, const CommandLine& /*line*/) {
+  if (!call.words.empty()) throw UsageError("devices takes no arguments");
+  print(stdout, describe_devices());
+  return gpu::diagnose().devices.empty() ? kFailed : EXIT_SUCCESS;
+}
+
+int simulate_command(Invocation& call) {
+  poll_stop_signals();
+  tools::run_simulate(call.words, std::cout, poll_stop_signals);
+  return EXIT_SUCCESS;
+}
+
+int compare_command(Invocation& call) {
+  tools::run_compare(call.words, std::cout);
+  return EXIT_SUCCESS;
+}
+
+/// A command whose words follow the option table.
+template <int (*command)(Invocation&, const CommandLine&)>
+int with_options(Invocation& call) {
+  const CommandLine line = parse(call.words);
+  if (!line.help && !line.version) return command(call, line);
+  print(stdout,
+        line.help ? help(call.program, call.command, *line.help) : fmt::format("reconstruct-fourier {}\n", version()));
+  return EXIT_SUCCESS;
+}
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"", "-i TABLE -o MAP [options]", "make a 3-D map from aligned particle images", with_options<reconstruct_command>},
+    {"inspect", "-i TABLE [options]", "check everything and print the plan, reading no pixels",
+     with_options<inspect_command>},
+    {"merge", "SUMS... -o MAP", "make one map from files of --save_sums", with_options<merge_command>},
+    {"simulate", "-o PREFIX [options]", "make projections of a known volume", simulate_command},
+    {"compare", "MAP REFERENCE", "print the error and the FSC of a map", compare_command},
+    {"devices", "", "list the GPUs, or say why there is none", with_options<devices_command>},
+});
+
+}  // namespace
+
+std::span<const Command> commands() { return kCommands; }
+
+const Command& take_command(Invocation& call) {
+  // Under another program's name there is only that program's job.
+  if (call.program.personality == Personality::native && !call.words.empty()) {
+    for (const Command& command : commands().subspan(1)) {
+      if (command.name != call.words.front()) continue;
+      call.command = command.name;
+      call.words.erase(call.words.begin());
+      return command;
+    }
+  }
+  return kCommands.front();
+}
+
+}  // namespace recfourier::cli

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "plugin/journal.hpp"
+#include "recfourier/core/plan.hpp"
+#include "recfourier/engine/engine.hpp"
+#include "recfourier/plugin/options.hpp"
+
+namespace recfourier {
+
+/// What a run gets its sums from: a table's particles (Workload), or the files of a merge.
+class Input {
+ public:
+  Input() = default;
+  Input(const Input&) = delete;
+  Input& operator=(const Input&) = delete;
+  virtual ~Input() = default;
+
+  virtual const Plan& plan() const = 0;
+  /// The run's, with what the input decides.
+  virtual const Options& options() const = 0;
+  /// Every file that it reads.
+  virtual std::vector<std::string> files() const = 0;
+  /// The classes that will get maps. {0} when classes are not kept apart.
+  virtual std::vector<int> classes() const = 0;
+  /// What was read and will be applied.
+  virtual report::Facts facts() const = 0;
+  /// Tells its notices and warnings.
+  virtual void remark(Observer& observer) const = 0;
+
+  /// Collective. The engine must not outlive this or the arguments.
+  virtual std::unique_ptr<engine::Engine> start(const engine::Placement& placement, Journal& journal,
+                                                engine::Ranks& ranks) const = 0;
+  /// What the timings call the engine's work.
+  virtual const char* stage_name() const = 0;
+
+  // Saved sums have no table and no particles.
+  virtual std::size_t table_rows() const { return 0; }
+  virtual std::vector<EulerAngles> views(int /*class_number*/) const { return {}; }
+  /// For messages, by Particle::id.
+  virtual std::string image_name(std::uint32_t /*id*/) const { return "an image"; }
+};
+
+/// Reads the headers of a merge's files. Throws Error if they cannot be added.
+std::unique_ptr<Input> open_saved_sums(const std::vector<std::string>& files, const Options& options);
+
+}  // namespace recfourier

@@ -1,0 +1,30 @@
+#pragma once
+
+// A run, from options to files. Every host comes through here.
+
+#include <string>
+#include <vector>
+
+#include "recfourier/core/stopwatch.hpp"
+#include "recfourier/engine/ranks.hpp"
+#include "recfourier/plugin/reconstruct.hpp"
+
+namespace recfourier {
+
+struct Request {
+  Options options;
+  std::vector<std::string> sum_files{};  ///< For a merge, in place of the table.
+  bool write_files = true;               ///< Else the options that name a map, a report or timings are ignored.
+  bool keep_maps = false;                ///< Else the result's classes may be empty.
+};
+
+struct Product {
+  Result result;
+  std::vector<std::string> files;  ///< The names of those that were written.
+};
+
+/// Every rank makes the same call, and only the writer's observer hears more than poll().
+Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& ranks,
+                     Stopwatch stopwatch = Stopwatch());
+
+}  // namespace recfourier

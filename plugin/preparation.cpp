@@ -1,0 +1,95 @@
+#include "plugin/preparation.hpp"
+
+#include "recfourier/core/error.hpp"
+
+namespace recfourier {
+namespace {
+
+Options options_in_effect(Options options, const Plan& plan, const engine::Placement& placement) {
+  const Settings& settings = plan.settings();
+  options.method = settings.method;
+  options.helix = settings.helix;
+  options.image_padding = settings.image_padding;
+  options.grid_padding = settings.grid_padding;
+  options.max_resolution_per_px = settings.max_resolution_per_px;
+  options.blob = settings.blob;
+  options.fast = settings.fast;
+  options.refine_steps = settings.refine_steps;
+  options.box = plan.map_box();
+  options.invert_contrast = settings.invert_contrast;
+  options.ctf = settings.ctf;
+  options.phase_flipped = settings.phase_flipped && settings.ctf != CtfMode::none;
+  options.min_ctf = settings.ctf == CtfMode::divided ? std::optional(settings.min_ctf) : std::nullopt;
+  options.ewald = settings.ewald;
+  options.mask_diameter_angstrom = settings.ewald == Ewald::off ? 0 : settings.mask_diameter_angstrom;
+
+  options.backend = placement.kind;
+  options.threads = placement.threads;
+  options.devices.clear();
+  for (const engine::Device& device : placement.devices) options.devices.push_back(device.index);
+  return options;
+}
+
+}  // namespace
+
+Options prepare(const Options& given) {
+  validate(given);
+  return normalized(given);
+}
+
+void check_usage(const Options& options) {
+  if (options.input.empty()) throw UsageError("no table of particles is given: use -i TABLE");
+  make_settings(options);
+}
+
+metadata::ReadOptions read_options(const Options& options) {
+  return {.datadir = options.datadir,
+          .passthrough = options.passthrough,
+          .sampling_angstrom = options.sampling_angstrom,
+          .use_weights = options.use_weights,
+          .ctf = options.ctf,
+          .need_halves = options.half_maps || options.subset != 0,
+          .need_classes = options.class_number != 0,
+          .need_pixel_size = options.helix.has_value(),
+          .threads = thread_count(options)};
+}
+
+Plan make_plan(const metadata::ProjectionSet& set, const Options& options) {
+  return {make_settings(options, set.dihedral_axis()), set.optics};
+}
+
+std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options) {
+  std::vector<std::string> files = set.input_files;
+  if (names_symmetry_file(options)) files.push_back(options.symmetry);
+  return files;
+}
+
+std::future<engine::Placement> start_backend(const Options& options, const engine::Ranks& ranks) {
+  engine::BackendRequest request{.kind = options.backend,
+                                 .accept_physical_ids = is_xmipp(options.personality),
+                                 .threads = options.threads_per_gpu > 0 ? options.threads_per_gpu : options.threads};
+  const bool on_gpu = may_use_gpu(options.backend);
+  if (on_gpu) {
+    request.devices = options.devices;
+    request.gpus_per_node = options.gpus_per_node;
+  }
+  return std::async(on_gpu ? std::launch::async : std::launch::deferred, engine::choose_backend, request,
+                    std::cref(ranks));
+}
+
+engine::EngineOptions engine_options(const Options& options) {
+  engine::EngineOptions engine{.save_sums = options.save_sums, .checkpoint = options.checkpoint};
+  if (options.max_memory_bytes > 0) engine.max_memory_bytes = options.max_memory_bytes;
+  if (options.buffer_images > 0) engine.host_images = options.buffer_images;
+  engine.checkpoint_interval_seconds = options.checkpoint_interval_seconds.value_or(engine.checkpoint_interval_seconds);
+  return engine;
+}
+
+Options settle(const Options& options, const Plan& plan, const engine::Placement& placement, Observer& observer) {
+  if (!placement.notice.empty()) observer.notice(placement.notice);
+  for (const std::string& line : idle_option_notices(options)) observer.notice(line);
+  for (const std::string& line : plan.notices()) observer.notice(line);
+  return options_in_effect(options, plan, placement);
+}
+
+}  // namespace recfourier
