@@ -1,7 +1,11 @@
 find_package(Boost REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
 find_package(ZLIB REQUIRED)
 
-recfourier_library(analysis fsc.cpp report/charts.cpp report/pictures.cpp report/report.cpp)
+recfourier_library(analysis
+  anisotropy.cpp curves.cpp deposition.cpp fsc.cpp local_resolution.cpp mask.cpp sharpen.cpp spectrum.cpp validation.cpp
+  report/charts.cpp report/pictures.cpp report/report.cpp)
 target_link_libraries(recfourier_analysis
   PUBLIC recfourier::core recfourier::io
-  PRIVATE fmt::fmt $<BUILD_INTERFACE:Boost::headers> ZLIB::ZLIB OpenMP::OpenMP_CXX)
+  PRIVATE fmt::fmt $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB
+          OpenMP::OpenMP_CXX)

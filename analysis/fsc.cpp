@@ -1,16 +1,14 @@
 #include "recfourier/analysis/fsc.hpp"
 
 #include <fmt/core.h>
-#include <omp.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <complex>
 #include <limits>
 
-#include "recfourier/core/fft.hpp"
-#include "recfourier/core/grid.hpp"
+#include "analysis/spectrum.hpp"
+#include "recfourier/core/error.hpp"
 
 namespace recfourier {
 namespace {
@@ -21,61 +19,6 @@ void check_same_box(const Volume& a, const Volume& b) {
   if (a.box != b.box) throw Error(fmt::format("maps of box {} and {} cannot be compared", a.box, b.box));
   if (a.box < 1) throw Error("empty maps cannot be compared");
 }
-
-using Complex = std::complex<float>;
-
-/// The kx >= 0 half of a volume's transform, in two steps: along x and y for every plane, then along z for one
-/// sheet of equal ky at a time. Every thread runs the same serial plans, so the bits do not depend on their number.
-class SheetTransform {
- public:
-  explicit SheetTransform(int box) : box_(box), row_length_((box / 2 + kAlignment) / kAlignment * kAlignment) {
-    HostArray<Complex> sheet(sheet_size());
-    auto* values = reinterpret_cast<fftwf_complex*>(sheet.data());
-    const fftwf_iodim along_row{box, 1, 1};
-    const fftwf_iodim rows{box, 2 * row_length_, row_length_};
-    const fftwf_iodim along_column{box, row_length_, row_length_};
-    const fftwf_iodim columns{box / 2 + 1, 1, 1};
-    rows_ = make_fft_plan(
-        [&] { return fftwf_plan_guru_dft_r2c(1, &along_row, 1, &rows, &values[0][0], values, FFTW_ESTIMATE); });
-    columns_ = make_fft_plan([&] {
-      return fftwf_plan_guru_dft(1, &along_column, 1, &columns, values, values, FFTW_FORWARD, FFTW_ESTIMATE);
-    });
-  }
-
-  int row_length() const { return row_length_; }
-  std::size_t sheet_size() const { return static_cast<std::size_t>(box_) * row_length_; }
-
-  /// Plane z of the volume to [ky][kx].
-  void transform_plane(const Volume& volume, int z, Complex* plane) const {
-    for (int y = 0; y < box_; ++y) {
-      std::copy_n(&volume.voxels[(static_cast<std::size_t>(z) * box_ + y) * box_], box_,
-                  reinterpret_cast<float*>(plane + y * row_length_));
-    }
-    fftwf_execute_dft_r2c(rows_.get(), reinterpret_cast<float*>(plane), reinterpret_cast<fftwf_complex*>(plane));
-    transform_columns(plane);
-  }
-
-  /// Row y of all transformed planes to [kz][kx].
-  void transform_sheet(const Complex* planes, int y, Complex* sheet) const {
-    for (int z = 0; z < box_; ++z) {
-      std::copy_n(planes + z * sheet_size() + y * row_length_, row_length_, sheet + z * row_length_);
-    }
-    transform_columns(sheet);
-  }
-
- private:
-  /// A plan may only run on arrays that are aligned like the one it was made for.
-  static constexpr int kAlignment = 8;
-
-  void transform_columns(Complex* sheet) const {
-    fftwf_execute_dft(columns_.get(), reinterpret_cast<fftwf_complex*>(sheet), reinterpret_cast<fftwf_complex*>(sheet));
-  }
-
-  int box_;
-  int row_length_;
-  FloatFftPlan rows_;
-  FloatFftPlan columns_;
-};
 
 double ratio(double dividend, double divisor) {
   if (divisor != 0) return dividend / divisor;
@@ -113,58 +56,33 @@ std::array<double, kCount> sum_in_sphere(const Volume& map, const Volume& refere
 
 FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads) {
   check_same_box(a, b);
-  const SheetTransform fft(a.box);
-  HostArray<Complex> planes_a(fft.sheet_size() * a.box);
-  HostArray<Complex> planes_b(planes_a.size());
-#pragma omp parallel for num_threads(threads) schedule(dynamic, 4)
-  for (int z = 0; z < a.box; ++z) {
-    fft.transform_plane(a, z, &planes_a[z * fft.sheet_size()]);
-    fft.transform_plane(b, z, &planes_b[z * fft.sheet_size()]);
-  }
+  analysis::Transform transform(a.box, threads);
+  analysis::Spectrum spectrum_a(a.box);
+  analysis::Spectrum spectrum_b(a.box);
+  transform.forward(a, spectrum_a);
+  transform.forward(b, spectrum_b);
+  return {a.box, a.voxel_angstrom,
+          correlations(shell_cross_power(spectrum_a, spectrum_b, analysis::Mates::counted, threads))};
+}
 
-  const Grid grid{a.box};
-  const int shells = a.box / 2 + 1;
-  std::vector<int> shell_of(shells * (shells - 1) + 1);  // By |k|², up to the last that rounds to box / 2.
-  for (std::size_t k_sq = 0; k_sq < shell_of.size(); ++k_sq) {
-    shell_of[k_sq] = static_cast<int>(std::lround(std::sqrt(k_sq)));
-  }
+int last_shell_above(std::span<const double> correlation, double threshold) {
+  int shell = 0;
+  while (shell + 1 < std::ssize(correlation) && correlation[shell + 1] >= threshold) ++shell;
+  return shell;
+}
 
-  struct Sums {
-    double cross = 0, power_a = 0, power_b = 0;
-  };
-  std::vector<Sums> sheets(static_cast<std::size_t>(a.box) * shells);
-  HostArray<Complex> scratch(2 * fft.sheet_size() * threads);
-#pragma omp parallel for num_threads(threads) schedule(dynamic)
-  for (int y = 0; y < a.box; ++y) {
-    Complex* sheet_a = &scratch[2 * fft.sheet_size() * omp_get_thread_num()];
-    Complex* sheet_b = sheet_a + fft.sheet_size();
-    fft.transform_sheet(planes_a.data(), y, sheet_a);
-    fft.transform_sheet(planes_b.data(), y, sheet_b);
-    for (int z = 0; z < a.box; ++z) {
-      const int yz_sq = grid.unwrap(z) * grid.unwrap(z) + grid.unwrap(y) * grid.unwrap(y);
-      const Complex* row_a = sheet_a + z * fft.row_length();
-      const Complex* row_b = sheet_b + z * fft.row_length();
-      for (int x = 0; yz_sq + x * x < static_cast<int>(shell_of.size()); ++x) {
-        const double copies = x == 0 || 2 * x == a.box ? 1 : 2;  // The other half of the spectrum.
-        const std::complex<double> u = row_a[x];
-        const std::complex<double> v = row_b[x];
-        Sums& sums = sheets[static_cast<std::size_t>(y) * shells + shell_of[yz_sq + x * x]];
-        sums.cross += copies * (u.real() * v.real() + u.imag() * v.imag());
-        sums.power_a += copies * (u.real() * u.real() + u.imag() * u.imag());
-        sums.power_b += copies * (v.real() * v.real() + v.imag() * v.imag());
-      }
-    }
+bool shares_signal(const FscCurve& unmasked) {
+  // The FSC of noise has a deviation of about 1 / √(2n). No pair of 2,000 noise maps came this high.
+  constexpr double kLeastScore = 5;
+  const std::vector<double> sizes = analysis::shell_sizes(unmasked.box);
+  for (int shell = last_shell_above(unmasked.correlation); shell > 0; --shell) {
+    if (unmasked.correlation[shell] * std::sqrt(sizes.at(shell)) > kLeastScore) return true;
   }
+  return false;
+}
 
-  FscCurve curve{a.box, a.voxel_angstrom, std::vector<double>(shells)};
-  for (int shell = 0; shell < shells; ++shell) {
-    Sums total;
-    for (std::size_t i = shell; i < sheets.size(); i += shells) {
-      total = {total.cross + sheets[i].cross, total.power_a + sheets[i].power_a, total.power_b + sheets[i].power_b};
-    }
-    curve.correlation[shell] = std::clamp(ratio(total.cross, std::sqrt(total.power_a * total.power_b)), -1.0, 1.0);
-  }
-  return curve;
+Resolution half_map_resolution(const FscCurve& unmasked) {
+  return shares_signal(unmasked) ? resolution_at(unmasked) : Resolution{kInfinity, true};
 }
 
 Resolution resolution_at(const FscCurve& curve, double threshold) {

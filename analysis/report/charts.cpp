@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <string_view>
+
+#include "analysis/report/colours.hpp"
 
 namespace recfourier::report {
 namespace {
@@ -14,6 +17,21 @@ constexpr double kHeight = 290;
 constexpr double kLeft = 54;
 constexpr double kTop = 12;
 constexpr double kBottom = 244;
+
+using Point = std::array<double, 2>;
+
+/// The values along an axis.
+struct Range {
+  double low = std::numeric_limits<double>::infinity();
+  double high = -low;
+
+  void include(double value) { *this = {std::min(low, value), std::max(high, value)}; }
+  Range widened(double share) const {
+    const double margin = share * (high > low ? high - low : std::max(std::abs(low), 1e-3));
+    return {low - margin, high + margin};
+  }
+  double fraction(double value) const { return (value - low) / (high - low); }
+};
 
 /// A plot area with axes. Positions in it are fractions, from its bottom left corner.
 class Chart {
@@ -34,6 +52,19 @@ class Chart {
   void cell(double left, double top, double width, double height, const std::string& colour) {
     add(fmt::format(R"(<path d="M{:.1f} {:.1f}h{:.1f}v{:.1f}H{:.1f}z" fill="{}"/>)", left, top, width + 0.5,
                     height + 0.5, left, colour));
+  }
+  void curve(std::string_view style, const std::vector<Point>& fractions) {
+    std::string points;
+    for (const auto& [along, up] : fractions)
+      points += fmt::format("{:.1f},{:.1f} ", x(along), y(std::clamp(up, 0.0, 1.0)));
+    add(fmt::format(R"(<polyline class="{}" points="{}"/>)", style, points));
+  }
+  void dot(std::string_view style, const Point& fraction) {
+    add(fmt::format(R"(<circle class="{}" cx="{:.1f}" cy="{:.1f}" r="4"/>)", style, x(fraction[0]), y(fraction[1])));
+  }
+  void y_grid(double fraction, std::string_view text) {
+    line("grid", x(0), y(fraction), x(1), y(fraction));
+    y_tick(fraction, text);
   }
   void x_tick(double fraction, std::string_view text) {
     line("axis", x(fraction), kBottom, x(fraction), kBottom + 4);
@@ -59,74 +90,72 @@ class Chart {
   std::string body_;
 };
 
-/// From pale for 0 to dark blue for 1, falling evenly in lightness.
-std::string shade(double level) {
-  constexpr std::array<Vector3, 5> kStops{
-      {{247, 250, 240}, {178, 224, 196}, {78, 179, 196}, {34, 108, 172}, {12, 36, 96}}};
-  const double position = level * (kStops.size() - 1);
-  const std::size_t low = std::min(static_cast<std::size_t>(position), kStops.size() - 2);
-  const auto channel = [&](int i) {
-    return std::lround(std::lerp(kStops.at(low).at(i), kStops.at(low + 1).at(i), position - static_cast<double>(low)));
-  };
-  return fmt::format("#{:02x}{:02x}{:02x}", channel(0), channel(1), channel(2));
+/// A curve over shells, and its class in the style sheet.
+struct Series {
+  std::string_view style;
+  std::string_view name;
+  const std::vector<double>& values;
+};
+
+std::string legend(const std::vector<Series>& all) {
+  std::string items;
+  for (const Series& series : all) {
+    if (!series.values.empty()) items += fmt::format(R"(<span><i class="{}"></i>{}</span>)", series.style, series.name);
+  }
+  return R"(<p class="legend">)" + items + "</p>";
 }
 
-}  // namespace
-
-std::string fsc_chart(const FscCurve& curve) {
-  const std::vector<double>& values = curve.correlation;
-  if (values.size() < 2) return {};
-  const auto last = static_cast<double>(values.size() - 1);
-  const double limit_per_angstrom = curve.frequency_per_angstrom(last);
-  const double lowest = std::min(-0.1, *std::min_element(values.begin() + 1, values.end()));
-  const auto height = [&](double correlation) { return (correlation - lowest) / (1.02 - lowest); };
+std::string curves_chart(const std::vector<Series>& all, double width_angstrom, const Resolution& resolution) {
+  const auto last = static_cast<double>(all.front().values.size()) - 1;
+  if (last < 1) return {};
+  const double limit_per_angstrom = last / width_angstrom;
+  Range range{-0.1, 1.02};
+  for (const Series& series : all) {
+    for (std::size_t shell = 1; shell < series.values.size(); ++shell)
+      range.include(std::max(series.values[shell], -0.4));
+  }
 
   Chart chart(kWidth - 18);
-  for (int tenth = static_cast<int>(lowest * 5) * 2; tenth <= 10; tenth += 2) {
-    const double level = height(tenth / 10.0);
-    chart.line("grid", chart.x(0), Chart::y(level), chart.x(1), Chart::y(level));
-    chart.y_tick(level, fmt::format("{:.1f}", tenth / 10.0));
+  for (int tenth = static_cast<int>(range.low * 5) * 2; tenth <= 10; tenth += 2) {
+    chart.y_grid(range.fraction(tenth / 10.0), fmt::format("{:.1f}", tenth / 10.0));
   }
   constexpr int kTicks = 6;
   chart.x_tick(0, "∞");
   for (int tick = 1; tick <= kTicks; ++tick) {
     chart.x_tick(1.0 * tick / kTicks, fmt::format("{:.1f}", kTicks / (tick * limit_per_angstrom)));
   }
-  const double threshold_y = Chart::y(height(kHalfMapThreshold));
+  const double threshold_y = Chart::y(range.fraction(kHalfMapThreshold));
   chart.line("threshold", chart.x(0), threshold_y, chart.x(1), threshold_y);
   chart.label("start", chart.x(0) + 6, threshold_y + 14, fmt::format("{}", kHalfMapThreshold));
 
-  std::string points;
-  for (std::size_t shell = 1; shell < values.size(); ++shell) {
-    points +=
-        fmt::format("{:.1f},{:.1f} ", chart.x(static_cast<double>(shell) / last), Chart::y(height(values[shell])));
+  for (const Series& series : all) {
+    std::vector<Point> points;
+    for (int shell = 1; shell < std::ssize(series.values); ++shell) {
+      points.push_back({shell / last, range.fraction(series.values[shell])});
+    }
+    if (!points.empty()) chart.curve(series.style, points);
   }
-  chart.add(fmt::format(R"(<polyline class="curve" points="{}"/>)", points));
-
-  const Resolution resolution = resolution_at(curve);
   if (resolution.crossed && std::isfinite(resolution.angstrom)) {
     const double fraction = 1 / (resolution.angstrom * limit_per_angstrom);
     const bool room_on_right = fraction < 0.85;
-    chart.add(fmt::format(R"(<circle class="mark" cx="{:.1f}" cy="{:.1f}" r="4"/>)", chart.x(fraction), threshold_y));
+    chart.dot("mark", {fraction, range.fraction(kHalfMapThreshold)});
     chart.label(room_on_right ? "mark start" : "mark end", chart.x(fraction) + (room_on_right ? 8 : -8),
                 threshold_y + (room_on_right ? -8 : 17), to_string(resolution));
   }
   return chart.finish("Fourier shell correlation", "Resolution (Å)", "FSC");
 }
 
-std::string view_chart(const ViewHistogram& views) {
+/// The sphere in the cells of ViewHistogram, each in colour_of(column, row), with a key in key_colour(0 to 1).
+template <class CellColour, class KeyColour>
+std::string sphere_chart(std::string_view description, CellColour colour_of, KeyColour key_colour,
+                         const std::vector<std::pair<double, std::string>>& key_labels) {
   constexpr int kColumns = ViewHistogram::kRotBins;
   constexpr int kRows = ViewHistogram::kTiltBins;
-  std::size_t most = 1;
-  for (int i = 0; i < kColumns * kRows; ++i) most = std::max(most, views.count(i % kColumns, i / kColumns));
-
   Chart chart(kWidth - 72);
   for (int row = 0; row < kRows; ++row) {
     for (int column = 0; column < kColumns; ++column) {
-      // The root keeps rare views visible beside a preferred one.
-      const double level = std::sqrt(static_cast<double>(views.count(column, row)) / static_cast<double>(most));
       chart.cell(chart.x(1.0 * column / kColumns), Chart::y(1 - 1.0 * row / kRows), chart.x(1.0 / kColumns) - kLeft,
-                 (kBottom - kTop) / kRows, shade(level));
+                 (kBottom - kTop) / kRows, to_css(colour_of(column, row)));
     }
   }
   for (int rot = -180; rot <= 180; rot += 90) chart.x_tick((rot + 180) / 360.0, fmt::format("{}°", rot));
@@ -136,13 +165,147 @@ std::string view_chart(const ViewHistogram& views) {
   const double key_x = chart.x(1) + 12;
   for (int step = 0; step < kKeySteps; ++step) {
     chart.cell(key_x, Chart::y((step + 1.0) / kKeySteps), 10, (kBottom - kTop) / kKeySteps,
-               shade((step + 0.5) / kKeySteps));
+               to_css(key_colour((step + 0.5) / kKeySteps)));
   }
-  for (const std::size_t count : {std::size_t{0}, most / 4, most}) {
-    const double level = std::sqrt(static_cast<double>(count) / static_cast<double>(most));
-    chart.label("start", key_x + 15, Chart::y(level) + 4, std::to_string(count));
+  for (const auto& [level, text] : key_labels) chart.label("start", key_x + 15, Chart::y(level) + 4, text);
+  return chart.finish(description, "Rot", "Tilt");
+}
+
+}  // namespace
+
+std::string fsc_chart(const FscCurve& curve) {
+  return curves_chart({{"curve", "", curve.correlation}}, curve.box * curve.voxel_angstrom, half_map_resolution(curve));
+}
+
+std::string fsc_chart(const analysis::Findings& findings) {
+  const analysis::FscCurves& fsc = findings.fsc;
+  const std::vector<double> none;
+  const std::vector<Series> all{{fsc.uses_mask ? "curve faint" : "curve", "Unmasked", fsc.unmasked},
+                                {"curve second", "Masked", fsc.masked},
+                                {"curve third", "Masked, with random phases", fsc.randomized},
+                                {"curve", "Corrected", fsc.uses_mask ? fsc.corrected : none}};
+  return curves_chart(all, findings.box * findings.voxel_angstrom, findings.resolution.value_or(Resolution{})) +
+         legend(all);
+}
+
+std::string guinier_chart(const analysis::Findings& findings) {
+  const analysis::Guinier& guinier = findings.guinier;
+  const int resolved = last_shell_above(findings.fsc.corrected);
+  const int last = std::min(resolved + resolved / 8 + 1, findings.box / 2);
+  const std::vector<Series> all{{"curve faint", "As reconstructed", guinier.original},
+                                {"curve third", "Without the MTF", guinier.without_mtf},
+                                {"curve second", "Weighted by the FSC", guinier.weighted},
+                                {"curve", "Sharpened", guinier.sharpened}};
+  Range range;
+  for (const Series& series : all) {
+    for (int shell = 1; shell <= resolved && shell < std::ssize(series.values); ++shell) {
+      if (series.values[shell] > 0) range.include(std::log(series.values[shell]));
+    }
   }
-  return chart.finish("Distribution of views", "Rot", "Tilt");
+  if (range.low > range.high) return {};
+  range = range.widened(0.12);
+
+  Chart chart(kWidth - 18);
+  const int step = static_cast<int>((range.high - range.low) / 8) + 1;
+  for (int level = static_cast<int>(std::ceil(range.low)); level <= range.high; level += step) {
+    chart.y_grid(range.fraction(level), std::to_string(level));
+  }
+  constexpr int kTicks = 6;
+  chart.x_tick(0, "∞");
+  for (int tick = 1; tick <= kTicks; ++tick) {
+    const double fraction = 1.0 * tick / kTicks;
+    chart.x_tick(fraction, fmt::format("{:.1f}", 1 / findings.frequency_per_angstrom(last * std::sqrt(fraction))));
+  }
+  const auto point = [&](int shell, double logarithm) {
+    return Point{std::pow(1.0 * shell / last, 2), range.fraction(logarithm)};
+  };
+  for (const Series& series : all) {
+    std::vector<Point> points;
+    // Beyond the resolution the sharpened map is cut off.
+    const int end = &series.values == &guinier.sharpened ? resolved : last;
+    for (int shell = 1; shell <= end && shell < std::ssize(series.values) && series.values[shell] > 0; ++shell) {
+      points.push_back(point(shell, std::log(series.values[shell])));
+    }
+    if (!points.empty()) chart.curve(series.style, points);
+  }
+  if (const std::optional<analysis::Line>& fit = guinier.fit) {
+    const auto fitted = [&](int shell) {
+      return point(shell, fit->intercept + fit->slope * std::pow(findings.frequency_per_angstrom(shell), 2));
+    };
+    chart.curve("threshold", {fitted(guinier.first_fitted_shell), fitted(guinier.last_fitted_shell)});
+  }
+  return chart.finish("Guinier plot", "Resolution (Å), even in its inverse square", "ln amplitude") + legend(all);
+}
+
+std::string view_chart(const ViewHistogram& views) {
+  constexpr int kColumns = ViewHistogram::kRotBins;
+  std::size_t most = 1;
+  for (int i = 0; i < kColumns * ViewHistogram::kTiltBins; ++i)
+    most = std::max(most, views.count(i % kColumns, i / kColumns));
+  // The root keeps rare views visible beside a preferred one.
+  const auto level = [most](std::size_t count) {
+    return std::sqrt(static_cast<double>(count) / static_cast<double>(most));
+  };
+  std::vector<std::pair<double, std::string>> labels;
+  for (const std::size_t count : {std::size_t{0}, most / 4, most})
+    labels.emplace_back(level(count), std::to_string(count));
+  return sphere_chart(
+      "Distribution of views", [&](int column, int row) { return count_colour(level(views.count(column, row))); },
+      count_colour, labels);
+}
+
+std::string direction_chart(const analysis::Findings& findings) {
+  const auto angstrom = [&](const analysis::Cone& cone) {
+    return 1 / findings.frequency_per_angstrom(std::max(cone.crossing_shell, 1.0));
+  };
+  std::vector<double> all(findings.cones.size());
+  std::ranges::transform(findings.cones, all.begin(), angstrom);
+  std::ranges::sort(all);
+  // A few cones that dip by chance must not flatten the scale.
+  const ResolutionScale scale(all.front(), all[all.size() * 49 / 50]);
+  const auto colour_of = [&](int column, int row) {
+    const double z = 1 - (2.0 * row + 1) / ViewHistogram::kTiltBins;
+    const double rot_rad = radians((column + 0.5) * 360 / ViewHistogram::kRotBins - 180);
+    const Vector3 direction{std::sqrt(1 - z * z) * std::cos(rot_rad), std::sqrt(1 - z * z) * std::sin(rot_rad), z};
+    return scale.colour(angstrom(*std::ranges::max_element(
+        findings.cones, {}, [&](const analysis::Cone& cone) { return std::abs(dot(cone.axis, direction)); })));
+  };
+  std::vector<std::pair<double, std::string>> labels;
+  for (const double level : {0.0, 0.5, 1.0})
+    labels.emplace_back(level, fmt::format("{:.1f} Å", scale.angstrom_at(1 - level)));
+  return sphere_chart(
+      "Resolution by direction", colour_of, [&](double level) { return scale.colour(scale.angstrom_at(1 - level)); },
+      labels);
+}
+
+std::string reslog_chart(const analysis::ResLog& reslog) {
+  Range across;
+  Range up;
+  for (const auto& [particles, angstrom] : reslog.points) {
+    across.include(std::log(particles));
+    if (angstrom) up.include(std::pow(*angstrom, -2));
+  }
+  if (up.low > up.high) return {};
+  const Range data = across;
+  across = across.widened(0.08);
+  up = up.widened(0.1);
+  up.low = std::max(up.low, 0.0);
+
+  Chart chart(kWidth - 18);
+  for (const double fraction : {0.1, 0.3, 0.5, 0.7, 0.9}) {
+    chart.y_grid(fraction, fmt::format("{:.1f}", 1 / std::sqrt(std::lerp(up.low, up.high, fraction))));
+  }
+  if (const std::optional<analysis::Line>& fit = reslog.fit) {
+    const auto fitted = [&](double at) {
+      return Point{across.fraction(at), up.fraction(fit->intercept + fit->slope * at)};
+    };
+    chart.curve("threshold", {fitted(data.low), fitted(data.high)});
+  }
+  for (const auto& [particles, angstrom] : reslog.points) {
+    chart.x_tick(across.fraction(std::log(particles)), std::to_string(particles));
+    if (angstrom) chart.dot("point", {across.fraction(std::log(particles)), up.fraction(std::pow(*angstrom, -2))});
+  }
+  return chart.finish("Resolution against the number of particles", "Particles", "Resolution (Å)");
 }
 
 }  // namespace recfourier::report

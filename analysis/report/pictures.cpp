@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -5,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "analysis/report/colours.hpp"
 #include "recfourier/analysis/report.hpp"
 #include "recfourier/core/error.hpp"
 
@@ -28,14 +30,14 @@ std::string png_chunk(const std::string& type, const std::string& data) {
   return big_endian(data.size()) + body + big_endian(crc32(0, bytes_of(body), body.size()));
 }
 
-/// 8-bit grey from `black` to `white`, with the lowest row at the bottom, as map viewers show it.
-std::string to_png(const Picture& picture, int size, double black, double white) {
+/// pixel(x, y) gives one byte for grey or three for a colour. The lowest row is at the bottom, as map viewers show it.
+template <class Pixel>
+std::string to_png(int size, Pixel pixel) {
   std::string rows;
   for (int y = size - 1; y >= 0; --y) {
     rows += '\0';  // The row is not filtered.
     for (int x = 0; x < size; ++x) {
-      const double level = white > black ? (picture[y * size + x] - black) / (white - black) : 0.5;
-      rows += static_cast<char>(std::lround(255 * std::clamp(level, 0.0, 1.0)));
+      for (const std::uint8_t channel : pixel(x, y)) rows += static_cast<char>(channel);
     }
   }
   uLongf length = compressBound(rows.size());
@@ -44,7 +46,8 @@ std::string to_png(const Picture& picture, int size, double black, double white)
     throw Error("zlib could not compress a picture for the report");
   }
   packed.resize(length);
-  const std::string header = big_endian(size) + big_endian(size) + std::string{8, 0, 0, 0, 0};
+  const char colour_type = pixel(0, 0).size() == 1 ? 0 : 2;
+  const std::string header = big_endian(size) + big_endian(size) + std::string{8, colour_type, 0, 0, 0};
   return "\x89PNG\r\n\x1a\n" + png_chunk("IHDR", header) + png_chunk("IDAT", packed) + png_chunk("IEND", "");
 }
 
@@ -73,26 +76,73 @@ std::array<std::string, 3> to_pngs(std::array<Picture, 3> pictures, int box) {
   const std::size_t outliers = values.size() / 2000;
   const float black = ranked(outliers);
   const float white = ranked(values.size() - 1 - outliers);
-  const auto png = [&](int axis) { return to_png(pictures.at(axis), box / factor, black, white); };
+  const int size = box / factor;
+  const auto png = [&](int axis) {
+    return to_png(size, [&](int x, int y) {
+      const double level = white > black ? (pictures.at(axis)[y * size + x] - black) / (white - black) : 0.5;
+      return std::array{static_cast<std::uint8_t>(std::lround(255 * std::clamp(level, 0.0, 1.0)))};
+    });
+  };
   return {png(0), png(1), png(2)};
+}
+
+/// Across z, y and x.
+std::array<Picture, 3> central_slices(const Volume& volume) {
+  const int centre = volume.box / 2;
+  std::array<Picture, 3> slices;
+  for (int row = 0; row < volume.box; ++row) {
+    for (int i = 0; i < volume.box; ++i) {
+      slices[0].push_back(volume.at(i, row, centre));
+      slices[1].push_back(volume.at(i, centre, row));
+      slices[2].push_back(volume.at(centre, i, row));
+    }
+  }
+  return slices;
+}
+
+/// Where a slice of a mask is one half, by marching squares.
+std::string outline(const Picture& mask, int size) {
+  constexpr std::array<std::array<int, 2>, 5> kAround{{{0, 0}, {1, 0}, {1, 1}, {0, 1}, {0, 0}}};
+  constexpr int kMostPieces = 20'000;  // A speckled mask must not swell the page.
+  std::string path;
+  int ends = 0;
+  for (int y = 0; y + 1 < size && ends < 2 * kMostPieces; ++y) {
+    for (int x = 0; x + 1 < size; ++x) {
+      for (int side = 0; side < 4; ++side) {
+        const auto [x1, y1] = kAround[side];
+        const auto [x2, y2] = kAround[side + 1];
+        const double from = mask[(y + y1) * size + x + x1];
+        const double to = mask[(y + y2) * size + x + x2];
+        if ((from > 0.5) == (to > 0.5)) continue;
+        const double part = (0.5 - from) / (to - from);
+        path += fmt::format("{}{:.1f} {:.1f}", ends++ % 2 == 0 ? 'M' : 'L', x + std::lerp(x1, x2, part) + 0.5,
+                            size - (y + std::lerp(y1, y2, part) + 0.5));
+      }
+    }
+  }
+  return path;
+}
+
+/// Dark outside the mask, if there is one.
+std::string local_resolution_png(const Picture& angstroms, const Picture& mask, int box, ResolutionScale scale) {
+  const int step = (box + kMostPixels - 1) / kMostPixels;
+  return to_png(box / step, [&](int x, int y) {
+    const int at = (y * box + x) * step;
+    return angstroms[at] > 0 && (mask.empty() || mask[at] > 0.5F) ? scale.colour(angstroms[at]) : Colour{24, 28, 34};
+  });
 }
 
 }  // namespace
 
 MapPictures take_pictures(const Volume& volume, int threads) {
   const int box = volume.box;
-  const int centre = box / 2;
   const Picture blank(static_cast<std::size_t>(box) * box);
-  std::array<Picture, 3> slices{blank, blank, blank};
-  std::array<Picture, 3> projections = slices;
+  std::array<Picture, 3> projections{blank, blank, blank};
 #pragma omp parallel for num_threads(threads)
   for (int row = 0; row < box; ++row) {
     float* along_z = &projections[0][row * box];
     float* along_y = &projections[1][row * box];
     for (int i = 0; i < box; ++i) {
-      slices[0][row * box + i] = volume.at(i, row, centre);
-      slices[1][row * box + i] = volume.at(i, centre, row);
-      slices[2][row * box + i] = volume.at(centre, i, row);
       float along_x = 0;
 #pragma omp simd reduction(+ : along_x)
       for (int x = 0; x < box; ++x) {
@@ -103,8 +153,25 @@ MapPictures take_pictures(const Volume& volume, int threads) {
       projections[2][row * box + i] = along_x;
     }
   }
-  return {box, volume.voxel_angstrom, statistics(volume, threads), to_pngs(std::move(slices), box),
+  return {box, volume.voxel_angstrom, statistics(volume, threads), to_pngs(central_slices(volume), box),
           to_pngs(std::move(projections), box)};
+}
+
+ValidationPictures take_pictures(const analysis::Validation& validation) {
+  ValidationPictures pictures{validation.findings};
+  const int box = validation.sharpened.box;
+  if (box == 0) return pictures;
+  pictures.sharpened_png = to_pngs(central_slices(validation.sharpened), box);
+  const std::array<Picture, 3> mask = central_slices(validation.mask);
+  const std::array<Picture, 3> local = central_slices(validation.local_resolution);
+  for (int axis = 0; axis < 3; ++axis) {
+    pictures.mask_outline[axis] = outline(mask[axis], validation.mask.box);
+    if (const auto& spread = validation.findings.local_resolution) {
+      pictures.local_resolution_png[axis] =
+          local_resolution_png(local[axis], mask[axis], box, {spread->finest, spread->coarsest});
+    }
+  }
+  return pictures;
 }
 
 void ViewHistogram::add(const EulerAngles& angles) {

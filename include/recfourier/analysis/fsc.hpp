@@ -3,6 +3,7 @@
 // Comparing two maps. Both must have the same box, or Error is thrown. No result depends on `threads`.
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,12 @@ struct Resolution {
 
 /// Where the curve first falls below `threshold`, interpolated between shells. Shell 0, the mean, is left out.
 Resolution resolution_at(const FscCurve& curve, double threshold = kHalfMapThreshold);
+/// The last shell before the curve first falls below `threshold`. It is 0 if shell 1 is below.
+int last_shell_above(std::span<const double> correlation, double threshold = kHalfMapThreshold);
+/// Whether some shell before the crossing correlates far better than noise can.
+bool shares_signal(const FscCurve& unmasked);
+/// resolution_at(), but infinite unless the halves share a signal.
+Resolution half_map_resolution(const FscCurve& unmasked);
 /// For people: "3.21 Å", "2.00 Å (the sampling limit)" or "none (the maps do not correlate)".
 std::string to_string(const Resolution& resolution);
 

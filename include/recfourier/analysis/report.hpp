@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "recfourier/analysis/fsc.hpp"
+#include "recfourier/analysis/validation.hpp"
 #include "recfourier/core/backend.hpp"
 #include "recfourier/core/pose.hpp"
 #include "recfourier/core/volume.hpp"
@@ -42,6 +43,16 @@ struct MapPictures {
 
 MapPictures take_pictures(const Volume& volume, int threads = 1);
 
+/// What the page shows of a validation. A picture is empty where its volume is.
+struct ValidationPictures {
+  analysis::Findings findings{};
+  std::array<std::string, 3> sharpened_png{};  ///< Central slices, across z, y and x.
+  std::array<std::string, 3> mask_outline{};   ///< SVG paths over them, in voxels from the top left corner.
+  std::array<std::string, 3> local_resolution_png{};
+};
+
+ValidationPictures take_pictures(const analysis::Validation& validation);
+
 /// The one map of a run, or one class.
 struct MapSection {
   std::string title{};  ///< Such as "Class 2". Empty for a run's only map.
@@ -49,6 +60,7 @@ struct MapSection {
   MapPictures pictures{};
   std::optional<FscCurve> fsc{};  ///< Between its half maps.
   ViewHistogram views{};          ///< Empty when there are no particles to show, as in a merge.
+  std::optional<ValidationPictures> validation{};
 };
 
 /// Names and values, in the order to show.

@@ -1,0 +1,22 @@
+#pragma once
+
+// Arithmetic on curves over shells.
+
+#include <span>
+#include <vector>
+
+#include "recfourier/analysis/validation.hpp"
+
+namespace recfourier::analysis {
+
+/// The mask spreads the phases that were kept this far into the randomised shells.
+inline constexpr int kSpreadShells = 2;
+
+/// (M - R) / (1 - R), but M before the randomisation has taken hold (Chen and others, 2013).
+std::vector<double> correct_for_mask(std::span<const double> masked, std::span<const double> randomized,
+                                     int randomized_from_shell);
+
+/// Least squares, for at least two different x.
+Line fit_line(std::span<const double> x, std::span<const double> y);
+
+}  // namespace recfourier::analysis
