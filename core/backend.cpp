@@ -18,7 +18,7 @@ bool is_usable(const Particle& p) {
   double total = 0;
   for (const float value : {p.angles.rot_deg, p.angles.tilt_deg, p.angles.psi_deg, p.shift_x_px, p.shift_y_px, p.scale,
                             p.weight, p.ctf.defocus_u_angstrom, p.ctf.defocus_v_angstrom, p.ctf.defocus_angle_deg,
-                            p.ctf.phase_shift_rad, p.ctf.bfactor_angstrom2, p.ctf.scale}) {
+                            p.ctf.phase_shift_rad, p.ctf.bfactor_angstrom2, p.ctf.scale, p.dose_per_angstrom2}) {
     total += value;
   }
   return std::isfinite(total) && p.scale > 0 && p.weight >= 0;

@@ -66,6 +66,11 @@ double relion_envelope(const ParticleCtf& ctf, Frequency k) {
   return ctf.scale * std::exp(-ctf.bfactor_angstrom2 * length(k) * length(k) / 4);
 }
 
+double dose_weight(double dose_per_angstrom2, Frequency k) {
+  if (dose_per_angstrom2 == 0 || length(k) == 0) return 1;
+  return std::exp(-dose_per_angstrom2 / (2 * (0.245 * std::pow(length(k), -1.665) + 2.81)));
+}
+
 double odd_phase_rad(const Optics& optics, Frequency k) {
   const double lambda = wavelength_angstrom(optics.voltage_kv);
   const double along_tilt =

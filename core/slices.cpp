@@ -70,6 +70,7 @@ SpectrumTerms spectrum_terms(const Plan& plan, const Particle& particle, std::si
   terms.value_scale = frame.value_scale * particle.scale * particle.scale;
   terms.plain = is_plain(plan.settings(), optics);
   terms.ctf = particle.ctf;
+  terms.dose_per_angstrom2 = particle.dose_per_angstrom2;
   if (plan.settings().ctf == CtfMode::weighted) add_relion_ctf(optics, frame, terms);
   return terms;
 }

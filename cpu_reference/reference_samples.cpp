@@ -70,7 +70,7 @@ void add_with_relion_ctf(const Plan& plan, const Particle& particle, Frequency s
   const Optics& optics = plan.optics()[particle.optics];
   const Frequency k = magnified(optics, stored);
   const double chi = relion_chi_rad(optics, particle.ctf, k);
-  const double envelope = relion_envelope(particle.ctf, k);
+  const double envelope = relion_envelope(particle.ctf, k) * dose_weight(particle.dose_per_angstrom2, k);
   const double c = envelope * std::sin(chi);
   sample.value *= std::polar(1.0, -odd_phase_rad(optics, k)) *
                   plan.mtf_gain(particle.optics, std::hypot(stored.x_per_angstrom, stored.y_per_angstrom));

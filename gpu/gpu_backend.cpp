@@ -37,7 +37,8 @@ std::size_t batch_budget_bytes(const Plan& plan, const BackendOptions& options, 
 struct Resources {
   Resources(const Plan& plan, const BackendOptions& options, int device)
       : sums(plan.grid(), held_planes(plan, options), options.sum_count),
-        sizes(batch_sizes(plan, batch_budget_bytes(plan, options, sums), options.expected_images)),
+        sizes(
+            batch_sizes(plan, batch_budget_bytes(plan, options, sums), options.expected_images, options.source_bytes)),
         transfer(device, options.threads, largest_image_bytes(plan), options.host_images) {}
 
   Stream stream;

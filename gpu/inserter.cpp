@@ -22,6 +22,7 @@ struct Inserter::Stage {
   ImageLevels* levels_on_host = nullptr;
 
   Transfer::Arrival arrival;
+  Event cut_out;
   Event begun{cudaEventDefault};
   Event images_read{cudaEventDefault};
   Event inserted{cudaEventBlockingSync};
@@ -35,6 +36,7 @@ Inserter::Inserter(Parts parts)
       bad_id_on_host_(parts_.sizes.stages * sizeof(std::uint32_t)),
       levels_on_host_(parts_.sizes.stages * parts_.sizes.images * sizeof(ImageLevels)) {
   check(cudaMemsetAsync(bad_id_.data(), 0xFF, sizeof kNoBadImage, parts_.stream));
+  if (parts_.sizes.cutter_bytes > 0) cutter_.emplace(parts_.transfer, parts_.sizes.cutter_bytes);
   launcher_ = std::thread([this] { launch_all(); });
 }
 
@@ -81,6 +83,11 @@ void Inserter::submit(const Batch& batch, std::size_t first, std::size_t count, 
   const void* pixels = nullptr;
   if (device_images != nullptr) {
     pixels = static_cast<const std::byte*>(device_images) + first * image_bytes;
+  } else if (batch.cut_outs != nullptr && cutter_) {
+    // Such batches end with a large image, so they differ in size, and growing would wait for the device.
+    stage.pixels.reserve(parts_.sizes.images * image_bytes);
+    cutter_->cut({particles, batch.format, {}, batch.cut_outs}, frame.box_px, stage.pixels.data(), stage.cut_out);
+    pixels = stage.pixels.data();
   } else {
     stage.pixels.reserve(count * image_bytes);
     transfer.upload(batch.read, first, count, image_bytes, stage.pixels.data());
@@ -170,6 +177,7 @@ void Inserter::launch_all() {
 
     while (Stage* stage = next_to_launch()) {
       for (const Event& event : stage->arrival) event.precede(stream);
+      stage->cut_out.precede(stream);
       stage->begun.record(stream);
       const Spectra spectra = maker.make(stage->input);
       stage->images_read.record(stream);

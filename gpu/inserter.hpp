@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "gpu/brick_plan.hpp"
+#include "gpu/cutter.hpp"
 #include "gpu/transfer.hpp"
 
 namespace recfourier::gpu {
@@ -65,6 +66,8 @@ class Inserter {
   DeviceArray<std::uint32_t> bad_id_;
   PinnedBuffer bad_id_on_host_;  ///< One for each stage.
   PinnedBuffer levels_on_host_;  ///< A batch's for each stage.
+
+  std::optional<Cutter> cutter_;
 
   std::mutex mutex_;  ///< Guards the three members below, and Stage::launched.
   std::deque<Stage*> to_launch_;

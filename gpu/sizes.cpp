@@ -4,6 +4,7 @@
 
 #include "gpu/brick_kernels.hpp"
 #include "gpu/cuda_support.hpp"
+#include "gpu/cutter.hpp"
 #include "recfourier/core/finish.hpp"
 #include "recfourier/core/slices.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
@@ -82,7 +83,8 @@ std::size_t largest_image_bytes(const Plan& plan) {
   return box * box * sizeof(float);
 }
 
-BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t expected_images) {
+BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t expected_images,
+                       std::size_t source_bytes) {
   // Each batch adds to the whole grid once, which is a small part of the work from a few thousand slices on.
   constexpr std::size_t kMostImages = 4096;
   constexpr std::size_t kMostSlices = 32768;
@@ -90,9 +92,14 @@ BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t e
   const Costs costs(plan);
   const std::size_t wanted =
       std::clamp<std::size_t>(std::min(expected_images, kMostSlices / costs.slices), 1, kMostImages);
-  const std::size_t spare_bytes = budget_bytes - std::min(budget_bytes, costs.total_bytes({}));
-
   BatchSizes sizes;
+  const std::size_t least_bytes = costs.total_bytes({});
+  const std::size_t cutter_extra = Cutter::kBuffers * largest_image_bytes(plan) + wanted * sizeof(Square);
+  sizes.cutter_bytes =
+      Cutter::buffer_bytes(source_bytes, budget_bytes - std::min(budget_bytes, least_bytes + cutter_extra));
+  if (sizes.cutter_bytes > 0) budget_bytes -= Cutter::kBuffers * sizes.cutter_bytes + cutter_extra;
+  const std::size_t spare_bytes = budget_bytes - std::min(budget_bytes, least_bytes);
+
   sizes.fft_images = std::min({costs.good_fft_images(), wanted, 1 + spare_bytes / 8 / costs.fft_bytes});
   const auto grow = [&](std::size_t& count, std::size_t bytes_each, std::size_t most) {
     count = std::min(most, count + (budget_bytes - std::min(budget_bytes, costs.total_bytes(sizes))) / bytes_each);

@@ -67,6 +67,22 @@ RECFOURIER_INLINE Floats exponential(Floats x) {
   return sum * reinterpret_cast<Floats>((truncated(whole) + 127) << 23);
 }
 
+/// For x > 0. Good to 1e-7.
+RECFOURIER_INLINE Floats logarithm(Floats x) {
+  // x = 2^whole · m, with m from √½ to √2, and ln m = 2 atanh((m - 1) / (m + 1)).
+  const Ints bits = reinterpret_cast<Ints>(x);
+  const Ints whole = (bits - 0x3F3504F3) >> 23;
+  const auto m = reinterpret_cast<Floats>(bits - (whole << 23));
+  const Floats s = (m - 1) / (m + 1);
+  const Floats s2 = s * s;
+  return to_floats(whole) * 0.69314718056F + s * (2 + s2 * (2.0F / 3 + s2 * (2.0F / 5 + s2 * (2.0F / 7))));
+}
+
+RECFOURIER_INLINE Floats log_dose_weight(float dose_per_angstrom2, Floats k2) {
+  const Floats power = exponential(0.8325F * logarithm(k2));
+  return -dose_per_angstrom2 * power / (0.49F + 5.62F * power);
+}
+
 /// Four floats from each of a part's rows.
 RECFOURIER_INLINE Floats load_rows(const float* const* rows, int offset) {
 #if RECFOURIER_LANES == 4
@@ -136,7 +152,12 @@ RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y,
   }
   const Floats sin_chi = sine(chi_turns);
   Floats envelope = splat(t.ctf.scale);
-  if (t.decay_angstrom2 != 0) envelope *= exponential(t.decay_angstrom2 * k2);
+  if (t.dose_per_angstrom2 != 0) {
+    // The floor keeps the weight at k = 0, which is 1, from passing through subnormal numbers, which are slow.
+    envelope *= exponential(t.decay_angstrom2 * k2 + log_dose_weight(t.dose_per_angstrom2, larger(k2, splat(1e-16F))));
+  } else if (t.decay_angstrom2 != 0) {
+    envelope *= exponential(t.decay_angstrom2 * k2);
+  }
   // It may overflow at a frequency that is not kept.
   envelope = samples.weight > 0 ? envelope : Floats{};
   const Floats c = envelope * sin_chi;

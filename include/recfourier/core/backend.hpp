@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "recfourier/core/cut_out.hpp"
 #include "recfourier/core/grid.hpp"
 #include "recfourier/core/levels.hpp"
 #include "recfourier/core/particle.hpp"
@@ -27,6 +28,8 @@ struct Batch {
   std::span<const Particle> particles;
   PixelFormat format;
   ImageReader read;
+  /// Set if all are squares of larger images. A backend may then use this in place of `read`, for the same pixels.
+  const CutOuts* cut_outs = nullptr;
 };
 
 struct BackendOptions {
@@ -42,6 +45,8 @@ struct BackendOptions {
   std::size_t expected_images = std::numeric_limits<std::size_t>::max();
   /// Whether finish() will be called, so that it can be prepared while images stream.
   bool will_finish = true;
+  /// The largest image that particles will be cut from, or 0. A device keeps room for such images if it can.
+  std::size_t source_bytes = 0;
 };
 
 /// What a backend takes of its own memory. It frees its batches before it finishes, so the peak is

@@ -22,6 +22,8 @@ Frequency magnified(const Optics& optics, Frequency k);
 double relion_chi_rad(const Optics& optics, const ParticleCtf& ctf, Frequency k);
 /// S exp(-B k² / 4). RELION's CTF is this times sin χ.
 double relion_envelope(const ParticleCtf& ctf, Frequency k);
+/// The share of the signal that is left after a dose in electrons, by Grant and Grigorieff's critical exposure.
+double dose_weight(double dose_per_angstrom2, Frequency k);
 /// Θ, from the beam tilt and the odd Zernike terms. It is undone by multiplying by exp(-iΘ).
 double odd_phase_rad(const Optics& optics, Frequency k);
 

@@ -70,6 +70,8 @@ struct Particle {
   std::uint32_t optics = 0;  ///< Index of its optics group.
   std::uint32_t id = 0;      ///< The caller's name for it, which BadImage reports.
   std::uint32_t sum = 0;     ///< Which of a backend's pairs of sums it adds to: its half or class.
+  /// The electrons that it had received before this image. With CtfMode::weighted, dose_weight() damps its CTF.
+  float dose_per_angstrom2 = 0;
   bool operator==(const Particle&) const = default;
 };
 

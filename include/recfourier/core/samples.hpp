@@ -62,6 +62,7 @@ struct SpectrumTerms {
   float k2_xx, k2_xy, k2_yy;
   float chi_0, chi_xx, chi_xy, chi_yy, chi_4;
   float decay_angstrom2;
+  float dose_per_angstrom2;    ///< c is also multiplied by the dose weight.
   float side_band;             ///< With --ewald, +1 multiplies by sin χ + i cos χ and -1 by its conjugate. Else 0.
   float rise_turns_angstrom2;  ///< The helix's phase for the height of a curved slice, per k².
   /// The formulas above are all that is needed: no Zernike term, MTF, premultiplication, --ewald or --useCTF.
@@ -151,6 +152,17 @@ RECFOURIER_SHARED float chi_turns(const SpectrumTerms& t, float x, float y, floa
   return t.chi_0 + t.chi_4 * k2 * k2 + (t.chi_xx * x + t.chi_xy * y) * x + t.chi_yy * y * y;
 }
 
+/// ln of the dose weight, -D / (2 (0.245 k^-1.665 + 2.81)), in a form that holds at k = 0.
+RECFOURIER_SHARED float log_dose_weight(float dose_per_angstrom2, float k2) {
+#ifdef __CUDA_ARCH__
+  const float power = __powf(k2, 0.8325F);
+  return __fdividef(-dose_per_angstrom2 * power, 0.49F + 5.62F * power);
+#else
+  const float power = powf(k2, 0.8325F);
+  return -dose_per_angstrom2 * power / (0.49F + 5.62F * power);
+#endif
+}
+
 }  // namespace detail
 
 /// ρ at a kept frequency. Without a CTF it is the whole weight, the same for every image.
@@ -191,7 +203,9 @@ RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms
     float sin_chi = 0;
     float cos_chi = 0;
     detail::sincos_turns(chi_turns, sin_chi, cos_chi);
-    const float envelope = terms.ctf.scale * (terms.decay_angstrom2 == 0 ? 1 : expf(terms.decay_angstrom2 * k2));
+    float exponent = terms.decay_angstrom2 * k2;
+    if (terms.dose_per_angstrom2 != 0) exponent += detail::log_dose_weight(terms.dose_per_angstrom2, k2);
+    const float envelope = terms.ctf.scale * (exponent == 0 ? 1 : expf(exponent));
     const float c = envelope * sin_chi;
     const float flip = rule.phase_flipped && c < 0 ? -1.0F : 1.0F;
     if (Plain || terms.side_band == 0) {
