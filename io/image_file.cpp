@@ -60,7 +60,7 @@ void parse_into(ImageFile& file, HeaderParser parse, std::span<const std::byte> 
 
 ImageFile open_imagic(const std::string& either) {
   const InputFile pixels(imagic_file(either, "img"));
-  ImageFile file{pixels.path(), FileFormat::imagic, pixels.size()};
+  ImageFile file{pixels.path(), FileFormat::imagic, pixels.size(), {}, {}, pixels.modified_ns()};
   parse_into(file, parse_imagic_header, read_header(InputFile(imagic_file(either, "hed"))));
   return file;
 }
@@ -125,6 +125,7 @@ ImageFile open_image_file(const std::string& path, std::string_view format_word,
   if (named == FileFormat::imagic) return open_imagic(path);
 
   const InputFile input(path);
+  const std::int64_t modified_ns = input.modified_ns();
   const std::vector<std::byte> header = read_header(input);
   const std::uint64_t file_bytes = input.size();
   // No header is valid in two formats, so the name only decides whose error is shown.
@@ -136,7 +137,7 @@ ImageFile open_image_file(const std::string& path, std::string_view format_word,
     throw Error(fmt::format("{} is not an HDF5 file, so '{}@' should be an image number", path, dataset));
   }
 
-  ImageFile file{path, *format, file_bytes, {}, std::string(dataset)};
+  ImageFile file{path, *format, file_bytes, {}, std::string(dataset), modified_ns};
   if (format == FileFormat::hdf5) {
     describe_hdf5(file);
   } else {

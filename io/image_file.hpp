@@ -15,6 +15,7 @@ struct ImageFile {
   std::uint64_t file_bytes = 0;
   Layout layout{};
   std::string dataset{};  ///< As in Stack.
+  std::int64_t modified_ns = 0;
 };
 
 /// Takes what read_stack_header does.

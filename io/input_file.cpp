@@ -14,6 +14,15 @@
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::io {
+namespace {
+
+struct stat status_of(int descriptor, const std::string& path) {
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0) throw Error(fmt::format("cannot read {}: {}", path, system_message()));
+  return status;
+}
+
+}  // namespace
 
 // O_NONBLOCK keeps a named pipe from hanging the open, and means nothing for a regular file.
 InputFile::InputFile(std::string path)
@@ -29,10 +38,12 @@ InputFile::InputFile(std::string path)
 
 InputFile::~InputFile() { ::close(descriptor_); }
 
-std::uint64_t InputFile::size() const {
-  struct stat status {};
-  if (fstat(descriptor_, &status) != 0) throw Error(fmt::format("cannot read {}: {}", path_, system_message()));
-  return status.st_size;
+std::uint64_t InputFile::size() const { return status_of(descriptor_, path_).st_size; }
+
+std::int64_t InputFile::modified_ns() const {
+  const timespec time = status_of(descriptor_, path_).st_mtim;
+  // Unsigned, since a file may claim a year that overflows.
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000U + time.tv_nsec);
 }
 
 std::size_t InputFile::read_some(std::uint64_t offset, std::span<std::byte> out) const {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <limits>
+#include <utility>
 
 #include "io/image_file.hpp"
 #include "recfourier/core/error.hpp"
@@ -46,7 +47,13 @@ Stack read_stack_header(const std::string& path, std::string_view format_word, s
           .file_bytes = file.file_bytes,
           .axis_order = layout.axis_order,
           .dataset = file.dataset,
-          .marked_as_volume = layout.marked_as_volume && !named_as_stack};
+          .marked_as_volume = layout.marked_as_volume && !named_as_stack,
+          .modified_ns = file.modified_ns};
+}
+
+Stack negated(Stack stack) {
+  stack.negated_from = std::exchange(stack.format, PixelFormat{});
+  return stack;
 }
 
 std::vector<std::string> stack_files(const Stack& stack) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "io/image_file.hpp"
+#include "io/layer_cache.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/io/hdf5.hpp"
 #include "recfourier/io/input_file.hpp"
@@ -34,44 +35,90 @@ void transpose_image(std::byte* image, std::size_t box, std::size_t pixel_bytes)
 
 class OpenStack {
  public:
-  explicit OpenStack(const Stack& stack) : stack_(stack), file_(stack.path) {
+  OpenStack(const Stack& stack, std::uint32_t index, LayerCache& layers)
+      : stack_(stack), index_(index), layers_(layers), file_(stack.path) {
     if (stack.stride_bytes != 0) return;
     root_ = hdf5::Node::open_file(stack.path);
-    if (!stack.dataset.empty()) dataset_ = root_->open(stack.dataset);
+    if (stack.dataset.empty() || stack.count == 1) return;
+    dataset_ = root_->open(stack.dataset);
   }
 
   void read(std::size_t first, std::size_t count, std::byte* out) const {
+    if (!stack_.negated_from) return read_stored(first, count, stack_.format, out);
+    const std::span pixels = as_pixels(out, count);
+    std::vector<std::byte> stored(pixels.size() * bytes_per_pixel(stack_.negated_from->type));
+    read_stored(first, count, *stack_.negated_from, stored.data());
+    decode_pixels(stored.data(), *stack_.negated_from, pixels);
+    for (float& pixel : pixels) pixel = -pixel;
+  }
+
+  /// A write sets the time before the bytes, so what was read before this call is what the header described.
+  void check_unchanged() const {
+    if (!stack_.modified_ns || file_.modified_ns() == *stack_.modified_ns) return;
+    throw Error(stack_.path + " was changed during the run, so its images may not be the table's: run again when " +
+                "nothing writes to it");
+  }
+
+ private:
+  std::size_t image_pixels() const { return static_cast<std::size_t>(stack_.box_px) * stack_.box_px; }
+  std::span<float> as_pixels(std::byte* out, std::size_t count) const {
+    return {reinterpret_cast<float*>(out), count * image_pixels()};
+  }
+
+  void read_stored(std::size_t first, std::size_t count, PixelFormat format, std::byte* out) const {
     if (root_) {
-      for (std::size_t i = 0; i < count; ++i) read_hdf5(first + i, out + i * stack_.image_bytes());
+      read_hdf5(first, count, as_pixels(out, count));
       // The library gives zeros for what lies past the end.
       if (file_.size() < stack_.file_bytes) cut_short(stack_, first);
       return;
     }
+    const std::size_t pixel_bytes = bytes_per_pixel(format.type);
+    const std::size_t image_bytes = pixel_bytes * image_pixels();
     const std::size_t whole = file_.read_strided(stack_.first_byte + first * stack_.stride_bytes, stack_.stride_bytes,
-                                                 stack_.image_bytes(), count, out);
+                                                 image_bytes, count, out);
     if (whole < count) cut_short(stack_, first + whole);
     if (stack_.axis_order != std::array{2, 1, 3}) return;
-    for (std::size_t i = 0; i < count; ++i) {
-      transpose_image(out + i * stack_.image_bytes(), stack_.box_px, bytes_per_pixel(stack_.format.type));
+    for (std::size_t i = 0; i < count; ++i) transpose_image(out + i * image_bytes, stack_.box_px, pixel_bytes);
+  }
+
+  void read_hdf5(std::size_t first, std::size_t count, std::span<float> out) const {
+    if (layer_images_ > 1) return read_from_layers(first, out);
+    if (dataset_) return dataset_->read(first, count, out);
+    for (std::size_t i = 0; i < count; ++i)
+      read_own_dataset(first + i, out.subspan(i * image_pixels(), image_pixels()));
+  }
+
+  void read_from_layers(std::size_t image, std::span<float> out) const {
+    while (!out.empty()) {
+      const std::size_t start = image - image % layer_images_;
+      const std::size_t images = std::min<std::size_t>(layer_images_, stack_.count - start);
+      const LayerCache::Layer layer =
+          layers_.get({index_, static_cast<std::uint32_t>(start)}, images * image_pixels(),
+                      [&](std::span<float> pixels) { dataset_->read(start, images, pixels); });
+      const std::size_t skipped = (image - start) * image_pixels();
+      const std::size_t taken = std::min(out.size(), layer->size() - skipped);
+      std::copy_n(layer->data() + skipped, taken, out.data());
+      out = out.subspan(taken);
+      image = start + images;
     }
   }
 
- private:
-  void read_hdf5(std::size_t image, std::byte* out) const {
-    const std::span pixels(reinterpret_cast<float*>(out), stack_.image_bytes() / sizeof(float));
-    if (dataset_ && stack_.count > 1) return dataset_->read(image, 1, pixels);
-    const hdf5::Node own = root_->open(dataset_ ? stack_.dataset : eman_dataset(image));
+  void read_own_dataset(std::size_t image, std::span<float> out) const {
+    const hdf5::Node own = root_->open(stack_.dataset.empty() ? eman_dataset(image) : stack_.dataset);
     const hdf5::Shape shape = own.shape();
     if (shape.empty() || shape.back() != static_cast<std::uint64_t>(stack_.box_px)) {
       throw Error(fmt::format("{}: image {} does not have the first image's size", stack_.path, image + 1));
     }
-    own.read(0, shape[0], pixels);
+    own.read(0, shape[0], out);
   }
 
   const Stack& stack_;
+  std::uint32_t index_;
+  LayerCache& layers_;
   InputFile file_;
   std::optional<hdf5::Node> root_;
-  std::optional<hdf5::Node> dataset_;
+  std::optional<hdf5::Node> dataset_;  ///< If one dataset holds several images.
+  std::size_t layer_images_ = 1;
 };
 
 std::size_t default_open_file_limit() {
@@ -93,7 +140,7 @@ class StackReader::OpenFiles {
       if (open_[index]) return open_[index];
     }
     // Opening and closing can be slow on a network, so both happen outside the lock.
-    auto opened = std::make_shared<const OpenStack>(stack);
+    auto opened = std::make_shared<const OpenStack>(stack, index, layers_);
     std::shared_ptr<const OpenStack> dropped;
     const std::lock_guard lock(mutex_);
     if (open_[index]) return open_[index];
@@ -106,6 +153,7 @@ class StackReader::OpenFiles {
   }
 
  private:
+  LayerCache layers_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<const OpenStack>> open_;
   std::deque<std::uint32_t> order_;
@@ -136,6 +184,7 @@ void StackReader::read(std::span<const ImageRef> images, std::byte* out) const {
       file = files_->get(first.stack, stack);
     }
     file->read(first.image, count, out);
+    if (end == images.size() || images[end].stack != first.stack) file->check_unchanged();
     out += count * stack.image_bytes();
   }
 }

@@ -4,9 +4,10 @@ find_path(LZ4_INCLUDE_DIR lz4.h REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 
 recfourier_library(metadata
-  check_rows.cpp draft.cpp open_stacks.cpp path_search.cpp projection_set.cpp resolve_optics.cpp source.cpp
-  cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp
-  relion/relion_table.cpp
+  check_plausibility.cpp check_rows.cpp draft.cpp open_stacks.cpp path_search.cpp projection_set.cpp
+  resolve_optics.cpp source.cpp
+  cryosparc/aberrations.cpp cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp cryosparc/dataset.cpp
+  relion/relion_table.cpp relion/warp_bfactors.cpp
   star/record.cpp star/star_file.cpp star/table_writer.cpp star/text_table.cpp
   xmipp/legacy_text.cpp xmipp/symmetry_file.cpp xmipp/xmipp_table.cpp)
 target_include_directories(recfourier_metadata SYSTEM PRIVATE ${LZ4_INCLUDE_DIR})

@@ -62,13 +62,14 @@ struct Survey {
 
 void check_poses(Draft& draft, const Survey& survey) {
   if (draft.set.particles.size() < 2 || draft.set.problem_count > 0) return;
-  constexpr std::size_t kRowsOfARealSet = 20;  // Fewer may be someone's test of a single view.
   if (!survey.tilted && draft.set.particles.size() >= kRowsOfARealSet) {
     const char* sign =
         survey.turned_in_plane ? "only psi varies, as after a 2-D classification" : "no row is tilted or turned";
     draft.table_problem(fmt::format("it has no poses: {}. Run a 3-D alignment first", sign));
   } else if (!survey.tilted) {
     draft.notice("no row is tilted, as before a 3-D alignment, so the images all show one view");
+  } else if (!survey.beyond_radians && draft.set.particles.size() >= kRowsOfARealSet) {
+    draft.warning(draft.set.table + ": no angle is above 6.3, which looks like radians: they must be in degrees");
   } else if (!survey.beyond_radians) {
     draft.notice("no angle is above 6.3: they are read as degrees, but may be radians");
   }
@@ -86,7 +87,17 @@ void check_weights(Draft& draft, const Survey& survey) {
 
 void check_ctfs(Draft& draft, const Survey& survey) {
   if (!draft.set.has_ctf) return;
-  if (!draft.applies_ctf()) return draft.notice("the table has CTF values, which are not applied: --ctf applies them");
+  if (!draft.applies_ctf()) {
+    if (!draft.has_unapplied_defocus) return;
+    return draft.warning(
+        "the table has CTF values, which are not applied: give --ctf, unless the images are already corrected");
+  }
+  if (draft.options.ctf == CtfMode::divided && draft.set.format != TableFormat::xmipp) {
+    draft.warning(
+        fmt::format("--useCTF divides by the CTF as Xmipp does, which amplifies the noise near its zeros: "
+                    "for a {} table, give --ctf instead",
+                    format_name(draft.set.format)));
+  }
   if (survey.largest_defocus == 0) {
     if (draft.set.problem_count > 0) return;
     draft.table_problem(fmt::format("{} needs CTF values, and the defocus is 0 in every row", draft.ctf_option()));
@@ -94,7 +105,7 @@ void check_ctfs(Draft& draft, const Survey& survey) {
     draft.table_problem(fmt::format("the largest defocus is {}, which looks like micrometres and must be in angstroms",
                                     survey.largest_defocus));
   } else if (!survey.some_underfocus) {
-    draft.notice("every defocus is negative, which is taken as overfocus: underfocus must be positive");
+    draft.warning("every defocus is negative, which is taken as overfocus: underfocus must be positive");
   }
   if (!survey.some_ctf_scale) {
     draft.notice("the CTF's scale factor is 0 in every row, so it is taken as unset, and 1 is used");

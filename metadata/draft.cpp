@@ -74,6 +74,16 @@ void Draft::reject(int worker, const RowInfo& row, std::string_view problem) {
   if (own.problem_count++ < kMaxListedProblems) own.problems.push_back({row, std::string(problem)});
 }
 
+void Draft::disable(int worker, std::string_view stack) {
+  ++workers_[worker].disabled_count;
+  mention(worker, stack);
+}
+
+void Draft::mention(int worker, std::string_view stack) {
+  if (!stack.empty())
+    unused_stack_names.find(workers_[worker].unused_stack_names, stack, [] { return std::monostate(); });
+}
+
 /// The interner's numbers depend on timing, so they give way to the order of the keys.
 void Draft::number_filaments() {
   const auto& entries = filaments_.entries();

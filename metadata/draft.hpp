@@ -3,6 +3,7 @@
 // A ProjectionSet while it is being read. A format's reader fills the rows. Then open_stacks(), resolve_optics() and
 // check_rows(), which know no format, turn it into the set.
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -20,6 +21,8 @@ namespace recfourier::metadata {
 
 /// ImageRef::image of a reference that has no number.
 inline constexpr std::uint32_t kWholeFile = std::numeric_limits<std::uint32_t>::max();
+/// Fewer rows may be someone's test of a single view, and say little about a column's unit.
+inline constexpr std::size_t kRowsOfARealSet = 20;
 
 /// The values that many rows share, as the table states them.
 struct Group {
@@ -27,14 +30,16 @@ struct Group {
   double rank = 0;                     ///< The lowest gives the map its box and pixel size.
   ParticleCtf ctf{};                   ///< For the columns that the rows lack.
   bool shifts_in_angstrom = false;     ///< The rows' shifts still wait for a pixel size.
-  bool micrograph_pixel = false;       ///< The pixel size is the one at which the CTF was estimated.
+  bool micrograph_pixel = false;       ///< The pixel size is the micrographs', and the particles' may differ.
   std::string mtf_file{};
   double mtf_pixel_angstrom = 0;
+  bool negated = false;  ///< The images have the opposite of the usual contrast.
   std::string problem{};
 
   /// For a row's shift. Without a pixel size it stays in angstroms.
   float to_pixels(double shift_angstrom) const {
-    return static_cast<float>(optics.pixel_angstrom > 0 ? shift_angstrom / optics.pixel_angstrom : shift_angstrom);
+    return static_cast<float>(optics.pixel_angstrom > 0 && !shifts_in_angstrom ? shift_angstrom / optics.pixel_angstrom
+                                                                               : shift_angstrom);
   }
 };
 
@@ -58,6 +63,9 @@ class Draft {
   /// Until the last steps, ImageRef::stack and Particle::optics are ids in these.
   Interner<std::monostate> stack_names;
   Interner<Group> groups;
+  Interner<std::monostate> unused_stack_names;  ///< Of rows that are left out. No output may replace these either.
+  /// Set by a reader that meets a defocus other than 0 while no CTF is applied.
+  std::atomic<bool> has_unapplied_defocus = false;
 
   int threads() const { return static_cast<int>(workers_.size()); }
   bool applies_ctf() const { return options.ctf != CtfMode::none; }
@@ -73,13 +81,15 @@ class Draft {
   void table_problem(std::string_view text);
   void row_problem(const RowInfo& row, std::string_view text);
 
-  /// Workers may call the next four at once, between begin_rows() and end_rows(), once for each row.
+  /// Workers may call the next five at once, between begin_rows() and end_rows(), once for each row.
   void begin_rows(std::size_t count);
   /// The group of every row with this key. `make` runs once for a key, under a lock, and may add notices.
   const Interner<Group>::Entry& group(int worker, std::string_view key, const std::function<Group()>& make);
   void accept(int worker, const Row& row);
   void reject(int worker, const RowInfo& row, std::string_view problem);
-  void disable(int worker) { ++workers_[worker].disabled_count; }
+  void disable(int worker, std::string_view stack = {});
+  /// For a stack that is named, but not by a row of the set.
+  void mention(int worker, std::string_view stack);
   /// Keeps the accepted rows.
   void end_rows();
 
@@ -90,6 +100,7 @@ class Draft {
   };
   struct alignas(128) Worker {
     Interner<std::monostate>::Cache stack_names;
+    Interner<std::monostate>::Cache unused_stack_names;
     Interner<std::monostate>::Cache filaments;
     Interner<Group>::Cache groups;
     std::vector<RowProblem> problems;
@@ -113,5 +124,7 @@ void open_stacks(Draft& draft);
 void resolve_optics(Draft& draft);
 /// Checks the rows' values, and tells what will not be applied.
 void check_rows(Draft& draft);
+/// Warns of units and values that can be used, but are probably wrong.
+void check_plausibility(Draft& draft);
 
 }  // namespace recfourier::metadata

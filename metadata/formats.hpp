@@ -42,9 +42,15 @@ using RowReader = std::function<bool(int worker, Record& record, Row& row)>;
 void read_block(Draft& draft, const StarFile& file, const Block& block, std::size_t rows_before, const Column& image,
                 const RowReader& read);
 
+/// Tells the draft of the stacks that a block names which is not read.
+void skip_block(Draft& draft, const StarFile& file, const Block& block);
+
 /// The group of the rows that have this record's text in `columns`. `make` reads it from the record.
 const Interner<Group>::Entry& group_of(Draft& draft, int worker, Record& record, std::size_t block_line,
                                        std::span<const Column> columns, const std::function<Group()>& make);
+
+/// For a row whose CTF is not applied: tells the draft if it has one.
+void note_unapplied_defocus(Draft& draft, const Record& record, const Column& defocus);
 
 /// Gives a row the filament of its tube's number in its micrograph. It lies in the record's scratch.
 void read_filament(Record& record, const Column& micrograph, const Column& tube, Row& row);

@@ -151,21 +151,61 @@ std::string missing_image(const io::Stack& stack, std::uint32_t image) {
                      stack.count);
 }
 
-/// Many stacks are wrongly marked as volumes. One that is also a cube, and of which only image 1 is used, is a volume.
+/// Many stacks are wrongly marked as volumes. A cube is one only if nothing shows that the table lists 2-D images.
 void check_cubes(Draft& draft, const std::vector<std::uint32_t>& last_image) {
-  bool noticed = false;
-  for (std::size_t i = 0; i < draft.set.stacks.size(); ++i) {
-    const io::Stack& stack = draft.set.stacks[i];
-    if (!stack.marked_as_volume || stack.count != static_cast<std::uint32_t>(stack.box_px)) continue;
-    if (last_image[i] == 1) {
-      draft.table_problem(
-          fmt::format("{0} is a volume of {1} x {1} x {1} voxels, and subtomograms cannot be used. "
-                      "If it is a stack, write {0}:mrcs",
-                      stack.path, stack.box_px));
-    } else if (last_image[i] > 1 && !std::exchange(noticed, true)) {
-      draft.notice(fmt::format("{} looks like a volume, and its sections are taken as images", stack.path));
-    }
+  if (draft.set.format == TableFormat::cryosparc) return;  // It has no 3-D particles, and names every stack .mrc.
+  const std::vector<io::Stack>& stacks = draft.set.stacks;
+  const auto is_cube = [](const io::Stack& stack) {
+    return stack.marked_as_volume && stack.count == static_cast<std::uint32_t>(stack.box_px);
+  };
+  bool lists_images = false;
+  for (std::size_t i = 0; i < stacks.size(); ++i) {
+    lists_images = lists_images || last_image[i] > (is_cube(stacks[i]) ? 1 : 0);
   }
+  for (std::size_t i = 0; i < stacks.size(); ++i) {
+    if (!is_cube(stacks[i]) || last_image[i] == 0) continue;
+    if (lists_images) {
+      return draft.notice(fmt::format("{} looks like a volume, and its sections are taken as images", stacks[i].path));
+    }
+    draft.table_problem(
+        fmt::format("{0} is a volume of {1} x {1} x {1} voxels, and subtomograms cannot be used. "
+                    "If it is a stack, write {0}:mrcs",
+                    stacks[i].path, stacks[i].box_px));
+  }
+}
+
+/// Adds the files that only unused rows name. They need not exist or be sound.
+void list_unused_stacks(Draft& draft) {
+  std::set<std::string_view> unused;
+  for (const auto& entry : draft.unused_stack_names.entries()) unused.insert(entry.key);
+  for (const auto& entry : draft.stack_names.entries()) unused.erase(entry.key);
+  const std::vector<std::string> names(unused.begin(), unused.end());
+  std::vector<std::vector<std::string>> files(names.size());
+  parallel_for(names.size(), draft.threads(), [&](std::size_t i, int /*worker*/) {
+    const Opened opened = open_stack(draft.paths, names[i]);
+    if (opened.found)
+      files[i] = opened.problem.empty() ? io::stack_files(opened.stack) : std::vector{opened.found->path};
+  });
+  for (const auto& own : files) draft.set.input_files.insert(draft.set.input_files.end(), own.begin(), own.end());
+}
+
+/// Points the rows whose images have the opposite contrast to stacks that deliver them negated.
+void negate_stacks(Draft& draft) {
+  const auto& groups = draft.groups.entries();
+  if (std::ranges::none_of(groups, [](const auto& entry) { return entry.value.negated; })) return;
+  ProjectionSet& set = draft.set;
+  const auto key_of = [&](std::size_t row) {
+    return std::pair(set.images[row].stack, groups[set.particles[row].optics].value.negated);
+  };
+  std::map<std::pair<std::uint32_t, bool>, std::uint32_t> places;
+  for (std::size_t row = 0; row < set.images.size(); ++row) places.try_emplace(key_of(row));
+  std::vector<io::Stack> stacks;
+  for (auto& [key, place] : places) {
+    place = static_cast<std::uint32_t>(stacks.size());
+    stacks.push_back(key.second ? io::negated(set.stacks[key.first]) : set.stacks[key.first]);
+  }
+  for (std::size_t row = 0; row < set.images.size(); ++row) set.images[row].stack = places[key_of(row)];
+  set.stacks = std::move(stacks);
 }
 
 /// Bytes after the last image can mean that the header is wrong about the pixel type or its own length.
@@ -206,6 +246,8 @@ void open_stacks(Draft& draft) {
   }
   check_cubes(draft, last_image);
   notice_surplus_bytes(draft);
+  list_unused_stacks(draft);
+  negate_stacks(draft);
 }
 
 }  // namespace recfourier::metadata

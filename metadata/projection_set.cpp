@@ -24,7 +24,26 @@ std::optional<TableFormat> format_of(const Block& block) {
   return relion ? std::optional(TableFormat::relion) : std::nullopt;
 }
 
+[[noreturn]] void unread_format(const std::string& name, std::string_view program) {
+  throw Error(
+      fmt::format("{} is a {} table, a format that cannot be read: export the particles for RELION", name, program));
+}
+
+/// These two have no blocks, so they are known before the syntax is read.
+void refuse_frealign_and_binary_cistem(const Source& source) {
+  if (io::extension_of(source.name()) == "cistem") unread_format(source.name(), "cisTEM");
+  const std::string head = source.excerpt(0, 4096);
+  const auto has = [&](std::string_view word) { return head.find(word) != std::string::npos; };
+  if (has("loop_") || has(std::string_view("\0", 1))) return;
+  if (io::extension_of(source.name()) == "par" || (has(" THETA ") && has(" SHX ") && has(" DF1 "))) {
+    unread_format(source.name(), "Frealign or cisTEM parameter");
+  }
+}
+
 [[noreturn]] void not_a_particle_table(const StarFile& file) {
+  for (const Block& block : file.blocks()) {
+    if (block.find({"cisTEMPositionInStack", "cisTEMAnglePsi"})) unread_format(file.name(), "cisTEM");
+  }
   if (file.blocks().empty()) {
     throw Error(file.name() + " is not a particle table: it is empty, or has no data_ block or loop_ of labels");
   }
@@ -63,6 +82,7 @@ std::vector<const Block*> choose_blocks(Draft& draft, const StarFile& file, cons
 }
 
 void read_text_rows(Draft& draft, Source source, const std::string& pattern) {
+  refuse_frealign_and_binary_cistem(source);
   const StarFile file(std::move(source), draft.threads());
   const std::vector<const Block*> blocks = choose_blocks(draft, file, pattern);
   draft.set.format = format_of(*blocks[0]).value_or(TableFormat::xmipp);
@@ -73,6 +93,9 @@ void read_text_rows(Draft& draft, Source source, const std::string& pattern) {
   for (const Block* block : blocks) rows += block->row_count;
   draft.begin_rows(rows);
   (draft.set.format == TableFormat::xmipp ? read_xmipp_rows : read_relion_rows)(draft, file, blocks);
+  for (const Block& block : file.blocks()) {
+    if (std::ranges::find(blocks, &block) == blocks.end()) skip_block(draft, file, block);
+  }
 }
 
 /// Runs `read`, and turns what stops it into a problem of an empty set.
@@ -114,6 +137,20 @@ std::string ProjectionSet::describe(std::uint32_t particle_id) const {
                      row_location(table, rows.at(particle_id)));
 }
 
+std::string ProjectionSet::list_rows(std::span<const std::uint32_t> particle_ids) const {
+  constexpr std::size_t kMostListed = 10;
+  std::vector<std::uint32_t> numbers;
+  for (const std::uint32_t id : particle_ids) numbers.push_back(rows.at(id).row);
+  std::ranges::sort(numbers);
+  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+  std::string list;
+  for (std::size_t i = 0; i < std::min(numbers.size(), kMostListed); ++i) {
+    list += fmt::format("{}{}", i > 0 ? ", " : "", numbers[i]);
+  }
+  if (numbers.size() == 1) return "row " + list;
+  return fmt::format("{} rows ({}{})", numbers.size(), list, numbers.size() > kMostListed ? ", ..." : "");
+}
+
 void read_table(ProjectionSet& set, Source source, const std::string& block_pattern, const ReadOptions& options) {
   collect_failure(set, [&] {
     Draft draft(set, options, source.name());
@@ -133,6 +170,7 @@ void read_table(ProjectionSet& set, Source source, const std::string& block_patt
     open_stacks(draft);
     resolve_optics(draft);
     check_rows(draft);
+    check_plausibility(draft);
   });
 }
 

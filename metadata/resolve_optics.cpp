@@ -19,6 +19,7 @@ struct Part {
   std::size_t first_row = 0;
   Optics optics{};
   double angstrom_per_shift_px = 0;  ///< For shifts that are still in angstroms.
+  bool has_such_shifts = false;      ///< Some of those are not 0.
 };
 
 bool differ(double a, double b, double tolerance) { return std::abs(a - b) > tolerance * std::max(a, b); }
@@ -66,6 +67,8 @@ std::vector<Part> find_parts(Draft& draft) {
       parts.back().optics.box_px = box;
     }
     index = found->second;
+    const bool shifted = set.particles[i].shift_x_px != 0 || set.particles[i].shift_y_px != 0;
+    if (shifted && group.shifts_in_angstrom) parts[index].has_such_shifts = true;
   }
   return parts;
 }
@@ -73,7 +76,10 @@ std::vector<Part> find_parts(Draft& draft) {
 class PixelSizes {
  public:
   PixelSizes(Draft& draft, std::vector<Part>& parts)
-      : draft_(draft), parts_(parts), needed_(draft.applies_ctf() || draft.options.need_pixel_size) {
+      : draft_(draft),
+        parts_(parts),
+        shifts_(std::ranges::any_of(parts, &Part::has_such_shifts)),
+        needed_(draft.applies_ctf() || draft.options.need_pixel_size || shifts_) {
     for (const io::Stack& stack : draft.set.stacks) {
       if (stack.box_px > 0) headers_[stack.box_px].add(stack);
     }
@@ -81,7 +87,10 @@ class PixelSizes {
 
   /// Sets each part's pixel size from the table, else the headers, else to 0.
   void read_stated() {
-    drop_uneven_micrograph_sizes();
+    if (is_relion())
+      prefer_headers_to_micrograph_sizes();
+    else
+      drop_uneven_micrograph_sizes();
     compare_with_headers();
     for (Part& part : parts_) {
       double& pixel = part.optics.pixel_angstrom;
@@ -115,6 +124,25 @@ class PixelSizes {
   }
 
  private:
+  bool is_relion() const { return draft_.set.format == TableFormat::relion; }
+
+  /// Extraction writes the size of rescaled particles into their header.
+  void prefer_headers_to_micrograph_sizes() {
+    for (Part& part : parts_) {
+      double& pixel = part.optics.pixel_angstrom;
+      const double header = headers_.contains(part.optics.box_px) ? headers_[part.optics.box_px].trusted() : 0;
+      if (!part.group->micrograph_pixel || header == 0) continue;
+      if (differ(header, pixel, 0.01)) {
+        const std::string text = fmt::format(
+            "rlnMicrographPixelSize is {:.6g} A, and the stacks' headers give {} A, which is used: if the particles "
+            "were not rescaled, give --sampling",
+            pixel, header);
+        needed_ ? draft_.warning(text) : draft_.notice(text);
+      }
+      pixel = 0;
+    }
+  }
+
   void drop_uneven_micrograph_sizes() {
     const auto is_odd = [&](const Part& part) {
       return part.group->micrograph_pixel && part.optics.pixel_angstrom != parts_[0].optics.pixel_angstrom;
@@ -134,9 +162,9 @@ class PixelSizes {
       from_table_ = true;
       if (part.group->micrograph_pixel) {
         draft_.notice(
-            fmt::format("the pixel size of {} A comes from ctfSamplingRate, which describes the micrographs: "
+            fmt::format("the pixel size of {} A comes from {}, which describes the micrographs: "
                         "give --sampling if the particles were rescaled",
-                        pixel));
+                        pixel, is_relion() ? "rlnMicrographPixelSize" : "ctfSamplingRate"));
       }
       const io::Stack& stack = draft_.set.stacks[draft_.set.images[part.first_row].stack];
       const double header = stack.pixel_angstrom;
@@ -163,9 +191,9 @@ class PixelSizes {
     if (sizes.smallest != nullptr) return sizes.trusted();
     if (!sizes.says_one || from_table_ || headers_.size() > 1) return 0;
     if (needed_ && !draft_.options.sampling_angstrom) {
-      draft_.notice(
-          "the pixel size of 1 A comes from the stack's header, where it is often a placeholder: "
-          "give --sampling if it is wrong");
+      draft_.warning(
+          "the pixel size of 1 A comes from the stack's header, where it is often a placeholder, and the map "
+          "depends on it: give the true size with --sampling");
     }
     return 1;
   }
@@ -178,11 +206,10 @@ class PixelSizes {
     }
     // A stack that could not be read might have stated it.
     if (std::ranges::any_of(draft_.set.stacks, [](const io::Stack& stack) { return stack.box_px == 0; })) return;
-    const bool shifts = std::ranges::any_of(parts_, [](const Part& part) { return part.group->shifts_in_angstrom; });
     std::string reason;
     if (needed_) reason = "an option in angstroms needs";
     if (draft_.applies_ctf()) reason = fmt::format("{} needs", draft_.ctf_option());
-    if (shifts) reason = "shifts in angstroms need";
+    if (shifts_) reason = "shifts in angstroms need";
     if (mixed) reason = "images of different sizes need";
     if (reason.empty()) return draft_.notice("no pixel size is stated, so the map says 1 A; --sampling sets it");
     draft_.table_problem(reason +
@@ -191,6 +218,7 @@ class PixelSizes {
 
   Draft& draft_;
   std::vector<Part>& parts_;
+  bool shifts_;
   bool needed_;
   bool from_table_ = false;
   std::map<int, HeaderSizes> headers_;
@@ -223,11 +251,37 @@ std::string implausible(const Optics& optics, bool applies_ctf) {
   return {};
 }
 
+bool any_term(std::span<const double> terms) {
+  return std::ranges::any_of(terms, [](double term) { return term != 0; });
+}
+
+bool has_odd_terms(const Optics& optics) { return any_term(optics.beam_tilt_mrad) || any_term(optics.odd_zernike_rad); }
+
+void choose_odd_aberrations(Draft& draft, std::vector<Part>& parts) {
+  const OddAberrations choice = draft.options.odd_aberrations;
+  if (draft.options.ctf != CtfMode::weighted ||
+      std::ranges::none_of(parts, [](const Part& part) { return has_odd_terms(part.optics); })) {
+    if (choice == OddAberrations::on) return;
+    return draft.notice("--odd_aberrations has no effect without --ctf and a table that has beam tilt or trefoil");
+  }
+  if (choice == OddAberrations::on) {
+    if (draft.set.format != TableFormat::cryosparc) return;
+    return draft.notice(
+        "the sign of cryoSPARC's beam tilt, shift and trefoil is not confirmed: run with --half_maps and each of "
+        "--odd_aberrations on, off and reversed, and keep the one whose FSC is highest at fine resolution");
+  }
+  for (Part& part : parts) {
+    Optics& optics = part.optics;
+    for (double& term : optics.beam_tilt_mrad) term = choice == OddAberrations::off ? 0 : 0 - term;
+    for (double& term : optics.odd_zernike_rad) term = 0 - term;
+    if (choice == OddAberrations::off) optics.odd_zernike_rad.clear();
+  }
+}
+
 /// Removes the terms that this CTF mode does not apply, with a notice.
 void keep_applied_terms(Draft& draft, Optics& optics) {
-  const auto any = [](const auto& terms) { return std::ranges::any_of(terms, [](double term) { return term != 0; }); };
   if (draft.options.ctf == CtfMode::weighted) return;
-  if (any(optics.beam_tilt_mrad) || any(optics.odd_zernike_rad) || any(optics.even_zernike_rad)) {
+  if (has_odd_terms(optics) || any_term(optics.even_zernike_rad)) {
     draft.notice("the table has beam tilt or Zernike terms, which only --ctf applies");
   }
   optics.beam_tilt_mrad = {};
@@ -267,6 +321,7 @@ void resolve_optics(Draft& draft) {
   ProjectionSet& set = draft.set;
   std::vector<Part> parts = find_parts(draft);
   if (parts.empty()) return;
+  choose_odd_aberrations(draft, parts);
   check_parts(draft, parts, draft.applies_ctf() && set.has_ctf);
   PixelSizes sizes(draft, parts);
   sizes.read_stated();
@@ -299,8 +354,8 @@ void resolve_optics(Draft& draft) {
     }
     if (optics.box_px % 2 == 1 && set.format == TableFormat::relion) {
       draft.notice(
-          "the box is odd: the centre is taken as pixel floor(N/2), counted from 0, while RELION's own "
-          "programs put it one pixel further on");
+          "the box is odd: the centre is taken as pixel floor(N/2), counted from 0. relion_project of RELION 3.1 puts "
+          "it one pixel further on: for its images, subtract one pixel from both origins");
     }
   }
 }

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
-#include <optional>
-#include <utility>
 
-#include "metadata/cryosparc/cs_file.hpp"
+#include "metadata/cryosparc/aberrations.hpp"
+#include "metadata/cryosparc/dataset.hpp"
 #include "metadata/formats.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
-#include "recfourier/io/headers.hpp"
 
 namespace recfourier::metadata {
 namespace {
@@ -18,7 +17,7 @@ namespace {
 constexpr std::string_view kPassthroughHint = "if a passthrough file has them, give it with --passthrough";
 
 bool is_wanted(std::string_view field) {
-  if (field.starts_with("alignments3D") || field.starts_with("alignments_class_")) {
+  if (field.starts_with("alignments3D") || field.starts_with("alignments_class")) {
     const std::string_view leaf = field.substr(field.rfind('/') + 1);
     constexpr std::array kLeaves{"pose", "shift", "psize_A", "split", "alpha", "class", "class_posterior"};
     return std::ranges::find(kLeaves, leaf) != kLeaves.end();
@@ -26,92 +25,6 @@ bool is_wanted(std::string_view field) {
   if (field == "filament/filament_uid" || field == "location/micrograph_uid") return true;
   return field == "uid" || field.starts_with("blob/") || (field.starts_with("ctf/") && field != "ctf/path");
 }
-
-/// Some values of a column, in the main file (0) or the passthrough file (1).
-struct Field {
-  const CsColumn* column = nullptr;
-  int file = 0;
-  std::size_t first = 0;
-  std::string name{};
-  explicit operator bool() const { return column != nullptr; }
-};
-
-/// One particle's rows in the two files.
-struct Joined {
-  std::array<std::size_t, 2> rows{};
-  std::string problem{};
-
-  double real(const Field& field, double absent, std::size_t index = 0) {
-    if (!field) return absent;
-    const double value = field.column->real(rows[field.file], field.first + index);
-    if (std::abs(value) <= std::numeric_limits<float>::max()) return value;
-    if (problem.empty()) problem = fmt::format("{} is {}, which is not a finite number", field.name, value);
-    return absent;
-  }
-  /// A value that a person typed, without the noise of float32.
-  double decimal(const Field& field) { return io::round_to_float_digits(real(field, 0)); }
-  /// From a count that starts at 0. 0 if there is none.
-  std::uint32_t ordinal(const Field& field) {
-    const double value = real(field, -1);
-    return value >= 0 && value < 2e9 ? static_cast<std::uint32_t>(value) + 1 : 0;
-  }
-};
-
-/// The main file and its passthrough file, joined on uid. The main file's fields win.
-class Dataset {
- public:
-  Dataset(Draft& draft, const Source& source) {
-    files_.emplace_back(source, is_wanted, draft.threads());
-    if (draft.options.passthrough.empty()) return;
-    files_.emplace_back(Source(draft.options.passthrough), is_wanted, draft.threads());
-    draft.set.input_files.push_back(draft.options.passthrough);
-    for (int i = 0; i < 2; ++i) {
-      uids_[i] = files_[i].find("uid");
-      if (uids_[i] == nullptr || !uids_[i]->is_number()) throw Error(files_[i].name() + " has no uid to join on");
-    }
-    by_uid_.resize(files_[1].row_count());
-    for (std::size_t row = 0; row < by_uid_.size(); ++row) by_uid_[row] = {uids_[1]->bits(row), row};
-    std::ranges::sort(by_uid_);
-    const auto twice =
-        std::ranges::adjacent_find(by_uid_, [](const auto& a, const auto& b) { return a.first == b.first; });
-    if (twice != by_uid_.end()) throw Error(fmt::format("{} has the uid {} twice", files_[1].name(), twice->first));
-    draft.set.conventions.push_back(fmt::format("joined with {} on uid", files_[1].name()));
-  }
-
-  const CsFile& file(int index) const { return files_[index]; }
-  int file_count() const { return static_cast<int>(files_.size()); }
-
-  Joined join(std::size_t row) const {
-    if (files_.size() == 1) return {{row, 0}};
-    const std::uint64_t uid = uids_[0]->bits(row);
-    const auto found = std::ranges::lower_bound(by_uid_, std::pair<std::uint64_t, std::size_t>{uid, 0});
-    if (found != by_uid_.end() && found->first == uid) return {{row, found->second}};
-    return {{}, fmt::format("its uid {} is not in {}", uid, files_[1].name())};
-  }
-
-  Field any(const std::string& name) const {
-    for (int index = 0; index < file_count(); ++index) {
-      if (const CsColumn* column = files_[index].find(name)) return {column, index, 0, name};
-    }
-    return {};
-  }
-
-  /// `count` numbers. A field that has them for each class gives those of class `of_class`.
-  Field numbers(const std::string& name, std::size_t count = 1, std::size_t of_class = 0) const {
-    Field field = any(name);
-    if (!field) return field;
-    if (field.column->values_per_row > count) field.first = of_class * count;
-    if (!field.column->is_number() || field.column->values_per_row < field.first + count) {
-      throw Error(fmt::format("{}: the field {} does not have its usual type", files_[field.file].name(), name));
-    }
-    return field;
-  }
-
- private:
-  std::vector<CsFile> files_;
-  std::array<const CsColumn*, 2> uids_{};
-  std::vector<std::pair<std::uint64_t, std::size_t>> by_uid_;
-};
 
 /// A particle's alignment to one class.
 struct Alignment {
@@ -149,6 +62,27 @@ std::vector<Alignment> find_alignments(Draft& draft, const Dataset& data) {
   return alignments;
 }
 
+/// The posteriors of a classification that kept the poses of alignments3D, one for each class. Empty if there is none.
+std::vector<Field> find_posteriors(const Dataset& data) {
+  std::vector<Field> posteriors;
+  while (Field field = data.numbers(fmt::format("alignments_class3D_{}/class_posterior", posteriors.size()))) {
+    posteriors.push_back(std::move(field));
+  }
+  const Field multi = data.any("alignments3D_multi/class_posterior");
+  if (posteriors.empty() && multi && multi.column->values_per_row > 1) {
+    for (std::size_t k = 0; k < std::min(multi.column->values_per_row, kMaxColumns); ++k) {
+      posteriors.push_back(data.numbers(multi.name, 1, k));
+    }
+  }
+  // Classes that the main file tells apart are newer than those that were only passed through.
+  const Field classes = data.numbers("alignments3D/class");
+  if (posteriors.empty() || !classes || classes.file >= posteriors[0].file) return posteriors;
+  for (std::size_t row = 0; row < data.file(0).row_count(); ++row) {
+    if (classes.column->real(row) != 0) return {};
+  }
+  return posteriors;
+}
+
 /// A pose is a rotation vector, and the Euler matrix is the transpose of its rotation.
 EulerAngles angles_of(const Vector3& pose) {
   const double angle_rad = std::sqrt(dot(pose, pose));
@@ -161,6 +95,7 @@ class ParticleReader {
       : draft_(draft),
         data_(data),
         alignments_(find_alignments(draft, data)),
+        posteriors_(alignments_.size() == 1 ? find_posteriors(data) : std::vector<Field>()),
         path_(data.any("blob/path")),
         index_(data.numbers("blob/idx")),
         shape_(data.numbers("blob/shape", 2)),
@@ -172,6 +107,9 @@ class ParticleReader {
         spherical_aberration_(data.numbers("ctf/cs_mm")),
         amplitude_contrast_(data.numbers("ctf/amp_contrast")),
         tilt_(data.numbers("ctf/tilt_A", 2)),
+        beam_shift_(data.numbers("ctf/shift_A", 2)),
+        trefoil_(data.numbers("ctf/trefoil_A", 2)),
+        tetrafoil_(data.numbers("ctf/tetra_A", 4)),
         defocus_u_(data.numbers("ctf/df1_A")),
         defocus_v_(data.numbers("ctf/df2_A")),
         defocus_angle_(data.numbers("ctf/df_angle_rad")),
@@ -183,10 +121,23 @@ class ParticleReader {
       throw Error(fmt::format("{} names no particle images: blob/path and blob/idx are missing; {}", draft.set.table,
                               kPassthroughHint));
     }
-    group_fields_ = {
-        shape_, pixel_, sign_, exposure_group_, magnification_, voltage_, spherical_aberration_, amplitude_contrast_,
-        tilt_};
+    group_fields_ = {shape_,
+                     pixel_,
+                     sign_,
+                     exposure_group_,
+                     magnification_,
+                     voltage_,
+                     spherical_aberration_,
+                     amplitude_contrast_,
+                     tilt_,
+                     beam_shift_,
+                     trefoil_,
+                     tetrafoil_};
     std::erase_if(group_fields_, [](const Field& field) { return !field; });
+    for (std::size_t row = 0; row < data.file(0).row_count() && !some_aligned_; ++row) {
+      Joined joined = data.join(row);
+      some_aligned_ = joined.problem.empty() && is_aligned(joined, best_alignment(joined));
+    }
   }
 
   void check_fields() const {
@@ -209,15 +160,25 @@ class ParticleReader {
     Joined joined = data_.join(index);
     if (!joined.problem.empty()) return draft_.reject(worker, row.info, joined.problem);
 
+    const Alignment& alignment = best_alignment(joined);
+    if (some_aligned_ && !is_aligned(joined, alignment) && joined.problem.empty()) {
+      ++unaligned_count_;
+      return draft_.disable(worker, stack_of(joined, buffer));
+    }
+
     buffer.clear();
     for (const Field& field : group_fields_) buffer += field.column->stored(joined.rows[field.file]);
     const auto& group = draft_.group(worker, buffer, [&] { return read_group(joined); });
     row.particle.optics = group.id;
-    read_alignment(joined, group.value, row);
-    if (draft_.applies_ctf()) read_ctf(joined, row.particle.ctf);
+    read_alignment(joined, alignment, group.value, row);
+    if (draft_.applies_ctf()) {
+      read_ctf(joined, row.particle.ctf);
+    } else if (defocus_u_ && !draft_.has_unapplied_defocus &&
+               defocus_u_.column->real(joined.rows[defocus_u_.file]) != 0) {
+      draft_.has_unapplied_defocus = true;
+    }
 
-    row.stack = data_.file(path_.file).text(*path_.column, joined.rows[path_.file], buffer);
-    if (row.stack.starts_with('>')) row.stack.remove_prefix(1);  // The mark of an export.
+    row.stack = stack_of(joined, buffer);
     row.image = joined.ordinal(index_) - 1;
     if (row.image == kWholeFile) joined.problem = "blob/idx is not an image number";
     if (!joined.problem.empty()) return draft_.reject(worker, row.info, joined.problem);
@@ -227,16 +188,39 @@ class ParticleReader {
     draft_.accept(worker, row);
   }
 
-  void check_signs() const {
-    if (positive_sign_ && negative_sign_) {
-      draft_.table_problem("blob/sign is +1 in some rows and -1 in others, so the images differ in contrast");
-    } else if (positive_sign_) {
-      draft_.notice(
-          "blob/sign is +1 and not the usual -1, which is not applied: give --invert_contrast if the map is dark");
-    }
+  void notice_unaligned() const {
+    if (unaligned_count_ == 0) return;
+    draft_.notice(
+        fmt::format("{} of {} rows have a pose and a shift of exactly 0, so they were never aligned, and "
+                    "are left out",
+                    unaligned_count_.load(), draft_.set.row_count));
   }
 
  private:
+  std::string_view stack_of(const Joined& joined, std::string& buffer) const {
+    const std::string_view path = data_.file(path_.file).text(*path_.column, joined.rows[path_.file], buffer);
+    return path.substr(path.starts_with('>') ? 1 : 0);  // The mark of an export.
+  }
+
+  const Alignment& best_alignment(Joined& joined) const {
+    return *std::ranges::max_element(alignments_, {},
+                                     [&](const Alignment& alignment) { return joined.real(alignment.posterior, 0); });
+  }
+
+  /// A job that takes only some of its input leaves zeros in the other rows.
+  static bool is_aligned(Joined& joined, const Alignment& alignment) {
+    const auto is_set = [&](const Field& field, std::size_t index) { return joined.real(field, 0, index) != 0; };
+    return is_set(alignment.pose, 0) || is_set(alignment.pose, 1) || is_set(alignment.pose, 2) ||
+           is_set(alignment.shift, 0) || is_set(alignment.shift, 1);
+  }
+
+  std::uint32_t class_of(Joined& joined, const Alignment& alignment) const {
+    if (alignments_.size() > 1) return static_cast<std::uint32_t>(&alignment - alignments_.data() + 1);
+    if (posteriors_.empty()) return joined.ordinal(alignment.class_number);
+    const auto best = std::ranges::max_element(posteriors_, {}, [&](const Field& own) { return joined.real(own, 0); });
+    return joined.real(*best, 0) > 0 ? static_cast<std::uint32_t>(best - posteriors_.begin() + 1) : 0;
+  }
+
   Group read_group(Joined joined) {
     joined.problem.clear();
     Group group;
@@ -246,22 +230,22 @@ class ParticleReader {
     optics.pixel_angstrom = joined.decimal(pixel_);
     group.shifts_in_angstrom = optics.pixel_angstrom == 0 && alignments_[0].pixel;
     for (int i = 0; i < 4; ++i) optics.magnification[i] += joined.real(magnification_, 0, i);
-    (joined.real(sign_, -1) > 0 ? positive_sign_ : negative_sign_) = true;
+    group.negated = joined.real(sign_, -1) > 0;
+    if (group.negated) draft_.notice("the images whose blob/sign is +1 have dark particles, so they are negated");
     group.problem = joined.problem;
 
     optics.voltage_kv = joined.decimal(voltage_);
     optics.spherical_aberration_mm = joined.decimal(spherical_aberration_);
     optics.amplitude_contrast = joined.decimal(amplitude_contrast_);
-    // As in pyem's conversion to RELION, ctf/tilt_A is Cs times the sine of the beam's tilt.
-    for (int i = 0; i < 2; ++i) {
-      const double tilt = joined.real(tilt_, 0, i);
-      const double cs_angstrom = 1e7 * optics.spherical_aberration_mm;
-      if (std::abs(tilt) < std::abs(cs_angstrom)) {
-        optics.beam_tilt_mrad[i] = 1e3 * std::asin(tilt / cs_angstrom);
-      } else if (tilt != 0) {
-        draft_.notice("ctf/tilt_A is not applied, since ctf/cs_mm is too small to turn it into a beam tilt");
-      }
-    }
+    CsAberrations terms;
+    const auto read_terms = [&](const Field& field, std::span<double> values) {
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] = joined.real(field, 0, i);
+    };
+    read_terms(beam_shift_, terms.shift);
+    read_terms(tilt_, terms.tilt);
+    read_terms(trefoil_, terms.trefoil);
+    read_terms(tetrafoil_, terms.tetrafoil);
+    if (optics.voltage_kv > 0) set_zernike_terms(terms, optics);
     if (!draft_.applies_ctf()) return group;
     group.problem = joined.problem;
     if (defocus_u_ && !voltage_) {
@@ -270,24 +254,21 @@ class ParticleReader {
     return group;
   }
 
-  void read_alignment(Joined& joined, const Group& group, Row& row) const {
-    const auto best = std::ranges::max_element(
-        alignments_, {}, [&](const Alignment& alignment) { return joined.real(alignment.posterior, 0); });
+  void read_alignment(Joined& joined, const Alignment& alignment, const Group& group, Row& row) const {
     Particle& particle = row.particle;
-    particle.angles =
-        angles_of({joined.real(best->pose, 0, 0), joined.real(best->pose, 0, 1), joined.real(best->pose, 0, 2)});
+    particle.angles = angles_of(
+        {joined.real(alignment.pose, 0, 0), joined.real(alignment.pose, 0, 1), joined.real(alignment.pose, 0, 2)});
     // Shifts are in the pixels of the images that were aligned, which may since have been extracted at another size.
-    const double aligned_pixel = joined.real(best->pixel, 0);
+    const double aligned_pixel = joined.real(alignment.pixel, 0);
     const auto shift = [&](std::size_t axis) {
-      const double value = joined.real(best->shift, 0, axis);
+      const double value = joined.real(alignment.shift, 0, axis);
       return aligned_pixel > 0 ? group.to_pixels(value * aligned_pixel) : static_cast<float>(value);
     };
     particle.shift_x_px = shift(0);
     particle.shift_y_px = shift(1);
-    if (draft_.applies_ctf()) particle.ctf.scale = static_cast<float>(joined.real(best->alpha, 1));
-    row.info.half = joined.ordinal(best->split);
-    row.info.class_number = alignments_.size() > 1 ? static_cast<std::uint32_t>(best - alignments_.begin() + 1)
-                                                   : joined.ordinal(best->class_number);
+    if (draft_.applies_ctf()) particle.ctf.scale = static_cast<float>(joined.real(alignment.alpha, 1));
+    row.info.half = joined.ordinal(alignment.split);
+    row.info.class_number = class_of(joined, alignment);
   }
 
   void read_ctf(Joined& joined, ParticleCtf& ctf) const {
@@ -301,41 +282,34 @@ class ParticleReader {
   Draft& draft_;
   const Dataset& data_;
   std::vector<Alignment> alignments_;
+  std::vector<Field> posteriors_;
   Field path_, index_, shape_, pixel_, sign_, exposure_group_, magnification_;
-  Field voltage_, spherical_aberration_, amplitude_contrast_, tilt_;
+  Field voltage_, spherical_aberration_, amplitude_contrast_, tilt_, beam_shift_, trefoil_, tetrafoil_;
   Field defocus_u_, defocus_v_, defocus_angle_, phase_shift_, bfactor_;
   Field micrograph_, tube_;
   std::vector<Field> group_fields_;
-  bool positive_sign_ = false;
-  bool negative_sign_ = false;
+  bool some_aligned_ = false;
+  std::atomic<std::size_t> unaligned_count_ = 0;
 };
 
-/// Tells of the terms that pyem does not convert either.
-void notice_unapplied(Draft& draft, const Dataset& data) {
-  for (const std::string name : {"ctf/shift_A", "ctf/trefoil_A", "ctf/tetra_A", "ctf/scale"}) {
-    const Field field = data.numbers(name);
-    if (!field) continue;
-    const double neutral = name == "ctf/scale" ? 1 : 0;
-    bool used = false;
-    for (std::size_t row = 0; row < data.file(field.file).row_count() && !used; ++row) {
-      for (std::size_t i = 0; i < field.column->values_per_row; ++i) {
-        const double value = field.column->real(row, i);
-        used = used || (value != 0 && value != neutral);
-      }
-    }
-    if (used) draft.notice(fmt::format("{} is not applied, since its convention is not confirmed", name));
+void notice_ctf_scale(Draft& draft, const Dataset& data) {
+  const Field scale = data.numbers("ctf/scale");
+  for (std::size_t row = 0; scale && row < data.file(scale.file).row_count(); ++row) {
+    const double value = scale.column->real(row);
+    if (value != 0 && value != 1)
+      return draft.notice("ctf/scale is not applied, since its convention is not confirmed");
   }
 }
 
 }  // namespace
 
 void read_cryosparc_rows(Draft& draft, const Source& source) {
-  const Dataset data(draft, source);
+  const Dataset data(draft, source, is_wanted);
   ParticleReader reader(draft, data);
   reader.check_fields();
   draft.set.conventions.emplace_back("poses from rotation vectors, shifts rescaled from the alignment's pixel size");
   draft.set.conventions.emplace_back("dihedral groups have their two-fold axis on y, as in cryoSPARC");
-  notice_unapplied(draft, data);
+  notice_ctf_scale(draft, data);
 
   constexpr std::size_t kChunkRows = 4096;
   const std::size_t rows = data.file(0).row_count();
@@ -346,7 +320,7 @@ void read_cryosparc_rows(Draft& draft, const Source& source) {
       reader.read(worker, row, buffer);
     }
   });
-  reader.check_signs();
+  reader.notice_unaligned();
 }
 
 }  // namespace recfourier::metadata

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "metadata/formats.hpp"
+#include "metadata/relion/warp_bfactors.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::metadata {
@@ -17,6 +18,7 @@ constexpr std::array kGroupLabels{"rlnOpticsGroup",
                                   "rlnImagePixelSize",
                                   "rlnDetectorPixelSize",
                                   "rlnMagnification",
+                                  "rlnMicrographPixelSize",
                                   "rlnImageSize",
                                   "rlnImageDimensionality",
                                   "rlnVoltage",
@@ -74,10 +76,18 @@ void update_group(Draft& draft, const Block& block, Record& record, Group& group
   const auto is_set = [&](const char* label) { return record.flag(block.find(label), 0) != 0; };
   if (block.find("rlnImagePixelSize")) {
     update("rlnImagePixelSize", optics.pixel_angstrom);
-  } else if (optics.pixel_angstrom == 0) {
+    group.micrograph_pixel = false;
+  } else if (optics.pixel_angstrom == 0 || group.micrograph_pixel) {
     const double magnification = record.real(block.find("rlnMagnification"), 0);
     const double detector_um = record.real(block.find("rlnDetectorPixelSize"), 0);
-    if (magnification != 0) optics.pixel_angstrom = detector_um * (1e4 / magnification);
+    if (magnification != 0 && detector_um != 0) {
+      optics.pixel_angstrom = detector_um * (1e4 / magnification);
+      group.micrograph_pixel = false;
+    } else if (!draft.options.sampling_angstrom) {
+      update("rlnMicrographPixelSize", optics.pixel_angstrom, false);
+      optics.pixel_angstrom = std::max(0.0, optics.pixel_angstrom);
+      group.micrograph_pixel = optics.pixel_angstrom > 0;
+    }
   }
   if (const std::uint32_t box = record.ordinal(block.find("rlnImageSize"))) optics.box_px = static_cast<int>(box);
   if (record.ordinal(block.find("rlnImageDimensionality")) == 3) {
@@ -122,7 +132,11 @@ struct OpticsBlock {
       Group group;
       group.rank = static_cast<double>(record.row);
       update_group(draft, *block, record, group);
-      if (draft.applies_ctf()) group.ctf = CtfColumns(*block).read(record, {});
+      if (draft.applies_ctf()) {
+        group.ctf = CtfColumns(*block).read(record, {});
+      } else {
+        note_unapplied_defocus(draft, record, block->find("rlnDefocusU"));
+      }
       const double id = record.real(number, static_cast<double>(record.row + 1));
       if (!groups.emplace(id, group).second) record.fail(fmt::format("the optics group {} is listed twice", id));
       if (!record.problem.empty())
@@ -138,8 +152,10 @@ struct OpticsBlock {
 
 class BlockReader {
  public:
-  BlockReader(Draft& draft, const Block& block, const OpticsBlock& optics)
+  /// `group_names` is empty, or takes a hash of each row's rlnGroupName.
+  BlockReader(Draft& draft, const Block& block, const OpticsBlock& optics, std::span<std::size_t> group_names)
       : draft_(draft),
+        group_names_(group_names),
         block_(block),
         optics_(optics),
         in_angstrom_(block.find({"rlnOriginXAngst", "rlnOriginYAngst"})),
@@ -154,6 +170,8 @@ class BlockReader {
         class_(block.find("rlnClassNumber")),
         micrograph_(block.find("rlnMicrographName")),
         tube_(block.find("rlnHelicalTubeID")),
+        group_name_(block.find("rlnGroupName")),
+        norm_(block.find("rlnNormCorrection")),
         ctf_(block) {
     for (std::size_t i = 0; i < pose_.size(); ++i) pose_[i] = block.find(names_[i]);
     for (const char* label : kGroupLabels) {
@@ -191,7 +209,12 @@ class BlockReader {
     particle.shift_x_px = in_angstrom_ ? group.to_pixels(record.real(pose_[3], 0)) : real(pose_[3]);
     particle.shift_y_px = in_angstrom_ ? group.to_pixels(record.real(pose_[4], 0)) : real(pose_[4]);
     particle.weight = static_cast<float>(record.real(weight_, 1, draft_.options.use_weights));
-    if (draft_.applies_ctf()) particle.ctf = ctf_.read(record, group.ctf);
+    if (draft_.applies_ctf()) {
+      particle.ctf = ctf_.read(record, group.ctf);
+    } else {
+      note_unapplied_defocus(draft_, record, ctf_.defocus_u);
+    }
+    if (!group_names_.empty()) group_names_[row.info.row - 1] = std::hash<std::string_view>{}(record.text(group_name_));
     row.info.half = record.ordinal(half_);
     row.info.class_number = record.ordinal(class_);
     read_filament(record, micrograph_, tube_, row);
@@ -203,14 +226,16 @@ class BlockReader {
       origins_differ_.store(true, std::memory_order_relaxed);
     }
     if (differs(origin_z_, 0)) has_origin_z_.store(true, std::memory_order_relaxed);
+    if (norm_ && !has_norm_.load(std::memory_order_relaxed) && parse_real(record.text(norm_)) != 1.0) has_norm_ = true;
     return true;
   }
 
-  void notice_unused_origins() const {
+  void notice_unused_columns() const {
     if (origins_differ_) {
       draft_.notice("rlnOriginX and rlnOriginY differ from the origins in angstroms, and only those are applied");
     }
     if (has_origin_z_) draft_.notice(fmt::format("{} is not applied to 2-D images", origin_z_.label));
+    if (has_norm_) draft_.notice("rlnNormCorrection is not applied, as in relion_reconstruct");
   }
 
  private:
@@ -229,7 +254,7 @@ class BlockReader {
                          : "there are several optics groups, and no rlnOpticsGroup column to choose one");
     }
     update_group(draft_, block_, record, group);
-    group.shifts_in_angstrom = in_angstrom_ && group.optics.pixel_angstrom == 0;
+    group.shifts_in_angstrom = in_angstrom_ && (group.optics.pixel_angstrom == 0 || group.micrograph_pixel);
     if (draft_.applies_ctf() && has("rlnDefocusU") && !has("rlnVoltage")) {
       record.fail(fmt::format("{} needs the voltage, and there is no rlnVoltage", draft_.ctf_option()));
     }
@@ -237,16 +262,19 @@ class BlockReader {
   }
 
   Draft& draft_;
+  std::span<std::size_t> group_names_;
   const Block& block_;
   const OpticsBlock& optics_;
   bool in_angstrom_;
   std::array<std::string_view, 5> names_;
   std::array<Column, 5> pose_;
-  Column pixel_origin_x_, pixel_origin_y_, origin_z_, enabled_, weight_, half_, class_, micrograph_, tube_;
+  Column pixel_origin_x_, pixel_origin_y_, origin_z_, enabled_, weight_, half_, class_, micrograph_, tube_, group_name_,
+      norm_;
   CtfColumns ctf_;
   std::vector<Column> group_columns_;
   std::atomic<bool> origins_differ_ = false;
   std::atomic<bool> has_origin_z_ = false;
+  std::atomic<bool> has_norm_ = false;
 };
 
 /// Tables of 2-D particles can carry tomography's labels too, but only theirs number the images in a stack.
@@ -322,14 +350,19 @@ void read_relion_rows(Draft& draft, const StarFile& file, std::span<const Block*
   const OpticsBlock optics(draft, file);
   draft.set.conventions.emplace_back(optics.block != nullptr ? "optics from the optics block (RELION 3.1 and later)"
                                                              : "optics from the particles' rows (RELION 3.0)");
+  const bool may_be_warps = draft.applies_ctf() && std::ranges::all_of(blocks, [](const Block* block) {
+                              return block->find("rlnGroupName") && block->find("rlnCtfBfactor");
+                            });
+  std::vector<std::size_t> group_names(may_be_warps ? draft.set.row_count : 0);
   std::size_t rows = 0;
   for (const Block* block : blocks) {
-    BlockReader reader(draft, *block, optics);
+    BlockReader reader(draft, *block, optics, group_names);
     reader.check_columns();
     read_block(draft, file, *block, rows, block->find("rlnImageName"), std::ref(reader));
-    reader.notice_unused_origins();
+    reader.notice_unused_columns();
     rows += block->row_count;
   }
+  if (may_be_warps) settle_warp_bfactors(draft, group_names);
   load_mtfs(draft);
 }
 

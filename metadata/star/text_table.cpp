@@ -69,7 +69,8 @@ void read_block(Draft& draft, const StarFile& file, const Block& block, std::siz
                               record.fields.size(), block.labels.size()));
     }
     const bool number_fits = read_reference(record.text(image), row);
-    if (record.problem.empty() && !read(worker, record, row) && record.problem.empty()) return draft.disable(worker);
+    if (record.problem.empty() && !read(worker, record, row) && record.problem.empty())
+      return draft.disable(worker, row.stack);
     if (!number_fits) record.fail(fmt::format("the image number in {} is too large", quote(record.text(image))));
     if (record.problem.empty()) return draft.accept(worker, row);
     const bool hint = allows_surplus && record.fields.size() > block.labels.size();
@@ -86,6 +87,19 @@ void read_block(Draft& draft, const StarFile& file, const Block& block, std::siz
   }
 }
 
+void skip_block(Draft& draft, const StarFile& file, const Block& block) {
+  // Not by Block::find, since a fault in this block is no reason to refuse the table.
+  const auto label = std::ranges::find_if(block.labels, [](const std::string& name) {
+    return io::lower_case(name) == "image" || io::lower_case(name) == "rlnimagename";
+  });
+  if (label == block.labels.end()) return;
+  file.read_rows(block, draft.threads(), [&](int worker, Record& record) {
+    Row row;
+    read_reference(record.fields[label - block.labels.begin()], row);
+    draft.mention(worker, row.stack);
+  });
+}
+
 const Interner<Group>::Entry& group_of(Draft& draft, int worker, Record& record, std::size_t block_line,
                                        std::span<const Column> columns, const std::function<Group()>& make) {
   record.scratch.assign(reinterpret_cast<const char*>(&block_line), sizeof block_line);
@@ -99,6 +113,12 @@ const Interner<Group>::Entry& group_of(Draft& draft, int worker, Record& record,
     return group;
   };
   return draft.group(worker, record.scratch, std::ref(make_with_problem));
+}
+
+void note_unapplied_defocus(Draft& draft, const Record& record, const Column& defocus) {
+  if (!defocus || draft.has_unapplied_defocus.load(std::memory_order_relaxed)) return;
+  // Not by Record::real, which would count this column's decimal separator.
+  if (parse_real(record.text(defocus)) != 0.0) draft.has_unapplied_defocus = true;
 }
 
 void read_filament(Record& record, const Column& micrograph, const Column& tube, Row& row) {

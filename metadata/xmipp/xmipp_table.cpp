@@ -180,6 +180,7 @@ class BlockReader {
         group_of(draft_, worker, record, block_.line, group_columns_, [&] { return read_group(record); });
     particle.optics = group.id;
     if (draft_.applies_ctf()) particle.ctf = model_ ? group.value.ctf : ctf_.read_particle(record);
+    if (!draft_.applies_ctf()) note_unapplied_defocus(draft_, record, model_ ? model_ : ctf_.defocus_u);
     read_filament(record, micrograph_, tube_, row);
     return true;
   }

@@ -23,12 +23,12 @@ def test_the_summary_says_what_was_read_and_applied(run, small_ctf_set):
     assert done.stdout == "Wrote m.mrc\n"
 
 
-def test_ctfs_that_no_option_applies_get_a_notice(run, small_ctf_set):
-    assert re.search("Notice: .*--ctf", run("-i", small_ctf_set.star).stderr)
+def test_ctfs_that_no_option_applies_get_a_warning(run, small_ctf_set):
+    assert re.search("Warning: .*--ctf", run("-i", small_ctf_set.star).stderr)
 
 
 def test_verbosity(run, small_ctf_set):
-    silent = run("-i", small_ctf_set.star, "-v", 0)
+    silent = run("-i", small_ctf_set.star, "--ctf", "-v", 0)
     assert silent.stdout + silent.stderr == ""
     assert "read_table" in run("-i", small_ctf_set.star, "--verbose", 2).stderr
     assert "error" in run("-i", "absent.star", "-v", 0, status=1).stderr

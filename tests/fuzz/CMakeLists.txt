@@ -11,7 +11,7 @@ cmake_path(SET top NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${top}/io/*.cpp ${top}/metadata/*.cpp)
 list(FILTER readers EXCLUDE REGEX "(path_search|stack_reader|symmetry_file|table_writer|volume_file)\\.cpp$")
 add_executable(table_fuzzer table_fuzzer.cpp ${readers}
-               ${top}/core/host_array.cpp ${top}/core/parallel.cpp ${top}/core/pose.cpp)
+               ${top}/core/ctf.cpp ${top}/core/host_array.cpp ${top}/core/parallel.cpp ${top}/core/pose.cpp)
 add_executable(header_fuzzer header_fuzzer.cpp ${top}/io/headers.cpp)
 
 set(checks -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)

@@ -94,12 +94,20 @@ def test_imagic(data, check, tmp_path, kind, order, names):
         ("a/b", "{},/a/b@s.h5", {"dtype": ">f8"}),
         ("NXtomo/instrument/sample/data", "{}@s.h5", {"dtype": "u1", "compression": "gzip"}),
         ("data", "{},data@s.h5", {"dtype": "f2", "chunks": (5, 8, 8)}),
+        ("data", "{}@s.h5", {"dtype": "f4", "chunks": (1, 16, 16), "compression": "gzip"}),
     ],
 )
 def test_hdf5(data, check, tmp_path, dataset, reference, storage):
     with h5py.File(tmp_path / "s.h5", "w", userblock_size=512 if storage == {"dtype": "<f4"} else 0) as file:
         file.create_dataset(dataset, data=data.images, **storage)
     check(reference)
+
+
+def test_rows_that_skip_through_layers_of_chunks_in_two_files(data, check, tmp_path):
+    for name, order in (("a.h5", slice(None)), ("b.h5", slice(None, None, -1))):
+        with h5py.File(tmp_path / name, "w") as file:
+            file.create_dataset("data", data=data.images[order], chunks=(5, 4, 8), compression="gzip")
+    check([f"{12 - index}@b.h5" if index % 3 else f"{index + 1}@a.h5" for index in range(12)])
 
 
 def test_several_formats_in_one_table(data, check, tmp_path):

@@ -153,7 +153,7 @@ def test_tilt_magnification_and_bfactor_match_relions_columns(data, from_cs, rec
     blocks["particles"]["rlnCtfBfactor"] = 100
     expected = reconstruct(phantom.write_star(tmp_path / "t.star", blocks), "--ctf", "--datadir", data.stack.parent)
     fields = input_files.cs_fields(data) | {"ctf/bfactor": np.full(150, 100.0)}
-    fields["ctf/tilt_A"] = np.tile(1e7 * phantom.CS_MM * np.sin(tilt_mrad / 1e3), (150, 1))
+    fields["ctf/tilt_A"] = np.tile(1e4 * phantom.CS_MM * tilt_mrad, (150, 1))
     fields["ctf/anisomag"] = np.tile(distortion, (150, 1))
     assert phantom.difference(from_cs(fields), expected) < SAME
 
@@ -175,9 +175,7 @@ def test_dihedral_symmetry_has_cryosparcs_axes(reconstruct, tmp_path):
         ("alignments3D/pose", np.zeros(150), 1, "does not have its usual type"),
         ("blob/shape", np.full((150, 2), 48), 1, "the table gives a box of 48"),
         ("blob/idx", np.arange(150) + 1, 1, "row 150: image 151 is past the end"),
-        ("blob/sign", (-1.0) ** np.arange(150), 1, "differ in contrast"),
-        ("blob/sign", np.ones(150), 0, "--invert_contrast"),
-        ("ctf/trefoil_A", np.ones((150, 2)), 0, "ctf/trefoil_A is not applied"),
+        ("ctf/scale", np.full(150, 0.5), 0, "ctf/scale is not applied"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

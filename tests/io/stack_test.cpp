@@ -167,6 +167,21 @@ TEST_F(Stacks, AStackCutShortDuringTheRunIsNamed) {
   }
 }
 
+TEST_F(Stacks, AStackChangedDuringTheRunIsNamed) {
+  const auto write_old = [] {
+    write_file("a.mrcs", mrc(5));
+    std::filesystem::last_write_time("a.mrcs", std::filesystem::last_write_time("a.mrcs") - std::chrono::seconds(5));
+  };
+  for (const bool already_open : {false, true}) {
+    write_old();
+    const std::vector stacks{read_stack_header("a.mrcs")};
+    const StackReader reader(stacks);
+    if (already_open) read(reader, {{0, 0}});
+    std::fstream("a.mrcs", std::ios::in | std::ios::out).seekp(1100) << "over";
+    EXPECT_THAT(error_of([&] { read(reader, {{0, 1}}); }), HasSubstr("a.mrcs was changed during the run"));
+  }
+}
+
 TEST_F(Stacks, AnHdf5StackCutShortGivesNoZeros) {
   StagedFile file("a.hdf");
   hdf5::FileBuilder builder(file);

@@ -133,6 +133,8 @@ TEST_F(Syntax, BadFilesAreRefusedWithTheirCause) {
       {xmd(row) + "data_b\nloop_" + replaced(std::string(5000, 'x'), "x", " _x"), "limit of 4096 columns"},
       {"\x1f\x8b...", "gzip"},
       {"SQLite format 3", "SQLite"},
+      {loop("cisTEMPositionInStack cisTEMAnglePsi", "1 20"), "is a cisTEM table"},
+      {"C  PSI THETA PHI SHX SHY MAG FILM DF1 DF2 ANGAST\n1 2 3 4 0 0 1 1 9 9 0\n", "is a Frealign or cisTEM"},
       {read_file("a.mrcs"), "A stack of images has no poses"}};
   for (const auto& [text, cause] : cases) EXPECT_THAT(refusal(text), HasSubstr(cause));
   EXPECT_THROW(read(xmd(row), {.passthrough = "a.cs"}), UsageError);
@@ -220,6 +222,7 @@ TEST_F(Syntax, AVolumeIsNotAnImage) {
   EXPECT_THAT(refusal(xmd("1@sub.mrc 1 20 3")), HasSubstr("subtomograms"));
   EXPECT_EQ(notices(read(xmd("1@sub.mrc:mrcs 1 20 3"))).find("volume"), std::string::npos);
   EXPECT_THAT(notices(read(xmd("1@sub.mrc 1 20 3\n8@sub.mrc 1 20 3"))), HasSubstr("looks like a volume"));
+  EXPECT_THAT(notices(read(xmd("1@sub.mrc 1 20 3\n1@a.mrcs 1 20 3"))), HasSubstr("looks like a volume"));
 }
 
 }  // namespace

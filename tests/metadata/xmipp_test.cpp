@@ -132,7 +132,6 @@ TEST_F(Xmipp, WhatIsNotAppliedIsTold) {
   EXPECT_EQ(read(row_with("weight", "3"), {.use_weights = true}).particles[0].weight, 3);
   EXPECT_THAT(notices(read(row_with("x", "1"), {.use_weights = true})), HasSubstr("--weight has no effect"));
   const std::vector<std::pair<std::string, std::string>> cases{
-      {ctf_row_with("x", "1"), "--ctf applies them"},
       {row_with("transformMatrix", "'[[1,0,0,0], [0,1,0,0]]'"), "transformMatrix is not applied"},
       {row_with("continuousX", "1"), "continuousX is not applied"},
       {row_with("shiftX", "1"), "no shiftY"},
@@ -140,7 +139,8 @@ TEST_F(Xmipp, WhatIsNotAppliedIsTold) {
       {loop("image rot tilt psi", "1@a.mrcs 0 0 10\n2@a.mrcs 0 0 20"), "all show one view"},
       {loop("image rot tilt psi", "1@a.mrcs 3.1 1 -2\n2@a.mrcs 0.4 2 1"), "may be radians"},
       {loop("image rot tilt ref3d", "1@a.mrcs 1 20 1\n2@a.mrcs 1 20 2"), "several classes"}};
-  EXPECT_THAT(notices(read(row_with("ctfDefocusU ctfVoltage", "-9000 300"), with_ctf())), HasSubstr("overfocus"));
+  EXPECT_THAT(warnings(read(row_with("ctfDefocusU ctfVoltage", "-9000 300"), with_ctf())), HasSubstr("overfocus"));
+  EXPECT_THAT(warnings(read(ctf_row_with("x", "1"))), HasSubstr("give --ctf"));
   for (const auto& [text, notice] : cases) EXPECT_THAT(notices(read(text)), HasSubstr(notice));
 }
 
@@ -157,7 +157,7 @@ TEST_F(Xmipp, ThePixelSizeComesFromTheOptionTheTableOrTheHeader) {
   EXPECT_EQ(pixel(read(ctf_row_with("ctfSamplingRate", "3"), with_ctf())), std::pair(3.0, PixelSource::table));
   EXPECT_THAT(refusal(ctf_row_with("x", "3"), with_ctf()), HasSubstr("--ctf needs a pixel size"));
   write_stack("a.mrcs", 8, 5, 1);
-  EXPECT_THAT(notices(read(ctf_row_with("x", "3"), with_ctf())), HasSubstr("often a placeholder"));
+  EXPECT_THAT(warnings(read(ctf_row_with("x", "3"), with_ctf())), HasSubstr("often a placeholder"));
 }
 
 TEST_F(Xmipp, StaleHeadersDoNotRescaleSomeImages) {

@@ -23,6 +23,8 @@ class InputFile {
   const std::string& path() const { return path_; }
   /// The size now, which may differ from the size when it was opened.
   std::uint64_t size() const;
+  /// When it was last written to, in nanoseconds since 1970.
+  std::int64_t modified_ns() const;
 
   /// Returns the bytes read, which are fewer than asked for only at the end of the file.
   std::size_t read_some(std::uint64_t offset, std::span<std::byte> out) const;

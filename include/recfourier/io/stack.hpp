@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,8 @@ struct Stack {
   std::string dataset{};  ///< HDF5: the dataset, or empty for EMAN2's one dataset per image.
   /// The header calls the file a volume. Many stacks named .mrc say so too, so only the caller can judge.
   bool marked_as_volume = false;
+  std::optional<std::int64_t> modified_ns{};  ///< The file's time when the header was read. It must stay so.
+  std::optional<PixelFormat> negated_from{};  ///< How the pixels are stored, if they are delivered times -1.
 
   std::size_t image_bytes() const { return bytes_per_pixel(format.type) * box_px * box_px; }
 };
@@ -47,6 +50,9 @@ struct ImageRef {
 /// it the extension decides, and the contents where the extension is unknown or wrong. Throws Error, naming the
 /// file, for what is not a complete stack of square images. Several threads may call it at once.
 Stack read_stack_header(const std::string& path, std::string_view format_word = {}, std::string_view dataset = {});
+
+/// The same images, to be delivered as float32 with the opposite contrast.
+Stack negated(Stack stack);
 
 /// The files that make up a stack: two for IMAGIC, else one.
 std::vector<std::string> stack_files(const Stack& stack);

@@ -8,7 +8,7 @@
 
 namespace recfourier::io {
 
-/// Reads images as they are stored, straight into the caller's memory. Any number of threads may share one.
+/// Reads images in their stack's format, straight into the caller's memory. Any number of threads may share one.
 class StackReader {
  public:
   /// `stacks` must outlive the reader. Files are opened when first read, and at most `open_file_limit` idle ones

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -62,11 +63,11 @@ struct ProjectionSet {
   std::vector<Optics> optics;
   /// Ordered by name, so sorting by ImageRef gives one order however the rows were shuffled.
   std::vector<io::Stack> stacks;
-  /// Every file that was read or will be: tables, sidecars and stacks.
+  /// Tables, sidecars and stacks, including stacks that only disabled rows or other blocks name.
   std::vector<std::string> input_files;
 
-  std::size_t row_count = 0;  ///< Disabled rows included.
-  std::size_t disabled_count = 0;
+  std::size_t row_count = 0;       ///< Disabled rows included.
+  std::size_t disabled_count = 0;  ///< With the rows that cryoSPARC never aligned.
   bool has_ctf = false;
   bool has_weights = false;
   bool has_halves = false;
@@ -74,7 +75,7 @@ struct ProjectionSet {
   PixelSource pixel_source = PixelSource::none;  ///< With none, the pixel size is 1.
 
   std::vector<std::string> conventions;  ///< How the table was understood, a short line each.
-  /// What is ignored or assumed. The one about CTFs that no option applies is among them.
+  /// What is ignored or assumed.
   std::vector<std::string> notices;
   std::vector<std::string> problems;  ///< The first kMaxListedProblems reasons to refuse the set.
   std::size_t problem_count = 0;
@@ -84,6 +85,8 @@ struct ProjectionSet {
   DihedralAxis dihedral_axis() const { return format == TableFormat::cryosparc ? DihedralAxis::y : DihedralAxis::x; }
   /// For messages: "image 12 of a.mrcs (run.star, row 7, line 31)".
   std::string describe(std::uint32_t particle_id) const;
+  /// For messages: "row 7", or "12 rows (7, 9, 10, 15, 16, ...)".
+  std::string list_rows(std::span<const std::uint32_t> particle_ids) const;
 };
 
 std::string_view format_name(TableFormat format);
