@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "engine/disk_finisher.hpp"
-#include "engine/host_memory.hpp"
 #include "engine/planes.hpp"
 #include "recfourier/cpu_reference/cpu_backend.hpp"
 #include "recfourier/cpu_reference/reference_backend.hpp"
+#include "recfourier/engine/host_memory.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
 namespace recfourier::engine {

@@ -1,4 +1,4 @@
-#include "engine/host_memory.hpp"
+#include "recfourier/engine/host_memory.hpp"
 
 #include <sys/resource.h>
 #include <unistd.h>

@@ -9,6 +9,7 @@
 #include "metadata/formats.hpp"
 #include "metadata/relion/warp_bfactors.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/metadata/mtf_file.hpp"
 
 namespace recfourier::metadata {
 namespace {
@@ -298,23 +299,8 @@ void refuse_tomography(const StarFile& file, const Block& block) {
 std::vector<MtfPoint> read_mtf(Draft& draft, const std::string& name) {
   const std::optional<PathSearch::Found> found = draft.paths.find(name);
   if (!found) throw Error(draft.paths.not_found("MTF file", name));
-  const StarFile file{Source(found->path)};
   draft.set.input_files.push_back(found->path);
-  std::vector<MtfPoint> curve;
-  for (const Block& block : file.blocks()) {
-    const Column frequency = block.find("rlnResolutionInversePixel");
-    const Column value = block.find("rlnMtfValue");
-    if (!frequency || !value || !curve.empty()) continue;
-    file.read_rows(block, 1, [&](int /*worker*/, Record& record) {
-      curve.push_back({record.real(frequency, 0), record.real(value, 1)});
-      if (curve.back().value <= 0) record.fail("an MTF value must be positive");
-      if (!record.problem.empty())
-        throw Error(fmt::format("{}, line {}: {}", file.name(), record.line, record.problem));
-    });
-  }
-  if (curve.empty()) throw Error(file.name() + " has no rows of rlnResolutionInversePixel and rlnMtfValue");
-  std::ranges::sort(curve);
-  return curve;
+  return read_mtf_file(found->path);
 }
 
 /// One MTF for all groups has no effect, so the files are read only when they differ.
@@ -364,6 +350,25 @@ void read_relion_rows(Draft& draft, const StarFile& file, std::span<const Block*
   }
   if (may_be_warps) settle_warp_bfactors(draft, group_names);
   load_mtfs(draft);
+}
+
+std::vector<MtfPoint> read_mtf_file(const std::string& path) {
+  const StarFile file{Source(path)};
+  std::vector<MtfPoint> curve;
+  for (const Block& block : file.blocks()) {
+    const Column frequency = block.find("rlnResolutionInversePixel");
+    const Column value = block.find("rlnMtfValue");
+    if (!frequency || !value || !curve.empty()) continue;
+    file.read_rows(block, 1, [&](int /*worker*/, Record& record) {
+      curve.push_back({record.real(frequency, 0), record.real(value, 1)});
+      if (curve.back().value <= 0) record.fail("an MTF value must be positive");
+      if (!record.problem.empty())
+        throw Error(fmt::format("{}, line {}: {}", file.name(), record.line, record.problem));
+    });
+  }
+  if (curve.empty()) throw Error(file.name() + " has no rows of rlnResolutionInversePixel and rlnMtfValue");
+  std::ranges::sort(curve);
+  return curve;
 }
 
 }  // namespace recfourier::metadata

@@ -209,7 +209,9 @@ void write_relion_table(io::StagedFile& file, const ProjectionSet& set) {
   loop.write(file, "\n\n# version 30001\n\ndata_particles\n\n", all.size(), true);
 }
 
-void write_fsc_table(io::StagedFile& file, std::span<const double> fsc, int box, double voxel_angstrom) {
+void write_fsc_table(io::StagedFile& file, std::span<const double> fsc, int box, double voxel_angstrom,
+                     std::span<const double> gold_standard) {
+  if (gold_standard.empty()) gold_standard = fsc;
   const double width_angstrom = box * voxel_angstrom;
   Loop loop;
   loop.add("rlnSpectralIndex", [](std::size_t shell) { return shell; });
@@ -218,6 +220,7 @@ void write_fsc_table(io::StagedFile& file, std::span<const double> fsc, int box,
   loop.add("rlnAngstromResolution",
            [=](std::size_t shell) { return shell == 0 ? 999 : width_angstrom / static_cast<double>(shell); });
   loop.add("rlnFourierShellCorrelation", [fsc](std::size_t shell) { return fsc[shell]; });
+  loop.add("rlnGoldStandardFsc", [gold_standard](std::size_t shell) { return gold_standard[shell]; });
   loop.write(file, "\n# version 30001\n\ndata_fsc\n\n", fsc.size(), true);
 }
 

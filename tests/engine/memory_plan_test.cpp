@@ -8,9 +8,9 @@
 #include <fstream>
 #include <random>
 
-#include "engine/host_memory.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/engine/hardware.hpp"
+#include "recfourier/engine/host_memory.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 #include "support/scratch_folder.hpp"
 

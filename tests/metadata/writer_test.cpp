@@ -84,7 +84,8 @@ TEST_F(Writers, TheFscTableGivesEachShellsResolution) {
   metadata::write_fsc_table(file, std::vector{1.0, 0.5, 0.125}, 4, 2.5);
   file.commit();
   EXPECT_THAT(read_file("fsc.star"),
-              testing::EndsWith("_rlnFourierShellCorrelation #4\n0 0.0 999.0 1.0\n1 0.1 10.0 0.5\n2 0.2 5.0 0.125\n"));
+              testing::EndsWith("_rlnFourierShellCorrelation #4\n_rlnGoldStandardFsc #5\n"
+                                "0 0.0 999.0 1.0 1.0\n1 0.1 10.0 0.5 0.5\n2 0.2 5.0 0.125 0.125\n"));
 }
 
 }  // namespace

@@ -15,7 +15,9 @@ void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set);
 /// RELION 3.1's layout, with an optics block.
 void write_relion_table(io::StagedFile& file, const ProjectionSet& set);
 
-/// An FSC for shells 0, 1, ... of a map, as the block data_fsc with RELION's labels.
-void write_fsc_table(io::StagedFile& file, std::span<const double> fsc, int box, double voxel_angstrom);
+/// An FSC for shells 0, 1, ... of a map, as the block data_fsc with RELION's labels. `relion_reconstruct --fsc`
+/// filters by `gold_standard`, which is `fsc` if it is empty.
+void write_fsc_table(io::StagedFile& file, std::span<const double> fsc, int box, double voxel_angstrom,
+                     std::span<const double> gold_standard = {});
 
 }  // namespace recfourier::metadata
