@@ -37,6 +37,11 @@ std::string mismatch(const SumsHeader& saved, const SumsHeader& wanted) {
 
 }  // namespace
 
+std::optional<Provenance> checkpoint_provenance(const std::string& path) {
+  if (!has_contents(path)) return std::nullopt;
+  return SumsReader(path, SumsKind::checkpoint).header().provenance;
+}
+
 Checkpoint::Checkpoint(const Plan& plan, const Job& job, SumsHeader header, const EngineOptions& options, Ranks& ranks)
     : grid_(plan.grid()),
       header_(std::move(header)),
@@ -44,7 +49,6 @@ Checkpoint::Checkpoint(const Plan& plan, const Job& job, SumsHeader header, cons
       interval_(options.checkpoint_interval_seconds),
       ranks_(ranks) {
   header_.kind = SumsKind::checkpoint;
-  header_.parameters.values["refine"] = std::to_string(plan.settings().refine_steps);
   header_.inserted.assign(header_.layout.classes.size() * grid_.size, 0);
   if (ranks.is_writer()) {
     header_.table_digest = static_cast<std::int64_t>(table_digest(plan, job));
@@ -147,7 +151,8 @@ void Checkpoint::save(const Pass& pass, std::span<const std::size_t> inserted, W
   }
   if (file) {
     saved_.reset();
-    file->take_file().commit();
+    io::StagedFile written = file->take_file();
+    io::commit_durably({&written, 1});
     saved_.emplace(path_, SumsKind::checkpoint);
   }
   header_ = std::move(next);

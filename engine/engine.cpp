@@ -21,7 +21,7 @@ constexpr std::size_t kLeastCheckpointRounds = 50;
 /// Ranks take their share of the particles by position, so they have to have the same list.
 void check_ranks_agree(const Plan& plan, const Job& job, const EngineOptions& options, Ranks& ranks) {
   if (ranks.size() == 1) return;
-  const Parameters parameters = parameters_of(plan);
+  const Parameters parameters = parameters_of(plan, job.parameters);
   Digest digest;
   for (const auto& [name, value] : parameters.values) digest.add_all(value);
   digest.add_all(parameters.symmetry).add(table_digest(plan, job), options.checkpoint.empty());
@@ -31,11 +31,11 @@ void check_ranks_agree(const Plan& plan, const Job& job, const EngineOptions& op
 }
 
 SumsHeader describe_job(const Plan& plan, const Job& job, bool for_a_file) {
-  SumsHeader header{.input = job.input_name, .layout = job.layout};
+  SumsHeader header{.input = job.input_name, .layout = job.layout, .provenance = job.provenance};
   header.particles.resize(job.layout.classes.size() * job.layout.halves);
   for (const Particle& particle : job.particles) ++header.particles.at(particle.sum);
   if (for_a_file) {
-    header.parameters = parameters_of(plan);
+    header.parameters = parameters_of(plan, job.parameters);
     header.marks = particle_marks(plan, job);
   }
   return header;

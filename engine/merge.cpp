@@ -42,7 +42,8 @@ SumLayout result_layout(const SavedSums& input, const MergeSelection& selection)
 
 SumsHeader result_header(const SavedSums& input, const MergeSelection& selection) {
   SumsHeader result{.input = fmt::format("{} files of sums", input.files.size()),
-                    .layout = result_layout(input, selection)};
+                    .layout = result_layout(input, selection),
+                    .provenance = input.provenance};
   result.particles.resize(result.layout.classes.size() * result.layout.halves);
   result.marks.resize(result.particles.size());
   for (const std::string& path : input.files) {
@@ -65,6 +66,16 @@ SumsHeader result_header(const SavedSums& input, const MergeSelection& selection
                             half > 0 ? fmt::format(" in half {}", half) : ""));
   }
   return result;
+}
+
+void add_provenance(const Provenance& part, Provenance& total) {
+  if (total.symmetry.empty()) total.symmetry = part.symmetry;
+  if (part.weighted) total.weighted = *part.weighted || total.weighted.value_or(false);
+  total.split_by_filament = total.split_by_filament || part.split_by_filament;
+  total.independent_halves = total.independent_halves && part.independent_halves;
+  for (const std::string& line : part.warnings) {
+    if (std::ranges::count(total.warnings, line) == 0) total.warnings.push_back(line);
+  }
 }
 
 /// Adds the files' planes to the backend of each pass.
@@ -113,6 +124,8 @@ SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
   Parameters parameters;
   std::set<int> classes;
   std::unordered_map<std::int64_t, std::size_t> file_of_mark;
+  std::string weighted_file;
+  std::string unweighted_file;
   layout.halves = 2;
   for (std::size_t i = 0; i < files.size(); ++i) {
     const SumsReader file(files[i], SumsKind::sums);
@@ -129,10 +142,19 @@ SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
                                 files[holder], files[i]));
       }
     }
+    add_provenance(saved.provenance, provenance);
+    if (const auto weighted = saved.provenance.weighted) (*weighted ? weighted_file : unweighted_file) = files[i];
     classes.insert(saved.layout.classes.begin(), saved.layout.classes.end());
     layout.halves = std::min(layout.halves, saved.layout.halves);
     for (const std::int64_t count : saved.particles) particles += count;
   }
+  if (!weighted_file.empty() && !unweighted_file.empty()) {
+    provenance.warnings.push_back(
+        fmt::format("--weight is on in {} but off in {}, whose particles count as if their weights were 1; save all "
+                    "the files alike",
+                    weighted_file, unweighted_file));
+  }
+  if (provenance.symmetry.empty()) provenance.symmetry = group_name(parameters.symmetry);
   layout.classes.assign(classes.begin(), classes.end());
   const Plan plan = finishing_plan(parameters);
   settings = plan.settings();

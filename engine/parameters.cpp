@@ -101,12 +101,12 @@ class Reader {
 
 }  // namespace
 
-Parameters parameters_of(const Plan& plan) {
+Parameters parameters_of(const Plan& plan, const std::map<std::string, std::string>& further) {
   const Settings& s = plan.settings();
   const BlobShape& blob = plan.blob().shape();
   const auto word = [](const auto& names, auto value) { return std::string(names.at(static_cast<int>(value))); };
   const auto number = [](auto value, bool applies = true) { return applies ? fmt::format("{}", value) : "off"; };
-  return {
+  Parameters parameters{
       {{"method", word(kMethods, s.method)},
        {"image_box", number(plan.optics().front().box_px)},
        {"sampling", number(plan.optics().front().pixel_angstrom)},
@@ -124,6 +124,26 @@ Parameters parameters_of(const Plan& plan) {
        {"mask_diameter", number(s.mask_diameter_angstrom, s.ewald != Ewald::off)},
        {"mtf", mtf_summary(plan)}},
       s.symmetry};
+  parameters.values.insert(further.begin(), further.end());
+  return parameters;
+}
+
+std::string group_name(const std::vector<Matrix3>& group) {
+  std::vector<std::string> names{"ci", "cs", "t",  "td",  "th",  "o",   "oh", "i1",
+                                 "i2", "i3", "i4", "i1h", "i2h", "i3h", "i4h"};
+  // The axial groups, with their number of operators for each fold.
+  using Family = std::pair<std::string_view, std::size_t>;
+  for (const auto& [pattern, factor] :
+       {Family{"c{}", 1}, {"d{}", 2}, {"c{}v", 2}, {"c{}h", 2}, {"d{}v", 4}, {"d{}h", 4}}) {
+    if (group.size() % factor == 0) names.push_back(fmt::format(fmt::runtime(pattern), group.size() / factor));
+  }
+  if (group.size() % 2 == 0) names.push_back(fmt::format("s{}", group.size()));
+  for (const DihedralAxis axis : {DihedralAxis::x, DihedralAxis::y}) {
+    for (const std::string& name : names) {
+      if (const auto named = point_group(name, axis); named && same_group(*named, group)) return name;
+    }
+  }
+  return "";
 }
 
 Plan finishing_plan(const Parameters& parameters) {
@@ -162,7 +182,7 @@ std::string describe_differences(const Parameters& a, const std::string& a_name,
     text += fmt::format("{}{} is {} in {} but {} in {}", text.empty() ? "" : "; ", what, in_a, a_name, in_b, b_name);
   };
   const auto value = [](const Parameters& parameters, const std::string& name) {
-    return parameters.values.contains(name) ? parameters.values.at(name) : "missing";
+    return parameters.values.contains(name) ? parameters.values.at(name) : "at its default";
   };
   std::set<std::string> names;
   for (const Parameters* parameters : {&a, &b}) {

@@ -11,11 +11,15 @@ namespace recfourier::engine {
 /// All that has to agree for two sets of sums to be added, and all that the finish needs of them.
 struct Parameters {
   /// As text, under the option's name where there is one: {"padding", "2 2"}. Files store them as they are.
+  /// A parameter that format version 1 lacks is left out when it has its default, so older files still agree.
   std::map<std::string, std::string> values;
   std::vector<Matrix3> symmetry;
 };
 
-Parameters parameters_of(const Plan& plan);
+Parameters parameters_of(const Plan& plan, const std::map<std::string, std::string>& further = {});
+
+/// The word for --sym that gives this group, or nothing if it took a file.
+std::string group_name(const std::vector<Matrix3>& group);
 
 /// A plan that can finish such sums, but not add images to them. Throws Error if a value is missing or malformed.
 Plan finishing_plan(const Parameters& parameters);

@@ -149,7 +149,10 @@ ClassSums Passes::hand_over(int class_position) {
   const int halves = header_.layout.halves;
   const int first_sum = finisher_ ? 0 : (class_position - pass_of(class_position).first_class) * halves;
   Finisher& holder = finisher_ ? *finisher_ : workers_.value().first();
-  ClassSums sums{.backend = holder, .class_number = header_.layout.classes[class_position], .sums = {}};
+  ClassSums sums{.backend = holder,
+                 .class_number = header_.layout.classes[class_position],
+                 .sums = {},
+                 .independent_halves = header_.provenance.independent_halves};
   for (int half = 0; half < halves; ++half) {
     const int pair = class_position * halves + half;
     sums.sums.push_back(first_sum + half);

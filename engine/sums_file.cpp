@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/seal.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
 #include "recfourier/engine/digest.hpp"
@@ -13,7 +14,7 @@ namespace {
 
 using io::hdf5::Node;
 
-constexpr std::int32_t kFormatVersion = 1;
+constexpr std::int32_t kFormatVersion = 2;
 
 std::string format_name(SumsKind kind) { return kind == SumsKind::sums ? "recfourier sums" : "recfourier checkpoint"; }
 
@@ -29,11 +30,29 @@ float checksum(std::span<const float> plane) {
   return static_cast<float>(std::max<std::uint64_t>(1, Digest().add_all(plane).value() >> 40U));
 }
 
+void write_provenance(Node& root, const Provenance& provenance) {
+  root.set_text("symmetry", provenance.symmetry);
+  if (provenance.weighted) root.set_number<std::int32_t>("weighted", *provenance.weighted ? 1 : 0);
+  root.set_number<std::int32_t>("split_by_filament", provenance.split_by_filament ? 1 : 0);
+  root.set_number<std::int32_t>("independent_halves", provenance.independent_halves ? 1 : 0);
+  if (!provenance.warnings.empty()) root.set_texts("warnings", provenance.warnings);
+}
+
+Provenance read_provenance(const Node& root) {
+  Provenance provenance{.symmetry = root.text("symmetry").value_or(""),
+                        .split_by_filament = root.number<std::int32_t>("split_by_filament").value_or(0) != 0,
+                        .independent_halves = root.number<std::int32_t>("independent_halves").value_or(1) != 0,
+                        .warnings = root.texts("warnings")};
+  if (const auto weighted = root.number<std::int32_t>("weighted")) provenance.weighted = *weighted != 0;
+  return provenance;
+}
+
 void write_header(Node& root, const SumsHeader& header) {
   root.set_text("format", format_name(header.kind));
   root.set_number("format_version", kFormatVersion);
   root.set_text("program_version", RECFOURIER_VERSION);
   root.set_text("input", header.input);
+  write_provenance(root, header.provenance);
   root.set_number<std::int32_t>("halves", header.layout.halves);
   root.write_dataset<std::int32_t>("classes", header.layout.classes);
   root.write_dataset<std::int64_t>("particles", header.particles);
@@ -64,7 +83,14 @@ void write_header(Node& root, const SumsHeader& header) {
   throw Error(fmt::format("{} is damaged: {}", path, detail));
 }
 
-void check_format(const Node& root, const std::string& path, SumsKind kind) {
+/// Throws unless the seal is intact or absent, as it is in format version 1.
+bool is_sealed(const std::string& path) {
+  const Seal seal = check_seal(path);
+  if (seal == Seal::broken) damaged(path, "its header fails its checksum");
+  return seal == Seal::intact;
+}
+
+void check_format(const Node& root, const std::string& path, SumsKind kind, bool sealed) {
   const std::string format = root.text("format").value_or("");
   if (format != format_name(kind)) {
     if (kind == SumsKind::checkpoint) throw Error(fmt::format("{} exists and is not a checkpoint", path));
@@ -78,11 +104,14 @@ void check_format(const Node& root, const std::string& path, SumsKind kind) {
     throw Error(fmt::format("{} has format_version {}, and this release reads up to {}; use a newer release", path,
                             version, kFormatVersion));
   }
+  if (version > 1 && !sealed)
+    damaged(path, "the checksum at its end is gone, so it was cut short, or changed by another program");
 }
 
 Parameters read_parameters(const Node& group) {
   Parameters parameters;
   for (const std::string& name : group.attributes()) parameters.values[name] = group.text(name).value_or("");
+  parameters.values.erase("refine");  // Checkpoints of version 1 have it, though it does not change the sums.
   const std::vector<double> elements = group.open("symmetry").read_all<double>(9 * limits::kMaxSymmetryOrder);
   parameters.symmetry.resize(elements.size() / 9);
   for (std::size_t i = 0; i < 9 * parameters.symmetry.size(); ++i) {
@@ -91,14 +120,15 @@ Parameters read_parameters(const Node& group) {
   return parameters;
 }
 
-SumsHeader read_header(const Node& root, const std::string& path, SumsKind kind) {
-  check_format(root, path, kind);
+SumsHeader read_header(const Node& root, const std::string& path, SumsKind kind, bool sealed) {
+  check_format(root, path, kind, sealed);
   SumsHeader header{
       .kind = kind,
       .input = root.text("input").value_or(""),
       .parameters = read_parameters(root.open("parameters")),
       .layout = {root.open("classes").read_all<std::int32_t>(), root.number<std::int32_t>("halves").value_or(0)},
-      .particles = root.open("particles").read_all<std::int64_t>()};
+      .particles = root.open("particles").read_all<std::int64_t>(),
+      .provenance = read_provenance(root)};
   const SumLayout& layout = header.layout;
   if (layout.halves < 1 || layout.halves > 2 || layout.classes.empty() ||
       std::ranges::adjacent_find(layout.classes, std::greater_equal{}) != layout.classes.end() ||
@@ -141,7 +171,10 @@ SumsWriter::SumsWriter(const std::string& path, Grid grid, const SumsHeader& hea
   const io::hdf5::Shape shape = sums_shape(grid, header.layout);
   checksums_offset_ = builder.reserve_floats("checksums", {shape.front()});
   sums_offset_ = builder.reserve_floats("sums", shape);
-  builder.finish();
+  const auto [structure, file_bytes] = builder.finish();
+  write_seal(
+      file_, structure, file_bytes,
+      {{{checksums_offset_, shape.front() * sizeof(float)}, {sums_offset_, sums_file_bytes(grid, header.layout)}}});
 }
 
 void SumsWriter::write(int pair, const Planes& planes) {
@@ -160,15 +193,11 @@ void SumsWriter::write(int pair, const Planes& planes) {
   }
 }
 
-io::StagedFile SumsWriter::take_file() {
-  file_.sync();
-  return std::move(file_);
-}
-
 SumsReader::SumsReader(const std::string& path, SumsKind kind)
     : path_(path),
+      sealed_(is_sealed(path)),
       file_(Node::open_file(path)),
-      header_(read_header(file_, path, kind)),
+      header_(read_header(file_, path, kind, sealed_)),
       grid_(grid_of(header_, path)),
       sums_(file_.open("sums")),
       checksums_(file_.open("checksums").read_all<float>()) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "engine/parameters.hpp"
@@ -23,6 +24,7 @@ struct SumsHeader {
   SumLayout layout{};
   std::vector<std::int64_t> particles{};           ///< For each pair of sums.
   std::vector<std::vector<std::int64_t>> marks{};  ///< For each pair of sums, from particle_marks().
+  Provenance provenance{};
 
   // Only in a checkpoint.
   std::int64_t table_digest = 0;
@@ -41,7 +43,7 @@ class SumsWriter {
   /// Planes that are never written must never be read.
   void write(int pair, const Planes& planes);
   /// Ends the writing. The caller commits the file.
-  io::StagedFile take_file();
+  io::StagedFile take_file() { return std::move(file_); }
 
  private:
   io::StagedFile file_;
@@ -61,6 +63,7 @@ class SumsReader {
 
  private:
   std::string path_;
+  bool sealed_;
   io::hdf5::Node file_;
   SumsHeader header_;
   Grid grid_;

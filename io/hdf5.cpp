@@ -383,7 +383,7 @@ std::uint64_t FileBuilder::reserve_floats(const std::string& name, const Shape& 
   return offset;
 }
 
-void FileBuilder::finish() {
+FileBuilder::Written FileBuilder::finish() {
   hsize_t file_bytes = 0;
   {
     const Call call(state_->file->path(), "finish the HDF5 file");
@@ -391,8 +391,11 @@ void FileBuilder::finish() {
     call(H5Fclose(std::exchange(root().id_, H5I_INVALID_HID)));
     state_->root.reset();
   }
-  state_->file->reserve(std::max<std::uint64_t>({file_bytes, state_->reserved_end, state_->image.size()}));
-  state_->file->write_at(0, state_->image);
+  const Written written{state_->image,
+                        std::max<std::uint64_t>({file_bytes, state_->reserved_end, state_->image.size()})};
+  state_->file->reserve(written.file_bytes);
+  state_->file->write_at(0, written.structure);
+  return written;
 }
 
 }  // namespace recfourier::io::hdf5

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <map>
 #include <random>
+#include <set>
 #include <utility>
 
 #include "recfourier/core/error.hpp"
@@ -53,6 +54,15 @@ int open_unnamed(const std::string& folder) {
   if (descriptor < 0 || access(descriptor_path(descriptor).c_str(), F_OK) == 0) return descriptor;
   ::close(descriptor);
   return -1;
+}
+
+/// A folder that may be written but not read cannot be synced, and neither can those of some file systems.
+void sync_folder(const std::string& folder) {
+  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  const std::string failure = fsync(descriptor) != 0 && errno != EINVAL ? system_message() : "";
+  ::close(descriptor);
+  if (!failure.empty()) throw Error(fmt::format("the new files in {} may not be on the disk: {}", folder, failure));
 }
 
 }  // namespace
@@ -154,8 +164,22 @@ void StagedFile::commit() {
 }
 
 void commit_all(std::span<StagedFile> files) {
-  for (StagedFile& file : files) file.close();
+  for (StagedFile& file : files) {
+    file.close();
+    std::error_code ignored;
+    if (fs::is_directory(file.target(), ignored)) cannot_write(file.path(), "it has become a folder");
+  }
   for (StagedFile& file : files) file.commit();
+}
+
+void commit_durably(std::span<StagedFile> files) {
+  std::set<fs::path> folders;
+  for (StagedFile& file : files) {
+    file.sync();
+    folders.insert(fs::path(file.target()).parent_path());
+  }
+  commit_all(files);
+  for (const fs::path& folder : folders) sync_folder(folder);
 }
 
 void check_writable(const std::string& path, std::uint64_t bytes) { StagedFile(path).reserve(bytes); }

@@ -4,6 +4,7 @@ recfourier_library(plugin
   analysis.cpp
   cross_check.cpp
   delivery.cpp
+  half_split.cpp
   inspect.cpp
   journal.cpp
   maps.cpp

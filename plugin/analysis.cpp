@@ -20,10 +20,12 @@ void Analysis::conclude(Journal& journal) {
   const FscCurve& curve = fsc_.get();
   const Resolution resolution = resolution_at(curve);
   maps_.fsc = curve.correlation;
-  if (std::isfinite(resolution.angstrom)) maps_.resolution_angstrom = resolution.angstrom;
+  if (maps_.independent_halves && std::isfinite(resolution.angstrom)) maps_.resolution_angstrom = resolution.angstrom;
   const std::string of_class =
       options_.class_number == kAllClasses ? fmt::format(" of class {}", maps_.class_number) : "";
-  journal.outcome(fmt::format("Resolution{} at FSC {}: {}", of_class, kHalfMapThreshold, to_string(resolution)));
+  journal.outcome(
+      fmt::format("Resolution{} at FSC {}: {}", of_class, kHalfMapThreshold,
+                  maps_.independent_halves ? to_string(resolution) : "none (the halves are not independent)"));
   journal.lap("fsc");
 }
 
@@ -32,7 +34,7 @@ report::MapSection Analysis::report_section(const Input& input) const {
   if (maps_.class_number != 0) section.title = fmt::format("Class {}", maps_.class_number);
   section.file = map_names(options_, maps_.class_number).map.path;
   section.pictures = report::take_pictures(maps_.map, options_.threads);
-  if (fsc_.valid()) section.fsc = fsc_.get();
+  if (fsc_.valid() && maps_.independent_halves) section.fsc = fsc_.get();
   for (const EulerAngles& angles : input.views(maps_.class_number)) section.views.add(angles);
   return section;
 }

@@ -25,6 +25,7 @@ Reconstruction make_half_maps(const engine::ClassSums& sums, const Options& opti
   maps.images = sums.particles[0] + sums.particles[1];
   if (sums.sums.size() < 2) return maps;
   maps.half_images = sums.particles;
+  maps.independent_halves = sums.independent_halves;
   for (std::size_t half = 0; half < 2; ++half) {
     maps.halves.push_back(
         make_map(sums, {.sums = {sums.sums[half]}}, fmt::format("half {}: ", half + 1), options, observer));

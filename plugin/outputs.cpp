@@ -117,6 +117,7 @@ void Outputs::write_volume(const io::VolumeName& name, const Volume& volume, io:
   writing_.push_back(std::async(std::launch::async, [&file, format = name.format, &volume, record = std::move(record),
                                                      threads = thread_count(result_->options)] {
     io::write_volume(file, format, volume, record, threads);
+    file.sync();  // Now, while the next map is still being made.
   }));
 }
 
@@ -133,7 +134,7 @@ std::vector<std::string> Outputs::commit() {
   std::vector<std::string> names;
   names.reserve(files.size());
   for (const io::StagedFile& file : files) names.push_back(file.path());
-  io::commit_all(files);
+  io::commit_durably(files);
   return names;
 }
 

@@ -47,7 +47,7 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   if (request.sum_files.empty()) {
     metadata::ProjectionSet table = metadata::read_projection_set(asked.input, read_options(asked));
     journal.lap("read_table");
-    Selection selection = select_particles(table, asked);
+    Selection selection = select_particles(table, asked, may_split_by_filament(asked, ranks));
     Plan plan = make_plan(table, asked);
     input = std::make_unique<Workload>(asked, std::move(table), std::move(selection), std::move(plan));
   } else {

@@ -21,7 +21,8 @@ class SavedInput final : public Input {
   SavedInput(const std::vector<std::string>& files, Options options)
       : saved_(files), options_(std::move(options)), plan_(finishing_plan(saved_, options_)) {
     options_.input = fmt::format("{}", fmt::join(files, " "));
-    options_.symmetry.clear();
+    options_.symmetry = saved_.provenance.symmetry;
+    options_.use_weights = saved_.provenance.weighted.value_or(false);
     options_.method = saved_.settings.method;
     options_.fast = saved_.settings.fast;
   }
@@ -39,7 +40,9 @@ class SavedInput final : public Input {
     return facts;
   }
 
-  void remark(Observer& /*observer*/) const override {}
+  void remark(Observer& observer) const override {
+    for (const std::string& line : saved_.provenance.warnings) observer.warning("in the saved sums, " + line);
+  }
 
   std::unique_ptr<engine::Engine> start(const engine::Placement& placement, Journal& journal,
                                         engine::Ranks& ranks) const override {

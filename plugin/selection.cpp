@@ -3,68 +3,42 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
-#include <filesystem>
+#include <map>
 #include <set>
 #include <utility>
 
+#include "plugin/half_split.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/engine/engine.hpp"
 
 namespace recfourier {
 namespace {
 
 using metadata::ProjectionSet;
-/// For each row of a set, 0 or 1.
-using Halves = std::vector<std::uint8_t>;
 
-/// SplitMix64's finalizer. Saved sums rely on the split, so it must never change.
-std::uint64_t mix(std::uint64_t x) {
-  x += 0x9e3779b97f4a7c15;
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31U);
-}
-
-/// Of the name alone, so that the split survives moving the project or running from another folder.
-std::uint64_t name_hash(const io::Stack& stack) {
-  std::uint64_t hash = 0;
-  for (const char c : std::filesystem::path(stack.path).filename().string()) {
-    hash = mix(hash ^ static_cast<unsigned char>(c));
+/// Whether each map that the particles are for gets some of them in both halves.
+bool fills_both_halves(const std::vector<Particle>& particles, const ProjectionSet& set, const Halves& halves,
+                       bool by_class) {
+  std::map<std::uint32_t, std::array<bool, 2>> filled;
+  for (const Particle& p : particles) {
+    if (p.weight != 0) filled[by_class ? set.rows[p.id].class_number : 0].at(halves[p.id]) = true;
   }
-  return hash;
+  return std::ranges::all_of(filled, [](const auto& entry) { return entry.second[0] && entry.second[1]; });
 }
 
-Halves alternate_images(const std::vector<io::ImageRef>& images) {
-  std::vector<io::ImageRef> distinct = images;
-  std::sort(distinct.begin(), distinct.end());
-  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
-  Halves halves(images.size());
-  for (std::size_t i = 0; i < images.size(); ++i) {
-    halves[i] = (std::lower_bound(distinct.begin(), distinct.end(), images[i]) - distinct.begin()) % 2;
+Halves split(Selection& selection, const ProjectionSet& set, const Options& options, bool keep_filaments) {
+  if (set.has_halves) return table_halves(set);
+  selection.own_split = true;
+  if (!has_filaments(set)) return split_by_image(set);
+  if (keep_filaments) {
+    Halves halves = split_by_filament(set);
+    selection.by_filament = fills_both_halves(selection.particles, set, halves, options.class_number == kAllClasses);
+    if (selection.by_filament) return halves;
   }
-  return halves;
-}
-
-/// A coin sends one of images 2j and 2j + 1 of a file to each half. That balances whole stacks, follows no pattern
-/// of the table, and gives an image the same half in every table that holds it.
-Halves split_by_image(const ProjectionSet& set) {
-  std::vector<std::uint64_t> seeds(set.stacks.size());
-  std::transform(set.stacks.begin(), set.stacks.end(), seeds.begin(), name_hash);
-  Halves halves(set.images.size());
-  for (std::size_t i = 0; i < halves.size(); ++i) {
-    const io::ImageRef image = set.images[i];
-    halves[i] = (mix(seeds[image.stack] + image.image / 2) ^ image.image) & 1U;
-  }
-  // Only a handful of images, or single-image files of one name, can all get the same side of the coin.
-  const bool one_sided = std::adjacent_find(halves.begin(), halves.end(), std::not_equal_to()) == halves.end();
-  return one_sided ? alternate_images(set.images) : halves;
-}
-
-Halves table_or_own_split(const ProjectionSet& set) {
-  if (!set.has_halves) return split_by_image(set);
-  Halves halves(set.rows.size());
-  for (std::size_t i = 0; i < halves.size(); ++i) halves[i] = set.rows[i].half == 2 ? 1 : 0;
-  return halves;
+  selection.cuts_filaments = true;
+  return split_by_image(set);
 }
 
 std::vector<int> class_numbers(const std::vector<Particle>& particles, const ProjectionSet& set) {
@@ -95,20 +69,17 @@ void check_no_half_is_empty(const Selection& selection, const ProjectionSet& set
 
 }  // namespace
 
-Selection select_particles(ProjectionSet& set, const Options& options) {
+Selection select_particles(ProjectionSet& set, const Options& options, bool keep_filaments) {
   Selection selection;
   std::vector<Particle>& particles = selection.particles = std::exchange(set.particles, {});
-  Halves halves;
-  if (options.half_maps || options.subset != 0) {
-    halves = table_or_own_split(set);
-    selection.own_split = !set.has_halves;
-  }
-
   if (options.class_number > 0) keep_class(particles, set, options.class_number);
   if (options.class_number == kAllClasses) {  // In a SumLayout, class 0 stands for all the classes together.
     std::erase_if(particles, [&](const Particle& p) { return set.rows[p.id].class_number == 0; });
   }
+  Halves halves;
+  if (options.half_maps || options.subset != 0) halves = split(selection, set, options, keep_filaments);
   if (options.subset != 0) {
+    selection.shared_images = count_shared_images(particles, set, halves);
     std::erase_if(particles, [&](const Particle& p) { return halves[p.id] + 1 != options.subset; });
     if (particles.empty()) throw Error(fmt::format("half {} of {} is empty", options.subset, set.table));
   }
@@ -119,6 +90,10 @@ Selection select_particles(ProjectionSet& set, const Options& options) {
   selection.weighted = options.use_weights && set.has_weights;
   selection.zero_weights = std::erase_if(particles, [](const Particle& p) { return p.weight == 0; });
   if (particles.empty()) throw Error(fmt::format("every selected row of {} has weight 0", set.table));
+
+  if (options.half_maps || !options.prepare_fsc.empty()) {
+    selection.shared_images = std::max(selection.shared_images, count_shared_images(particles, set, halves));
+  }
 
   engine::SumLayout& layout = selection.layout;
   const bool all_classes = options.class_number == kAllClasses;
@@ -133,6 +108,18 @@ Selection select_particles(ProjectionSet& set, const Options& options) {
   }
   check_no_half_is_empty(selection, set);
   return selection;
+}
+
+// A fraction f of shared images raises the FSC of pure noise to about f.
+bool Selection::halves_are_independent() const { return !cuts_filaments && 100 * shared_images < particles.size(); }
+
+bool may_split_by_filament(const Options& options, engine::Ranks& ranks) {
+  std::size_t may = 1;
+  if (ranks.is_writer() && !options.checkpoint.empty()) {
+    if (const auto saved = engine::checkpoint_provenance(options.checkpoint)) may = saved->split_by_filament ? 1 : 0;
+  }
+  ranks.take_least({&may, 1});
+  return may != 0;
 }
 
 void order_for_reading(std::vector<Particle>& particles, const ProjectionSet& set, const Plan& plan) {

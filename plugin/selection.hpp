@@ -8,6 +8,7 @@
 
 #include "recfourier/core/plan.hpp"
 #include "recfourier/engine/job.hpp"
+#include "recfourier/engine/ranks.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 #include "recfourier/plugin/options.hpp"
 
@@ -20,11 +21,20 @@ struct Selection {
   std::size_t zero_weights = 0;     ///< Rows that were left out for their weight alone.
   bool weighted = false;            ///< Weights were asked for, and the table has them.
   bool own_split = false;           ///< Halves were needed, and the table has none.
+  bool by_filament = false;         ///< That split keeps each filament in one half,
+  bool cuts_filaments = false;      ///< or there are filaments and it does not.
+  std::size_t shared_images = 0;    ///< Rows whose image is in both halves.
+
+  /// Whether their FSC can give a resolution.
+  bool halves_are_independent() const;
 };
 
 /// Applies --class, --subset and the half split, and drops rows of weight zero. It takes the set's particles.
 /// Throws Error if nothing is left, or if a half is empty.
-Selection select_particles(metadata::ProjectionSet& set, const Options& options);
+Selection select_particles(metadata::ProjectionSet& set, const Options& options, bool keep_filaments = true);
+
+/// Collective. `keep_filaments` for a run: false if it resumes from a checkpoint whose split took no heed of them.
+bool may_split_by_filament(const Options& options, engine::Ranks& ranks);
 
 /// Orders the particles by frame, pixel format, file and index, so that each file is read once, front to back.
 void order_for_reading(std::vector<Particle>& particles, const metadata::ProjectionSet& set, const Plan& plan);

@@ -120,6 +120,7 @@ Facts selection_facts(const Selection& selection, const Options& options) {
   }
   if (layout.halves == 2) {
     const std::string_view origin = !options.prepare_fsc.empty() ? "the first and the last rows"
+                                    : selection.by_filament      ? "split by filament"
                                     : selection.own_split        ? "split by image"
                                                                  : "the table's split";
     facts.emplace_back("Halves", fmt::format("{} and {} ({})", halves[0], halves[1], origin));
@@ -177,6 +178,18 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
         "scale the weights up, or use --method least_squares");
   }
   for (const std::string& line : set.warnings) observer.warning(line);
+  if (selection.shared_images > 0) {
+    observer.warning(fmt::format(
+        "{} of {} have an image that is in both halves, so the halves share noise and their FSC is too high; remove "
+        "the repeated rows, or give all the rows of an image one half",
+        counted(selection.shared_images, "row"), set.table));
+  }
+  if (selection.cuts_filaments) {
+    observer.warning(
+        "segments of one filament are in both halves, and where they overlap the FSC is too high; a split by filament "
+        "needs two filaments for each map, and no checkpoint from release 1.0.0. Start afresh, or give the table a "
+        "split");
+  }
 }
 
 std::string to_line(const Facts::value_type& fact) { return fmt::format("{:<13}{}", fact.first, fact.second); }

@@ -39,7 +39,13 @@ std::unique_ptr<engine::Engine> Workload::start(const engine::Placement& placeme
     announce(cross_check(plan_, job(), placement, engine, journal), journal);
     journal.lap("cross_check");
   }
-  return engine::reconstruct(plan_, job(), placement, engine, journal, ranks);
+  engine::Job work = job();
+  work.provenance = {.symmetry = options_.symmetry,
+                     .weighted = selection_.weighted,
+                     .split_by_filament = selection_.by_filament,
+                     .independent_halves = selection_.halves_are_independent(),
+                     .warnings = journal.warnings()};
+  return engine::reconstruct(plan_, std::move(work), placement, engine, journal, ranks);
 }
 
 std::vector<EulerAngles> Workload::views(int class_number) const {

@@ -89,7 +89,7 @@ def test_the_file_holds_the_methods_own_sums_whatever_the_backend(save, fast_bac
     sums = []
     for backend in ("reference", fast_backend):
         with h5py.File(tmp_path / save(backend, slice(20), "--sym", "d2", "--backend", backend)) as file:
-            assert file.attrs["format_version"] == 1
+            assert file.attrs["format_version"] == 2
             assert list(file["particles"]) == [20]
             sums.append(file["sums"][()])
     assert sums[0].shape == (48, 48, 25, 3)
@@ -140,7 +140,7 @@ def test_damaged_and_foreign_files_are_refused(run, save, noisy_set, tmp_path):
         return h5py.File(shutil.copy(good, tmp_path / name), "r+")
 
     with edited("newer.h5") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     assert "newer release" in refusal("newer.h5")
     with edited("changed.h5") as file:
         file["sums"][24, 24, 3, 0] *= -1

@@ -35,6 +35,7 @@ struct ClassSums {
   /// and it must, since the memory plan counts on it.
   std::vector<int> sums;
   std::array<std::size_t, 2> particles{};  ///< In each of `sums`.
+  bool independent_halves = true;
 };
 
 /// A job under way, from which the caller pulls one class after another. This base has no work, like a spare rank.
@@ -70,6 +71,9 @@ std::string describe_memory(const Plan& plan, const SumLayout& layout, const Pla
 std::unique_ptr<Engine> reconstruct(const Plan& plan, Job job, const Placement& placement, const EngineOptions& options,
                                     Observer& observer, Ranks& ranks);
 
+/// That of the checkpoint at `path`, or nothing if there is none yet. Throws Error if it cannot be read.
+std::optional<Provenance> checkpoint_provenance(const std::string& path);
+
 /// The files of a merge.
 struct SavedSums {
   /// Reads their headers. Throws Error if one is unreadable, if their parameters differ (naming the difference),
@@ -82,6 +86,7 @@ struct SavedSums {
   SumLayout layout;  ///< The classes of any file. Two halves only if every file has them.
   std::size_t particles = 0;
   std::vector<std::string> files;
+  Provenance provenance;  ///< Of all together. It has a warning if only some are weighted.
 };
 
 /// What to take from saved sums: --half_maps, --subset and --class.

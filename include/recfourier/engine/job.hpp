@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +27,15 @@ struct ImageLocation {
   std::size_t index = 0;
 };
 
+/// What stored sums tell of their making, besides the Plan. A file of format version 1 has these defaults.
+struct Provenance {
+  std::string symmetry{};               ///< The word after --sym.
+  std::optional<bool> weighted{};       ///< Whether --weight took effect.
+  bool split_by_filament = false;       ///< The halves are our own, and keep each filament together.
+  bool independent_halves = true;       ///< False if their FSC means nothing.
+  std::vector<std::string> warnings{};  ///< Those on the input.
+};
+
 struct Job {
   /// Ordered by frame, pixel format, file and index. Particle::sum is (position in `classes`) · halves + half.
   std::span<const Particle> particles;
@@ -36,6 +47,10 @@ struct Job {
   /// A checkpoint recognises its input by this.
   std::function<ImageLocation(const Particle&)> locate{};
   std::string input_name{};
+  Provenance provenance{};
+  /// Further options that change the sums, as {name without dashes, value}. Those at their default are left out.
+  /// Stored sums must agree in them, as in the Plan's.
+  std::map<std::string, std::string> parameters{};
 };
 
 /// Whether two particles can share a Batch.

@@ -87,9 +87,14 @@ class FileBuilder {
   /// Adds a dataset, and any missing parents, and returns the offset of its first byte. Call it after everything
   /// small was added: what comes later may land behind the dataset, and then memory has to span it.
   std::uint64_t reserve_floats(const std::string& name, const Shape& shape);
+
+  struct Written {
+    std::span<const std::byte> structure;  ///< The start of the file, in the builder's memory. The rest is zero.
+    std::uint64_t file_bytes = 0;
+  };
   /// Reserves the whole file's space and writes the structure. Every Node made from root() must be gone by then.
   /// Write the datasets afterwards.
-  void finish();
+  Written finish();
 
  private:
   struct State;

@@ -22,6 +22,8 @@ class StagedFile {
 
   /// The name that it will have.
   const std::string& path() const { return path_; }
+  /// The absolute name of the file that it will replace, with links followed.
+  const std::string& target() const { return target_; }
 
   /// Claims disk space for the file's final size, so that a full disk shows before the work is done.
   void reserve(std::uint64_t bytes);
@@ -51,6 +53,9 @@ class StagedFile {
 
 /// Commits the files only after all of them were written and closed without error.
 void commit_all(std::span<StagedFile> files);
+/// The same for files that must survive a power cut, and are not yet closed. All their bytes are on the disk before the
+/// first gets its name, and all the names before it returns.
+void commit_durably(std::span<StagedFile> files);
 
 /// Throws what StagedFile's constructor would, or if the disk has fewer than `bytes` free. Leaves nothing behind.
 void check_writable(const std::string& path, std::uint64_t bytes = 0);

@@ -32,6 +32,7 @@ struct Reconstruction {
   /// Between the halves, for shells 0 to box / 2. Shell i lies at i / (box · voxel size). Only with half_maps.
   std::vector<double> fsc;
   std::optional<double> resolution_angstrom;  ///< Where the FSC falls through 0.143.
+  bool independent_halves = true;             ///< False if they share images. There is then no resolution.
 };
 
 struct Result {

@@ -1,0 +1,30 @@
+#pragma once
+
+// Which half each row of a table goes to.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "recfourier/metadata/projection_set.hpp"
+
+namespace recfourier {
+
+/// For each row of a set, 0 or 1.
+using Halves = std::vector<std::uint8_t>;
+
+Halves table_halves(const metadata::ProjectionSet& set);
+
+/// It follows no pattern of the table, and gives an image the same half in every table that holds it.
+Halves split_by_image(const metadata::ProjectionSet& set);
+
+bool has_filaments(const metadata::ProjectionSet& set);
+/// A filament's segments overlap, so they stay together. Rows of no filament are split by image.
+Halves split_by_filament(const metadata::ProjectionSet& set);
+
+/// How many of the particles have an image that one of them in the other half has too.
+std::size_t count_shared_images(std::span<const Particle> particles, const metadata::ProjectionSet& set,
+                                const Halves& halves);
+
+}  // namespace recfourier

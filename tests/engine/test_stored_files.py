@@ -1,0 +1,91 @@
+"""Saved sums and checkpoints of earlier releases, and what new ones keep of their run."""
+
+import os
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import phantom
+
+DATA = Path(__file__).parent / "data"
+# The blob is that of release 1.0.0's defaults, which wrote the files.
+COMMANDS = {
+    "d3": ["--ctf", "--half_maps", "--sym", "d3", "--blob", 1.5, 0, 9.4],
+    "helix": ["--ctf", "--helix", 22, 5, 5, "--blob", 1.5, 0, 9.4],
+}
+
+
+@pytest.fixture
+def stored_set(tmp_path):
+    for name in ("ctf_set.star", "ctf_set.mrcs"):
+        shutil.copy(DATA / name, tmp_path)
+    os.utime(tmp_path / "ctf_set.mrcs", (0, 0))
+    return ["-i", "ctf_set.star", "--backend", "cpu"]
+
+
+def recorded_options(path):
+    with h5py.File(path) as file:
+        return file["reconstruction"].attrs["options"]
+
+
+@pytest.mark.parametrize(("name", "options", "maps"), [("d3", ["--half_maps"], 3), ("helix", [], 1)])
+def test_sums_of_version_1_give_their_map(run, stored_set, assert_same_maps, tmp_path, name, options, maps):
+    merge = ["merge", DATA / f"{name}_sums_version1.h5", *options, "--backend", "cpu"]
+    run(*merge, "--refine", 0, "-o", "unrefined.mrc")
+    expected = np.load(DATA / f"{name}_map_version1.npy")
+    assert phantom.difference(phantom.read_map(tmp_path / "unrefined.mrc"), expected) < 1e-5
+    run(*merge, "-o", "merged.mrc")
+    run(*stored_set, *COMMANDS[name], "-o", "plain.mrc")
+    assert_same_maps("merged", "plain", maps)
+
+
+@pytest.mark.parametrize(("name", "maps"), [("d3", 3), ("helix", 1)])
+def test_checkpoints_of_version_1_resume_with_any_refine(run, stored_set, assert_same_maps, tmp_path, name, maps):
+    job = [*stored_set, *COMMANDS[name]]
+    for stem, options in [("resumed", []), ("unrefined", ["--refine", 0])]:
+        shutil.copy(DATA / f"{name}_checkpoint_version1.h5", tmp_path / "run.ckpt")
+        assert "resuming" in run(*job, *options, "--checkpoint", "run.ckpt", "-o", f"{stem}.mrc").stderr
+    run(*job, "-o", "plain.mrc")
+    assert_same_maps("resumed", "plain", maps)
+    expected = np.load(DATA / f"{name}_map_version1.npy")
+    assert phantom.difference(phantom.read_map(tmp_path / "unrefined.mrc"), expected) < 1e-5
+
+
+def test_sums_of_version_1_add_to_new_ones(run, stored_set, assert_same_maps, tmp_path):
+    old, new = (phantom.read_star(tmp_path / "ctf_set.star") for _ in range(2))
+    rows = new["particles"]
+    rows["rlnAnglePsi"] = np.array(rows["rlnAnglePsi"], float) + 7
+    phantom.write_star(tmp_path / "new.star", new)
+    old["particles"] = {key: [*column, *rows[key]] for key, column in old["particles"].items()}
+    phantom.write_star(tmp_path / "both.star", old)
+
+    options = [*COMMANDS["d3"], "--backend", "cpu"]
+    run("-i", "new.star", *options, "-o", "new.mrc", "--save_sums", "new.h5")
+    run("merge", DATA / "d3_sums_version1.h5", "new.h5", "--half_maps", "--strict", "-o", "merged.mrc")
+    run("-i", "both.star", *options, "-o", "both.mrc")
+    assert_same_maps("merged", "both", 3)
+
+
+def test_a_merged_map_records_its_symmetry(run, stored_set, tmp_path):
+    (tmp_path / "axis.sym").write_text("rot_axis 2 1 1 0\n")
+    run(*stored_set, "--sym", "axis.sym", "--save_sums", "new.h5")
+    for sums, name in [("new.h5", "axis.sym"), (DATA / "d3_sums_version1.h5", "d3"), (DATA / "sums_version1.h5", "c2")]:
+        run("merge", sums, "-o", "merged.h5")
+        assert f"--sym {name} " in recorded_options(tmp_path / "merged.h5")
+
+
+def test_merge_records_weights_and_warns_of_a_mixture(run, small_set, tmp_path):
+    table = phantom.write_xmd(tmp_path / "t.xmd", small_set.xmd_columns() | {"weight": 0.5})
+    job = ["-i", table, "--datadir", small_set.xmd.parent, "--backend", "cpu"]
+    run(*job, "--subset", 1, "--weight", "--save_sums", "a.h5")
+    run(*job, "--subset", 2, "--weight", "--save_sums", "b.h5")
+    run(*job, "--subset", 2, "--save_sums", "plain.h5")
+    run("merge", "a.h5", "b.h5", "-o", "merged.h5", "--strict")
+    assert "--weight" in recorded_options(tmp_path / "merged.h5")
+
+    mixed = run("merge", "a.h5", "plain.h5", "-o", "mixed.h5", "--save_sums", "total.h5").stderr
+    assert "Warning: in the saved sums, --weight is on in a.h5 but off in plain.h5" in mixed
+    assert "--weight is on in a.h5" in run("merge", "total.h5", "-o", "again.h5", "--strict", status=1).stderr
