@@ -1,3 +1,4 @@
+find_package(Boost REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 recfourier_library(plugin
@@ -14,6 +15,7 @@ recfourier_library(plugin
   outputs.cpp
   pipeline.cpp
   preparation.cpp
+  printable.cpp
   reconstruct.cpp
   saved_input.cpp
   selection.cpp
@@ -21,7 +23,8 @@ recfourier_library(plugin
   workload.cpp)
 target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata recfourier::engine recfourier::analysis
-  PRIVATE recfourier::cpu_reference recfourier::gpu fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE recfourier::cpu_reference recfourier::gpu fmt::fmt $<BUILD_INTERFACE:Boost::headers>
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_source_files_properties(reconstruct.cpp PROPERTIES COMPILE_DEFINITIONS RECFOURIER_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(mpi)
