@@ -4,14 +4,15 @@ if(NOT RECFOURIER_PYTHON)
 endif()
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-if(NOT nanobind_DIR)
+# A copy, so that the compiler's commands, which key ccache, do not name pip's temporary folders.
+set(copy ${CMAKE_CURRENT_BINARY_DIR}/nanobind-copy)
+if(NOT nanobind_DIR OR nanobind_DIR STREQUAL "${copy}/cmake")
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE found
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   if(found)
-    # Through a link, so that the compiler's commands, which key ccache, do not name pip's temporary folders.
     cmake_path(GET found PARENT_PATH package)
-    file(CREATE_LINK ${package} ${CMAKE_CURRENT_BINARY_DIR}/nanobind SYMBOLIC)
-    set(nanobind_ROOT ${CMAKE_CURRENT_BINARY_DIR}/nanobind/cmake)
+    file(COPY ${package}/ DESTINATION ${copy} NO_SOURCE_PERMISSIONS)
+    set(nanobind_ROOT ${copy}/cmake)
   endif()
 endif()
 find_package(nanobind CONFIG REQUIRED)
