@@ -26,6 +26,7 @@ struct Entry {
 // In the order of their enumerators.
 constexpr std::array<std::string_view, 2> kMethods{"least_squares", "xmipp"};
 constexpr std::array<std::string_view, 2> kEwaldSigns{"positive", "negative"};
+constexpr std::array<std::string_view, 3> kOddAberrations{"on", "off", "reversed"};
 
 template <class... T>
 Shown shown_if(bool on, const T&... values) {
@@ -200,6 +201,18 @@ std::vector<Entry> ctf_entries(Personality /*personality*/) {
       {{"--minCTF", kSection, {real("T", "0.01")}, "The smallest CTF that --useCTF divides by. Default: 0.01."},
        [](Options& o, const Values& v) { o.min_ctf = v.real(); },
        [](const Options& o) { return shown_if(o.min_ctf.has_value(), o.min_ctf.value_or(0)); }},
+      {{"--odd_aberrations",
+        kSection,
+        {word("MODE")},
+        "With --ctf: apply the table's beam tilt, coma and trefoil (on, the default), leave them out (off), or give "
+        "them the opposite sign (reversed)."},
+       [](Options& o, const Values& v) {
+         o.odd_aberrations = static_cast<metadata::OddAberrations>(v.choice(kOddAberrations));
+       },
+       [](const Options& o) {
+         return shown_if(o.odd_aberrations != metadata::OddAberrations::on,
+                         kOddAberrations[static_cast<std::size_t>(o.odd_aberrations)]);
+       }},
       {{"--ewald",
         kSection,
         {word("SIGN")},

@@ -51,7 +51,8 @@ metadata::ReadOptions read_options(const Options& options) {
           .need_halves = options.half_maps || options.subset != 0,
           .need_classes = options.class_number != 0,
           .need_pixel_size = options.helix.has_value(),
-          .threads = thread_count(options)};
+          .threads = thread_count(options),
+          .odd_aberrations = options.odd_aberrations};
 }
 
 Plan make_plan(const metadata::ProjectionSet& set, const Options& options) {

@@ -124,3 +124,11 @@ def test_beam_tilt_needs_no_spherical_aberration(aberrated, from_cs, tmp_path):
     _, fields = aberrated(+1)
     maps = [from_cs(fields | {"ctf/cs_mm": np.full(300, cs)}, "--ctf", folder=tmp_path)[0] for cs in (0, 0.1)]
     assert phantom.difference(*maps) < 1e-3
+
+
+@pytest.mark.parametrize(("sign", "right"), [(-1, "reversed"), (0, "off")])
+def test_odd_aberrations_can_be_reversed_or_dropped(aberrated, from_cs, tmp_path, sign, right):
+    truth, fields = aberrated(sign)
+    for mode in ("on", "off", "reversed"):
+        error = phantom.error(from_cs(fields, "--ctf", "--odd_aberrations", mode, folder=tmp_path)[0], truth)
+        assert (error < 0.03) == (mode == right), (mode, error)

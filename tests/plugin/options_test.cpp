@@ -42,7 +42,7 @@ TEST(Options, EveryOneSurvivesTheRoundTrip) {
         "c "
         "--checkpoint_interval 0.5 --cross_check --strict -v 2 -gpusPerNode 2 -threadsPerGPU 4",
         "--subset 2 --class 12 -o m.h5 --prepare_fsc root --sym c1 --method least_squares --padding 2 2 "
-        "--max_resolution 0.5 --fast --useCTF --minCTF 0.2 --backend reference --thr all"}) {
+        "--max_resolution 0.5 --fast --useCTF --minCTF 0.2 --odd_aberrations reversed --backend reference --thr all"}) {
     EXPECT_EQ(to_command_line(to_arguments(parsed(line))), line);
   }
 }

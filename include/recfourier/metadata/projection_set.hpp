@@ -12,6 +12,7 @@
 #include "recfourier/core/settings.hpp"
 #include "recfourier/core/symmetry.hpp"
 #include "recfourier/io/stack.hpp"
+#include "recfourier/metadata/odd_aberrations.hpp"
 
 namespace recfourier::metadata {
 
@@ -22,8 +23,6 @@ inline constexpr std::size_t kMaxListedProblems = 20;
 
 enum class TableFormat { xmipp, relion, cryosparc };
 enum class PixelSource { none, option, table, header };
-/// What becomes of the antisymmetric aberrations that a table states: beam tilt, its shift, coma and trefoil.
-enum class OddAberrations { on, off, reversed };
 
 struct ReadOptions {
   std::string datadir{};

@@ -8,6 +8,7 @@
 #include "recfourier/core/backend_choice.hpp"
 #include "recfourier/core/settings.hpp"
 #include "recfourier/core/symmetry.hpp"
+#include "recfourier/metadata/odd_aberrations.hpp"
 
 namespace recfourier {
 
@@ -71,6 +72,7 @@ struct Options {
   bool cross_check = false;
   int verbosity = 1;
   bool strict = false;  ///< A warning is an Error.
+  metadata::OddAberrations odd_aberrations = metadata::OddAberrations::on;
 };
 
 /// The defaults of a personality. Options{} has the native ones.

@@ -49,6 +49,7 @@ class TableOptions(MapOptions, total=False):
 
     datadir: FileName | None
     passthrough: FileName | None
+    odd_aberrations: Literal["on", "off", "reversed"] | None
     weight: bool | None
     subset: Literal[1, 2] | None
     class_: int | Literal["all"] | None
