@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "recfourier/core/text.hpp"
+
 namespace recfourier {
 namespace {
 
@@ -176,6 +178,21 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
     observer.warning(
         "every weight is below 0.01, and --method xmipp drops the frequencies whose weights add up to less than 0.001; "
         "scale the weights up, or use --method least_squares");
+  }
+  const std::string group = lower_case(options.symmetry);
+  if (set.format == metadata::TableFormat::cryosparc && (group == "i" || group == "ih") &&
+      !names_symmetry_file(options)) {
+    observer.warning(
+        fmt::format("--sym {} is taken as I2, but cryoSPARC's poses may be for I1, which gives another map: "
+                    "give --sym i1 or --sym i2, as in the refinement",
+                    options.symmetry));
+  }
+  if (options.invert_contrast &&
+      std::ranges::all_of(set.stacks, [](const io::Stack& stack) { return stack.negated_from.has_value(); }) &&
+      !set.stacks.empty()) {
+    observer.warning(
+        "blob/sign is +1, so the images are already negated, and --invert_contrast undoes that: leave it out, "
+        "unless the map is then dark");
   }
   for (const std::string& line : set.warnings) observer.warning(line);
   if (selection.shared_images > 0) {

@@ -45,6 +45,13 @@ std::unique_ptr<engine::Engine> Workload::start(const engine::Placement& placeme
                      .split_by_filament = selection_.by_filament,
                      .independent_halves = selection_.halves_are_independent(),
                      .warnings = journal.warnings()};
+  if (options_.odd_aberrations != metadata::OddAberrations::on && plan_.settings().ctf == CtfMode::weighted) {
+    work.parameters["odd_aberrations"] = options_.odd_aberrations == metadata::OddAberrations::off ? "off" : "reversed";
+  }
+  work.names = [this](std::span<const std::uint32_t> ids) {
+    const std::string first = set_.describe(std::ranges::min(ids));
+    return ids.size() == 1 ? first : set_.list_rows(ids) + ", beginning with " + first;
+  };
   return engine::reconstruct(plan_, std::move(work), placement, engine, journal, ranks);
 }
 

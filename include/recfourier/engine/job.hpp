@@ -36,6 +36,9 @@ struct Provenance {
   std::vector<std::string> warnings{};  ///< Those on the input.
 };
 
+/// Names images by their ids, for a message.
+using ImageNames = std::function<std::string(std::span<const std::uint32_t> ids)>;
+
 struct Job {
   /// Ordered by frame, pixel format, file and index. Particle::sum is (position in `classes`) · halves + half.
   std::span<const Particle> particles;
@@ -51,6 +54,7 @@ struct Job {
   /// Further options that change the sums, as {name without dashes, value}. Those at their default are left out.
   /// Stored sums must agree in them, as in the Plan's.
   std::map<std::string, std::string> parameters{};
+  ImageNames names{};  ///< For warnings. Without it the images are only counted.
 };
 
 /// Whether two particles can share a Batch.
