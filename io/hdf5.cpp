@@ -139,7 +139,12 @@ herr_t collect_name(hid_t /*parent*/, const char* name, const Info* /*info*/, vo
 Node Node::open_file(const std::string& path) {
   const InputFile readable(path);  // For the system's own words if it is not.
   const Call call(path, "open it as HDF5");
-  return {call(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)), path};
+  const Handle access = call.own(H5Pcreate(H5P_FILE_ACCESS));
+#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && H5_VERS_MINOR == 10)
+  // The lock fails on many NFS and Lustre mounts, and while another program has the file open for writing.
+  call(H5Pset_file_locking(access, false, true));
+#endif
+  return {call(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access)), path};
 }
 
 Node::Node(Node&& other) noexcept : id_(std::exchange(other.id_, H5I_INVALID_HID)), file_(std::move(other.file_)) {}
@@ -238,6 +243,14 @@ Shape Node::shape() const {
     call.fail("the file holds less data than the dataset's shape claims");
   }
   return shape;
+}
+
+std::uint64_t Node::chunk_depth() const {
+  const Call call(file_, "read a dataset");
+  const Handle properties = call.own(H5Dget_create_plist(id_));
+  hsize_t depth = 1;
+  if (call(H5Pget_layout(properties)) == H5D_CHUNKED) call(H5Pget_chunk(properties, 1, &depth));
+  return depth;
 }
 
 template <class T>

@@ -41,6 +41,7 @@ class OpenStack {
     root_ = hdf5::Node::open_file(stack.path);
     if (stack.dataset.empty() || stack.count == 1) return;
     dataset_ = root_->open(stack.dataset);
+    layer_images_ = std::min<std::size_t>(dataset_->chunk_depth(), LayerCache::kMostLayerBytes / stack.image_bytes());
   }
 
   void read(std::size_t first, std::size_t count, std::byte* out) const {

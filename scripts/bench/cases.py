@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from bench.data import PREFIX, Stack, Table, read_seconds
+from bench.data import PIXEL_ANGSTROM, PREFIX, Stack, Table, read_seconds
 from bench.runs import Result, Run, Runner, spread
 
 Figures = dict[str, float | None]  # None where a run failed or a peer is absent.
@@ -134,6 +134,15 @@ def long_table(runner: Runner) -> Figures:
     return {f"{table.suffix} seconds": result.median for table, result in zip(tables, results, strict=True)}
 
 
+def hdf5_chunks(runner: Runner) -> Figures:
+    table = table_of(runner, 128, 5000)
+    options = ("--sampling", str(PIXEL_ANGSTROM))
+    by_image, default = runner.measure(
+        Run(replace(table, hdf5="by_image"), options), Run(replace(table, hdf5="default"), options)
+    )
+    return {"seconds": default.median, "times as long as chunked by image": ratio(default.median, by_image.median)}
+
+
 def two_cores(runner: Runner) -> Figures:
     run = Run(replace(table_of(runner, 128, 5000), suffix="star"), cores=2)
     return against_peer(runner, run, replace(run, who="relion"))
@@ -159,5 +168,6 @@ CASES = {
     "files": case("main in 1,000 files, with shuffled rows", stored_as, files=1000),
     "float16": case("main stored as float16", stored_as, float16=True),
     "table": case("inspect on 2,000,000 rows with CTFs, on 2 cores", long_table),
+    "hdf5": case("5,000 images of box 128 in gzip HDF5, with h5py's default chunks", hdf5_chunks),
     "cpu": case("5,000 images of box 128 on 2 cores, against RELION", two_cores),
 }

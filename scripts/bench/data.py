@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from bench.process import RunError, execute
 
@@ -42,10 +43,11 @@ class Table:
     rows: int
     suffix: str = "xmd"
     ctf: bool = False  # Adds CTF columns. The images have none, so this is for timing only.
+    hdf5: Literal["by_image", "default"] | None = None  # The chunks of a gzip HDF5 copy that the rows then name.
 
     @property
     def name(self) -> str:
-        return f"rows{self.rows}{'_ctf' if self.ctf else ''}.{self.suffix}"
+        return f"rows{self.rows}{'_ctf' if self.ctf else ''}{f'_{self.hdf5}' if self.hdf5 else ''}.{self.suffix}"
 
 
 def ctf_columns(suffix: str) -> tuple[list[str], str]:
@@ -56,10 +58,28 @@ def ctf_columns(suffix: str) -> tuple[list[str], str]:
     return labels, " 300 2.7 0.1"
 
 
+def write_hdf5_copy(table: Table, folder: Path) -> str:
+    """Returns its name. The stack must be one file of float32."""
+    try:
+        import h5py  # type: ignore[import-untyped]  # Only this case needs them.
+        import numpy as np
+    except ImportError as error:
+        raise RunError(f"an HDF5 stack needs h5py: {error}") from error
+    name, box = f"{PREFIX}_{table.hdf5}.h5", table.stack.box
+    images = np.fromfile(folder / f"{PREFIX}.mrcs", np.float32, offset=1024).reshape(-1, box, box)
+    with h5py.File(folder / name, "w") as file:
+        chunks = (1, box, box) if table.hdf5 == "by_image" else None
+        file.create_dataset("images", data=images, chunks=chunks, compression="gzip")
+    return name
+
+
 def write_table(table: Table, folder: Path) -> None:
     lines = (folder / f"{PREFIX}.{table.suffix}").read_text().splitlines()
     first_row = 1 + max(i for i, line in enumerate(lines) if line.lstrip().startswith("_"))
     header, rows = lines[:first_row], [line for line in lines[first_row:] if line.strip()][: table.rows]
+    if table.hdf5:
+        copy = write_hdf5_copy(table, folder)
+        rows = [row.replace(f"{PREFIX}.mrcs", copy) for row in rows]
     if table.ctf:
         labels, constants = ctf_columns(table.suffix)
         header += [f"_{label}" for label in labels]

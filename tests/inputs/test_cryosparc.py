@@ -72,6 +72,16 @@ def test_a_stack_with_as_many_images_as_pixels(data, from_cs, tmp_path):
     assert phantom.difference(from_cs(fields, folder=tmp_path)[0], expected) < 1e-5
 
 
+def test_a_filament_stays_in_one_half(data, from_cs, tmp_path):
+    fields = input_files.cs_fields(data)
+    del fields["alignments3D/split"]
+    fields["location/micrograph_uid"] = np.uint64(2**63) + np.arange(COUNT, dtype="<u8") % 2
+    fields["filament/filament_uid"] = np.ones(COUNT, "<u4")
+    half = from_cs(fields, "--subset", 1)[0]
+    wanted = [from_cs(pick(fields, slice(first, None, 2)))[0] for first in (0, 1)]
+    assert min(phantom.difference(half, one) for one in wanted) < 1e-5
+
+
 # Each is about a radian where the phantom's signal ends.
 TERMS = {
     "ctf/shift_A": [1.5, -1.0],
@@ -132,3 +142,14 @@ def test_odd_aberrations_can_be_reversed_or_dropped(aberrated, from_cs, tmp_path
     for mode in ("on", "off", "reversed"):
         error = phantom.error(from_cs(fields, "--ctf", "--odd_aberrations", mode, folder=tmp_path)[0], truth)
         assert (error < 0.03) == (mode == right), (mode, error)
+
+
+def test_options_that_may_not_mean_what_cryosparc_did(data, run, tmp_path):
+    def warns(fields, *options):
+        table = input_files.write_cs(tmp_path / "p.cs", fields)
+        return "Warning:" in run("inspect", "-i", table, "--datadir", data.stack.parent, *options).stderr
+
+    fields = input_files.cs_fields(data)
+    assert warns(fields, "--sym", "I")
+    assert not warns(fields, "--sym", "i2", "--invert_contrast")
+    assert warns(fields | {"blob/sign": np.ones(COUNT)}, "--invert_contrast")

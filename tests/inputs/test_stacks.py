@@ -110,6 +110,13 @@ def test_rows_that_skip_through_layers_of_chunks_in_two_files(data, check, tmp_p
     check([f"{12 - index}@b.h5" if index % 3 else f"{index + 1}@a.h5" for index in range(12)])
 
 
+def test_hdf5_is_read_beside_a_writer(data, check, tmp_path):
+    with h5py.File(tmp_path / "s.h5", "w", locking=True) as file:
+        file["data"] = data.images
+        file.flush()
+        check("{}@s.h5")
+
+
 def test_several_formats_in_one_table(data, check, tmp_path):
     input_files.write_mrc(tmp_path / "s.mrcs", data.images, mode=12, order=">")
     input_files.write_spider(tmp_path / "s.stk", data.images)

@@ -22,7 +22,7 @@ using Shape = std::vector<std::uint64_t>;
 /// The templates take std::int32_t, std::int64_t, std::uint8_t, float and double.
 class Node {
  public:
-  /// Opens a file for reading.
+  /// Opens a file for reading, without a lock.
   static Node open_file(const std::string& path);
   Node(Node&& other) noexcept;
   Node& operator=(Node&& other) noexcept;
@@ -45,6 +45,8 @@ class Node {
 
   /// A dataset's extents, slowest first. Throws if the file holds too few bytes for them.
   Shape shape() const;
+  /// How many entries of a dataset's first axis one chunk spans. 1 if it has no chunks.
+  std::uint64_t chunk_depth() const;
   /// Reads and converts `count` entries of a dataset's first axis. Throws unless they fill `out` exactly.
   template <class T>
   void read(std::uint64_t first, std::uint64_t count, std::span<T> out) const;
