@@ -6,11 +6,13 @@
 #include <charconv>
 #include <cstdlib>
 #include <future>
+#include <limits>
 #include <map>
 #include <thread>
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/engine/cpus.hpp"
+#include "recfourier/engine/digest.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
 namespace recfourier::engine {
@@ -82,10 +84,8 @@ void place_on_gpu(const BackendRequest& request, const Ranks& ranks, Placement& 
     devices = {first_usable_device(count)};
   } else {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-    // Slurm then shows each rank its own GPU as number 0, so the node's other ranks do not share it.
-    const bool own_gpu = count == 1 && std::getenv("SLURM_GPUS_PER_TASK") != nullptr && request.gpus_per_node == 0;
-    const int node_size = ranks.size() == 1 ? 0 : (own_gpu ? 1 : ranks.node_size());
-    devices = assign_devices(request, count, visible ? visible : "", own_gpu ? 0 : ranks.node_rank(), node_size);
+    const int node_size = ranks.size() == 1 ? 0 : ranks.node_size();
+    devices = assign_devices(request, count, visible ? visible : "", ranks.node_rank(), node_size);
     open_devices(devices);
   }
 
@@ -95,6 +95,7 @@ void place_on_gpu(const BackendRequest& request, const Ranks& ranks, Placement& 
     placement.description += fmt::format("{}{} ({})", placement.description.empty() ? "gpu " : ", ", device.index,
                                          diagnosis.devices.at(device.index).name);
   }
+  if (!devices.empty()) placement.uuid = diagnosis.devices.at(devices.front().index).uuid;
   placement.devices = std::move(devices);
 }
 
@@ -145,6 +146,17 @@ Placement choose_backend(const BackendRequest& request, const Ranks& ranks) {
     placement.description = fmt::format("cpu, {} thread{}", placement.threads, placement.threads == 1 ? "" : "s");
   }
   if (ranks.size() > 1) placement.description += fmt::format(", on the first of {} MPI ranks", ranks.size());
+  return placement;
+}
+
+Placement count_sharers(Placement placement, Ranks& ranks) {
+  if (ranks.size() == 1) return placement;
+  const std::size_t own = Digest().add_all(placement.uuid).value();
+  std::vector<std::size_t> gpus(ranks.size(), std::numeric_limits<std::size_t>::max());
+  if (!placement.devices.empty()) gpus[ranks.rank()] = own;
+  ranks.take_least(gpus);
+  for (Device& device : placement.devices)
+    device.backends = device.processes = static_cast<int>(std::ranges::count(gpus, own));
   return placement;
 }
 

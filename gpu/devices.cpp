@@ -51,7 +51,8 @@ Census take_census() {
 DeviceInfo describe(int device) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, device));
-  return {device, properties.name, 10 * properties.major + properties.minor, properties.totalGlobalMem};
+  return {device, properties.name, 10 * properties.major + properties.minor, properties.totalGlobalMem,
+          std::string(properties.uuid.bytes, sizeof properties.uuid.bytes)};
 }
 
 }  // namespace

@@ -53,8 +53,8 @@ void apply_builtin(const OptionSpec& spec, const std::vector<std::string>& given
     throw UsageError(fmt::format("{} is not supported: only Xmipp's own programs export their options", spec.name));
   }
   const OptionValues values(spec, given);
-  if (spec.name == "-h") line.help = given.empty() ? "" : values.text();
-  if (spec.name == "--more") line.help = "";
+  if (spec.name == "-h") line.help = values.text();
+  if (spec.name == "--more") line.help = kAllOptions;
   if (spec.name == "--version") line.version = true;
   if (spec.name == "--xmipp_validate_params") line.validate_only = true;
 }
@@ -79,10 +79,10 @@ std::vector<OptionSpec> builtin_options() {
   return {
       {"-h",
        kSection,
-       {{"OPTION", ValueType::text, "all"}},
-       "Explain one option, named without dashes, or all.",
+       {{"OPTION", ValueType::text, kEverydayOptions}},
+       "List the everyday options. Or explain one, named without dashes, or all.",
        "--help"},
-      {"--more", kSection, {}, "The same as --help."},
+      {"--more", kSection, {}, "Explain all the options."},
       {"--version", kSection, {}, "Print the version."},
       {"--xmipp_validate_params", kSection, {}, "Check the command line, and do nothing else."},
       {"--xmipp_protocol_script", kSection, {file}, "No effect."},

@@ -19,10 +19,13 @@ Program program_called(std::string_view path);
 /// The options that the command line handles itself, such as --help.
 std::vector<OptionSpec> builtin_options();
 
+inline constexpr std::string_view kEverydayOptions = "everyday";
+inline constexpr std::string_view kAllOptions = "all";
+
 struct CommandLine {
   std::vector<std::string> leading;  ///< The words before the first option.
   std::vector<Argument> arguments;   ///< Options of the table, by name.
-  std::optional<std::string> help;   ///< The option to explain, or empty for all of them.
+  std::optional<std::string> help;   ///< The option to explain, or one of the two words above.
   bool version = false;
   bool validate_only = false;
 };

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <iostream>
+#include <sstream>
 
 #include "plugin/cli/console.hpp"
 #include "plugin/cli/help.hpp"
@@ -90,7 +91,9 @@ int devices_command(Invocation& call, const CommandLine& /*line*/) {
 
 int simulate_command(Invocation& call) {
   poll_stop_signals();
-  tools::run_simulate(call.words, std::cout, poll_stop_signals);
+  std::ostringstream text;
+  tools::run_simulate(call.words, text, poll_stop_signals);
+  print(stdout, text.str());
   return EXIT_SUCCESS;
 }
 

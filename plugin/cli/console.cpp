@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "plugin/cli/signals.hpp"
+#include "plugin/printable.hpp"
 
 namespace recfourier::cli {
 namespace {
@@ -73,17 +74,8 @@ std::string progress_line(std::size_t done, std::size_t total, double images_per
 }
 
 void print(std::FILE* stream, std::string_view text) {
-  std::string shown;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if ((byte < ' ' && c != '\n' && c != '\t') || byte == 0x7f) {
-      shown += fmt::format("\\x{:02x}", byte);
-    } else {
-      shown += c;
-    }
-  }
   // A failure stays in the stream's error flag.
-  std::fputs(shown.c_str(), stream);
+  std::fputs(printable(text).c_str(), stream);
   std::fflush(stream);
 }
 

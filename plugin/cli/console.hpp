@@ -43,8 +43,7 @@ class Console : public Observer {
 /// Such as "12000 of 100000 images (12%), 81300 a second, 1 s left". Without a rate, only the counts.
 std::string progress_line(std::size_t done, std::size_t total, double images_per_second);
 
-/// Writes text that may hold bytes of a user's files. Control characters are shown, so that they cannot steer a
-/// terminal.
+/// Writes text that may hold bytes of a user's files, as printable() shows it.
 void print(std::FILE* stream, std::string_view text);
 
 }  // namespace recfourier::cli

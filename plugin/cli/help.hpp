@@ -10,7 +10,7 @@ namespace recfourier::cli {
 /// The ways to call the program.
 std::string usage(const Program& program);
 
-/// The page of --help for a command (empty for the reconstruction), or only the part on `option` if that is not empty.
+/// The page of --help for a command (empty for the reconstruction). `option` is as in CommandLine::help.
 std::string help(const Program& program, std::string_view command, std::string_view option);
 
 }  // namespace recfourier::cli

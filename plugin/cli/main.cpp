@@ -10,6 +10,7 @@
 #include "plugin/cli/console.hpp"
 #include "plugin/cli/help.hpp"
 #include "plugin/cli/signals.hpp"
+#include "plugin/printable.hpp"
 
 namespace recfourier::cli {
 namespace {
@@ -31,7 +32,7 @@ Stopwatch stopwatch_from_process_start() {
 
 int fail(const Invocation& call, const std::string& message, int status) {
   const std::string text = fmt::format("{}: error: {}", call.program.name, message);
-  if (call.ranks) call.ranks->abort(text, status);
+  if (call.ranks) call.ranks->abort(printable(text), status);
   std::cout.flush();
   print(stderr, text + "\n");
   end_if_stopped();

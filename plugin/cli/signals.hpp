@@ -8,7 +8,8 @@ namespace recfourier::cli {
 /// whose number an output file could otherwise get.
 void guard_writes();
 
-/// Handles SIGINT, SIGTERM and SIGHUP. At first they end the process at once, since there is nothing to clean up.
+/// Handles SIGINT, SIGTERM and SIGHUP, unless the parent had them ignored. At first they end the process at once, since
+/// there is nothing to clean up.
 void catch_stop_signals();
 
 /// From its first call on, those signals wait for the next call, which throws Cancelled, so that the run can remove

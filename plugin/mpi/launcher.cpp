@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <string_view>
 #include <vector>
@@ -58,6 +59,11 @@ bool has_loaded_mpi(const std::string& process) {
                              [](const std::string& line) { return line.find("/libmpi") != std::string::npos; });
 }
 
+bool reads_a_terminal(const std::string& process) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/" + process + "/fd/0", ignored).string().starts_with("/dev/pts/");
+}
+
 }  // namespace
 
 Launch detect_launch() {
@@ -69,10 +75,13 @@ Launch detect_launch() {
   Launch launch{.ranks = number_in(environment(*variable)),
                 .variable = *variable,
                 .joinable = *variable != kSizeVariables.back() || !environment("PMIX_RANK").empty()};
+  // `srun --pty bash` counts all its tasks, but only the first has a user. An srun from that shell inherits the port.
+  const bool may_be_interactive = !environment("SLURM_PTY_PORT").empty() && number_in(environment("SLURM_PROCID")) == 0;
+  if (may_be_interactive && !launch.joinable) return {};
   // A rank's children inherit its variables, but the place in the job is taken.
   for (std::string process = parent_of("self"); is_inside_rank(process, launch.variable);
        process = parent_of(process)) {
-    if (has_loaded_mpi(process)) return {};
+    if (has_loaded_mpi(process) || (may_be_interactive && reads_a_terminal(process))) return {};
     launch.wrapped = true;
   }
   return launch;

@@ -12,7 +12,8 @@ struct Launch {
   bool wrapped = false;    ///< Another program, such as a script, stands between the launcher and this one.
 };
 
-/// One rank for a plain run, for a program that an MPI program started, and when RECFOURIER_MPI is "off".
+/// One rank for a plain run, for a program that an MPI program or the user of `srun --pty` started, and when
+/// RECFOURIER_MPI is "off".
 Launch detect_launch();
 
 }  // namespace recfourier::mpi

@@ -83,6 +83,8 @@ class World final : public engine::Ranks {
   World() : team_(mpi_.world) {
     int provided = 0;
     check(mpi_.Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
+    if (provided < MPI_THREAD_FUNNELED)
+      throw Error("this MPI library allows no threads beside it (MPI_THREAD_FUNNELED)");
     check(mpi_.Comm_set_errhandler(mpi_.world, mpi_.return_errors), "MPI_Comm_set_errhandler");
     locate(mpi_.world, rank_, size_);
     world_rank_ = rank_;

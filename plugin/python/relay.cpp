@@ -7,6 +7,8 @@
 #include <mutex>
 #include <thread>
 
+#include "plugin/printable.hpp"
+
 namespace recfourier::python {
 namespace {
 
@@ -114,7 +116,8 @@ void run_apart(nb::handle listener, const std::function<void(Observer&)>& work) 
 }
 
 nb::str to_text(std::string_view message) {
-  PyObject* text = PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "backslashreplace");
+  const std::string shown = printable(message);
+  PyObject* text = PyUnicode_DecodeUTF8(shown.data(), static_cast<Py_ssize_t>(shown.size()), "backslashreplace");
   if (text == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(text);
 }

@@ -16,7 +16,7 @@ namespace recfourier::python {
 /// An exception from the listener or a signal handler cancels the work, and is raised once the work has stopped.
 void run_apart(nanobind::handle listener, const std::function<void(Observer&)>& work);
 
-/// Messages quote file names and table cells, which need not be UTF-8.
+/// Messages quote file names and table cells, which need not be UTF-8 or printable.
 nanobind::str to_text(std::string_view message);
 
 }  // namespace recfourier::python

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "plugin/printable.hpp"
 #include "recfourier/plugin/option_table.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
 
@@ -57,9 +58,9 @@ void with_xmipp_errors(const Work& work) {
   try {
     work();
   } catch (const UsageError& error) {
-    REPORT_ERROR(ERR_ARG_INCORRECT, error.what());
+    REPORT_ERROR(ERR_ARG_INCORRECT, printable(error.what()));
   } catch (const Error& error) {
-    REPORT_ERROR(ERR_UNCLASSIFIED, error.what());
+    REPORT_ERROR(ERR_UNCLASSIFIED, printable(error.what()));
   } catch (const std::bad_alloc&) {
     REPORT_ERROR(ERR_MEM_NOTENOUGH, "out of host memory");
   }
@@ -70,13 +71,13 @@ class HostObserver : public Observer {
   explicit HostObserver(Program& host) : host_(host) {}
 
   void summary(std::string_view line) override {
-    if (host_.verbose > 0) std::cout << line << std::endl;
+    if (host_.verbose > 0) std::cout << printable(line) << std::endl;
   }
   void notice(std::string_view line) override {
-    if (host_.verbose > 0) reportWarning(std::string(line));
+    if (host_.verbose > 0) reportWarning(printable(line));
   }
-  void warning(std::string_view line) override { std::cerr << "Warning: " << line << std::endl; }
-  void outcome(std::string_view line) override { std::cout << line << std::endl; }
+  void warning(std::string_view line) override { std::cerr << "Warning: " << printable(line) << std::endl; }
+  void outcome(std::string_view line) override { std::cout << printable(line) << std::endl; }
   void poll() override { host_.poll(); }
 
   // The host redraws only at multiples of its step, which batches would miss. So it counts in its bar's dots.

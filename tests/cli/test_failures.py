@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 import resource
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,6 +104,16 @@ def test_an_output_that_clashes_or_cannot_be_written_stops_the_run_before_it_sta
     assert done.stderr.startswith("reconstruct-fourier: error:")
 
 
+@pytest.mark.parametrize(("column", "others", "options"), [("enabled", -1, []), ("ref", 2, ["--class", 1])])
+def test_no_output_replaces_a_stack_of_rows_that_are_left_out(run, data, tmp_path, column, others, options):
+    phantom.write_mrc(tmp_path / "other.mrc", data.images[:2], data.pixel)
+    columns = data.xmd_columns() | {column: [others] * 2 + [1] * 38}
+    columns["image"][:2] = ["1@other.mrc:mrcs", "2@other.mrc:mrcs"]
+    phantom.write_xmd(data.xmd, columns)
+    with unchanged(tmp_path):
+        assert "would overwrite the input" in run("-i", data.xmd, *options, "-o", "other.mrc", status=1).stderr
+
+
 def test_a_missing_table_is_named(run, tmp_path):
     with unchanged(tmp_path):
         assert "absent.star" in run("-i", "absent.star", status=1).stderr
@@ -120,10 +132,22 @@ def test_a_write_that_fails_keeps_every_earlier_output(run, data, tmp_path, limi
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_the_run_cleanly(program, data, number):
-    with long_run(program, data, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)) as process:
+    with long_run(program, data, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
         process.send_signal(number)
         assert process.wait(timeout=60) == -number
         assert "no output was written" in process.stderr.read()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_that_the_parent_ignores_stays_ignored(program, data, number):
+    with long_run(program, data, preexec_fn=lambda: signal.signal(number, signal.SIG_IGN)) as process:
+        process.send_signal(number)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(timeout=0.3)
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        assert int(re.search(r"SigIgn:\s*(\w+)", status)[1], 16) >> (number - 1) & 1
+        process.terminate()
+        assert process.wait(timeout=60) == -signal.SIGTERM
 
 
 def test_a_stack_cut_short_during_the_run(program, data):

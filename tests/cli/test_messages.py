@@ -68,6 +68,12 @@ def test_control_characters_in_a_name_stay_text(run):
     assert "\x1b" not in message
 
 
+@pytest.mark.parametrize(("name", "shown"), [("a\u009b2J", "a\\xc2\\x9b2J"), ("a\udc9b2J", "a\\x9b2J"), ("Û雪", "Û雪")])
+def test_eight_bit_controls_stay_text_and_letters_stay_letters(run, name, shown):
+    assert shown in run("-i", f"{name}.star", status=1).stderr
+    assert shown in run("simulate", "-o", name, "--box", 8, "--count", 2).stdout
+
+
 def test_timings_add_up_to_no_more_than_the_process_took(run, small_set, tmp_path, backend):
     start = time.monotonic()
     run("-i", small_set.xmd, "--timings", "t.json", "--backend", backend, "--half_maps")

@@ -70,6 +70,22 @@ def test_every_command_has_help(run, command):
     assert done.stderr == ""
 
 
+def test_help_fits_one_screen_and_more_has_the_rest(run):
+    short, whole = run("--help").stdout, run("--more").stdout
+    assert len(short.splitlines()) <= 30
+    assert max(map(len, short.splitlines())) <= 120
+    assert all(word in short for word in ["--ctf", "--sym", "--half_maps", "--more"])
+    assert "--blob" not in short
+    assert "--blob" in whole
+    assert run("--help", "all").stdout == whole
+
+
+def test_help_ctf_gives_a_paragraph(run):
+    text = run("--help", "ctf").stdout
+    assert len(text.split()) > 80
+    assert "--phaseFlipped" in text
+
+
 def test_help_explains_one_option(run):
     text = run("-h", "padding").stdout
     assert "--padding PROJ VOL" in text

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "engine/rig.hpp"
+
 namespace recfourier::engine {
 namespace {
 
@@ -41,6 +43,19 @@ TEST(AssignDevices, UnderXmippsNamesAPhysicalIdStandsForItsPlace) {
   // These are left for the device's own error.
   EXPECT_THAT(assign({5}, "2,3"), ElementsAre(is_device(5)));
   EXPECT_THAT(assign({3}, "2,3", false), ElementsAre(is_device(3)));
+}
+
+TEST(CountSharers, GoesByTheGpuAndNotByItsNumber) {
+  // Each of a node's ranks sees one GPU, as number 0. The last has none.
+  const std::vector<std::string> uuids{"first", "second", "first", ""};
+  std::vector<std::vector<Device>> found(uuids.size());
+  test::on_ranks(4, [&](Ranks& ranks) {
+    Placement placement{.uuid = uuids[ranks.rank()]};
+    if (!placement.uuid.empty()) placement.devices = assign_devices({}, 1, "", ranks.rank(), 4);
+    found[ranks.rank()] = count_sharers(placement, ranks).devices;
+  });
+  EXPECT_THAT(found, ElementsAre(ElementsAre(is_device(0, 2, 2)), ElementsAre(is_device(0)),
+                                 ElementsAre(is_device(0, 2, 2)), IsEmpty()));
 }
 
 }  // namespace

@@ -79,6 +79,14 @@ double largest_difference(const Maps& maps, const Maps& expected) {
   return largest;
 }
 
+void on_ranks(int count, const std::function<void(engine::Ranks&)>& work) {
+  Meeting meeting(count);
+  engine::on_threads(count, [&](std::size_t i) {
+    ThreadRank rank(meeting, static_cast<int>(i));
+    work(rank);
+  });
+}
+
 // The noise makes every image count: without it, a lost image would hardly change the map.
 Rig::Rig(const Settings& settings, int classes, int halves, int box, int count)
     : set_(gaussian_set(box, count * classes * halves, 0.5)),
@@ -166,11 +174,9 @@ Maps Rig::run(const Card& card, const std::function<void()>& poll) {
 }
 
 Maps Rig::run_ranks(const std::vector<Card>& cards, const std::function<void(int rank)>& poll) {
-  Meeting meeting(static_cast<int>(cards.size()));
   std::vector<Maps> maps(cards.size());
-  engine::on_threads(cards.size(), [&](std::size_t i) {
-    ThreadRank rank(meeting, static_cast<int>(i));
-    maps[i] = run_rank(cards[i], rank, [&] {
+  on_ranks(static_cast<int>(cards.size()), [&](engine::Ranks& rank) {
+    maps[rank.rank()] = run_rank(cards[rank.rank()], rank, [&] {
       if (poll) poll(rank.rank());
     });
   });

@@ -28,6 +28,9 @@ struct Card {
   int threads = 2;
 };
 
+/// Calls `work` for each of `count` ranks at once.
+void on_ranks(int count, const std::function<void(engine::Ranks&)>& work);
+
 class Rig {
  public:
   explicit Rig(const Settings& settings = {}, int classes = 1, int halves = 1, int box = 16, int count = 120);

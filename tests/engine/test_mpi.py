@@ -1,7 +1,10 @@
 """Ranks under Open MPI, and runs that only look as if they had been launched."""
 
 import ctypes.util
+import os
+import pty
 import shlex
+import subprocess
 import sys
 
 import numpy as np
@@ -78,10 +81,11 @@ def test_a_wrapper_script_passes_the_ranks_on(mpirun, program, small_set):
     assert "2 MPI ranks" in mpirun.launch("-np", 2, "sh", "-c", f"{command}; true").stderr
 
 
-def test_ranks_with_outputs_of_their_own_do_separate_jobs(run, mpirun, program, small_set, assert_same_maps):
+@pytest.mark.parametrize("option", ["-o", "--output"])
+def test_ranks_with_outputs_of_their_own_do_separate_jobs(run, mpirun, program, small_set, assert_same_maps, option):
     command = shlex.join([str(program), "-i", str(small_set.xmd), "--backend", "cpu"])
     mpirun.launch(
-        "-np", 2, "sh", "-c", f"{command} --subset $((OMPI_COMM_WORLD_RANK + 1)) -o r$OMPI_COMM_WORLD_RANK.mrc"
+        "-np", 2, "sh", "-c", f"{command} --subset $((OMPI_COMM_WORLD_RANK + 1)) {option} r$OMPI_COMM_WORLD_RANK.mrc"
     )
     run("-i", small_set.xmd, "--backend", "cpu", "--subset", 2, "-o", "alone.mrc")
     assert_same_maps("r1", "alone")
@@ -109,8 +113,9 @@ sys.exit(status != 0)
         {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "8", "SLURM_PROCID": "0"},
         {"SLURM_NTASKS": "8", "SLURM_STEP_NUM_TASKS": "1", "PMIX_RANK": "0"},
         {"OMPI_COMM_WORLD_SIZE": "4", "RECFOURIER_MPI": "off"},
+        {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "0", "SLURM_PTY_PORT": "1"},
     ],
-    ids=["plain", "batch_script", "one_task", "off"],
+    ids=["plain", "batch_script", "one_task", "off", "srun_pty"],
 )
 def test_a_run_on_its_own_does_not_load_mpi(run, small_set, environment):
     loaded = run(
@@ -120,8 +125,21 @@ def test_a_run_on_its_own_does_not_load_mpi(run, small_set, environment):
     assert "libmpi" not in loaded
 
 
+def test_the_shell_of_srun_pty_runs_alone_where_pmix_is_the_default(program, small_set, tmp_path):
+    slurm = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "0", "SLURM_PTY_PORT": "1", "PMIX_RANK": "0"}
+    command = ["sh", "-c", 'LD_DEBUG=libs "$0" -i "$1" --backend cpu && true', program, small_set.xmd]
+    ours, theirs = pty.openpty()
+    with open(ours), open(theirs) as terminal:
+        done = subprocess.run(
+            command, stdin=terminal, capture_output=True, cwd=tmp_path, env=os.environ | slurm, timeout=30, check=True
+        )
+    assert b"libfftw3" in done.stderr
+    assert b"libmpi" not in done.stderr
+
+
 def test_tasks_that_cannot_meet_are_refused_and_not_run_many_times(run, small_set, built_with_mpi, tmp_path):
     cases = [({"SLURM_STEP_NUM_TASKS": "4"}, "--mpi=pmix")]
+    cases.append(({"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "1", "SLURM_PTY_PORT": "1"}, "--mpi=pmix"))
     if not built_with_mpi:
         cases.append(({"OMPI_COMM_WORLD_SIZE": "4"}, "built without MPI"))
     for environment, cause in cases:

@@ -106,6 +106,19 @@ TEST_F(Library, AnObserverWithoutWarningsHearsThemAsNotices) {
   EXPECT_THROW(reconstruct(options), Error);
 }
 
+TEST_F(Library, SumsThatCannotBeSavedAtTheEndLeaveTheEarlierMap) {
+  struct Saboteur : Observer {
+    std::string sums;
+    void outcome(std::string_view /*resolution*/) override { fs::create_directory(sums); }
+  } saboteur;
+  saboteur.sums = options.save_sums = output / "sums.h5";
+  options.half_maps = true;
+  std::ofstream(options.output) << "earlier";
+  EXPECT_THROW(run(options, saboteur), Error);
+  EXPECT_THAT(written(), UnorderedElementsAre("m.h5", "sums.h5"));
+  EXPECT_EQ(fs::file_size(options.output), 7);
+}
+
 TEST_F(Library, SaveWritesWhatRunWrites) {
   options.regularize = true;
   Observer silent;

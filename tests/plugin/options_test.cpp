@@ -136,9 +136,10 @@ TEST(Options, Personalities) {
 
 TEST(Options, TheHelpExplainsEveryOne) {
   const cli::Program program = cli::program_called("reconstruct-fourier");
-  const std::string page = cli::help(program, "", "");
+  const std::string page = cli::help(program, "", cli::kAllOptions);
   for (const OptionSpec& spec : documented_options()) {
-    EXPECT_THAT(page, HasSubstr(cli::help(program, "", spec.keyword())));
+    const std::string explanation = cli::help(program, "", spec.keyword());
+    EXPECT_THAT(page, HasSubstr(explanation.substr(0, explanation.find("\n\n"))));
   }
 }
 

@@ -3,7 +3,9 @@
 import contextlib
 import ctypes
 import os
+import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -238,6 +240,29 @@ def test_the_producer_is_told_which_stream_reads(library, small_set):
     reconstructor = on_gpu()
     reconstructor.insert(images, angles)
     assert (images.stream, angles.stream) == (reconstructor._accumulator.stream, 1)  # 1 is the default stream.
+
+
+def test_a_tensors_gpu_is_current_while_it_is_exported(monkeypatch):
+    """With a stand-in for PyTorch, since the real one would take two GPUs."""
+    current = ["cuda:1"]
+
+    class Tensor(EmulatedArray):
+        device = "cuda:0"
+
+        def __dlpack__(self, *, stream):
+            if current[-1] != self.device:
+                raise BufferError("another GPU is current")
+            return super().__dlpack__(stream=stream)
+
+    @contextlib.contextmanager
+    def device(name):
+        current.append(name)
+        yield
+        current.pop()
+
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(device=device)))
+    assert recfourier._arrays._borrow("images", Tensor(np.zeros((2, 3))), 1).shape == [2, 3]
+    assert current == ["cuda:1"]
 
 
 @pytest.mark.skipif(EMULATED, reason="this is the run on the emulator")

@@ -26,7 +26,7 @@ def test_conformance_cases(adapter, bin_dir, shared, fast_backend):
 def test_hosts_help_has_every_option(adapter, run):
     page = adapter("--more").stdout
     assert page.startswith("PROGRAM\n")
-    options = set(re.findall(r"^ +(?!--xmipp_)(-[-\w]+)", run("--help").stdout, re.MULTILINE)) - {"--version"}
+    options = set(re.findall(r"^ +(?!--xmipp_)(-[-\w]+)", run("--more").stdout, re.MULTILINE)) - {"--version"}
     assert len(options) > 30
     assert options <= set(re.findall(r"-[-\w]+", page))
     assert "<PROJ=2> <VOL=2>]" in adapter("-h", "padding").stdout.splitlines()[0]

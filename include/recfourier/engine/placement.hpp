@@ -35,11 +35,15 @@ struct Placement {
   bool idle = false;          ///< A spare rank, which takes no particles.
   std::string description{};  ///< Such as "gpu 0 (NVIDIA H100)" or "cpu, 16 threads".
   std::string notice{};       ///< Why `automatic` took the CPU, in one line. Else empty.
+  std::string uuid{};         ///< Of the first device.
 };
 
 /// Starts the devices, which takes some tenths of a second: call it through std::async while reading the table.
 /// It makes no collective call. Throws Error with the cause if a GPU was asked for and is not usable.
 Placement choose_backend(const BackendRequest& request, const Ranks& ranks = {});
+
+/// Collective. Counts the ranks on each GPU by its UUID, since a launcher may show every rank another one as number 0.
+Placement count_sharers(Placement placement, Ranks& ranks);
 
 /// The devices that a process takes when `count` are usable, without their free bytes. Empty for a spare rank.
 /// `visible` is the value of CUDA_VISIBLE_DEVICES, and `node_size` is 0 for a process on its own.

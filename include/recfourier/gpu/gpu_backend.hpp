@@ -19,6 +19,7 @@ struct DeviceInfo {
   std::string name;
   int compute_capability = 0;  ///< 90 for 9.0.
   std::size_t total_bytes = 0;
+  std::string uuid{};  ///< 16 bytes. Unlike `index`, it is the same in every process.
 };
 
 struct Diagnosis {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from typing import Any, Protocol
 
 import numpy as np
@@ -34,10 +36,20 @@ def _gpu_of(array: Any) -> int | None:
     return int(index) if int(kind) in _CUDA_MEMORY else None
 
 
+def _on_its_gpu(array: Any) -> contextlib.AbstractContextManager[object]:
+    """PyTorch exports a tensor only while its GPU is the current one."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(array, torch.Tensor):
+        return contextlib.nullcontext()
+    scope: contextlib.AbstractContextManager[object] = torch.cuda.device(array.device)
+    return scope
+
+
 def _borrow(name: str, array: Any, stream: int) -> _native.Array:
     """Its producer makes `stream` wait for the work that is queued on its own current stream."""
     try:
-        return _native.Array(array.__dlpack__(stream=stream))
+        with _on_its_gpu(array):
+            return _native.Array(array.__dlpack__(stream=stream))
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TypeError(f"{name} cannot be read through DLPack: {error}") from error
 

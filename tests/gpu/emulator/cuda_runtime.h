@@ -91,10 +91,14 @@ inline constexpr unsigned cudaStreamNonBlocking = 1, cudaHostRegisterDefault = 0
 using cudaStream_t = struct EmulatedStream*;
 using cudaEvent_t = struct EmulatedEvent*;
 struct cudaFuncAttributes {};
+struct cudaUUID_t {
+  char bytes[16];  // NOLINT(modernize-avoid-c-arrays): as CUDA has it.
+};
 struct cudaDeviceProp {
   const char* name;
   int major, minor;
   std::size_t totalGlobalMem;
+  cudaUUID_t uuid;
 };
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;

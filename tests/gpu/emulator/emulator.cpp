@@ -138,7 +138,7 @@ cudaError_t cudaDriverGetVersion(int* version) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {"Emulated GPU", 6, 1, machine().total_bytes};
+  *properties = {"Emulated GPU", 6, 1, machine().total_bytes, {"emulated"}};
   return cudaSuccess;
 }
 
