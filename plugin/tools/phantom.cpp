@@ -138,7 +138,7 @@ void Projector::project(const Particle& particle, std::span<float> image) {
   const int box = optics_.box_px;
   if (frame_.empty()) return draw(particle, box, image.data());
   draw(particle, frame_px_, frame_.data());
-  apply_ctf(particle.ctf);
+  apply_ctf(particle);
   const std::size_t margin = frame_px_ / 2 - box / 2;
   for (int y = 0; y < box; ++y) std::copy_n(&frame_[(margin + y) * frame_px_ + margin], box, &image[y * box]);
 }
@@ -152,7 +152,24 @@ void Projector::draw(const Particle& particle, int size, float* pixels) const {
   }
 }
 
-void Projector::apply_ctf(const ParticleCtf& ctf) {
+const std::vector<float>& Projector::dose_weights(float dose_per_angstrom2) {
+  if (!dose_weights_.empty() && dose_per_angstrom2 == weighted_dose_) return dose_weights_;
+  weighted_dose_ = dose_per_angstrom2;
+  dose_weights_.clear();
+  const Grid frame{frame_px_};
+  const double step = 1 / (frame_px_ * optics_.pixel_angstrom);
+  for (int row = 0; row < frame_px_; ++row) {
+    for (int x = 0; x < frame.row_length(); ++x) {
+      dose_weights_.push_back(
+          static_cast<float>(dose_weight(dose_per_angstrom2, {x * step, frame.unwrap(row) * step})));
+    }
+  }
+  return dose_weights_;
+}
+
+void Projector::apply_ctf(const Particle& particle) {
+  const ParticleCtf& ctf = particle.ctf;
+  const float* damage = dose_weights(particle.dose_per_angstrom2).data();
   // χ / 2π = constant + along · u² + across · v² - spherical · (u² + v²)², with u the index along defocus U.
   const double lambda = wavelength_angstrom(optics_.voltage_kv);
   const double step_sq = std::pow(frame_px_ * optics_.pixel_angstrom, -2);
@@ -163,7 +180,7 @@ void Projector::apply_ctf(const ParticleCtf& ctf) {
       static_cast<float>(1e7 * optics_.spherical_aberration_mm * std::pow(lambda, 3) * step_sq * step_sq / 4);
   const auto cosine = static_cast<float>(std::cos(radians(ctf.defocus_angle_deg)));
   const auto sine = static_cast<float>(std::sin(radians(ctf.defocus_angle_deg)));
-  const float normalization = 1.F / static_cast<float>(frame_.size());
+  const float normalization = ctf.scale / static_cast<float>(frame_.size());
 
   fftwf_execute(forward_.get());
   const Grid frame{frame_px_};
@@ -176,8 +193,8 @@ void Projector::apply_ctf(const ParticleCtf& ctf) {
       const float u = cosine * static_cast<float>(x) + sine * y;
       const float v = cosine * y - sine * static_cast<float>(x);
       const float k_sq = u * u + v * v;
-      const float factor =
-          normalization * sine_of_turns(constant + along * u * u + across * v * v - spherical * k_sq * k_sq);
+      const float factor = normalization * damage[row * length + x] *
+                           sine_of_turns(constant + along * u * u + across * v * v - spherical * k_sq * k_sq);
       parts[2 * x] *= factor;
       parts[2 * x + 1] *= factor;
     }

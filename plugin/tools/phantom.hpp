@@ -38,7 +38,9 @@ class Projector {
 
  private:
   void draw(const Particle& particle, int size, float* pixels) const;
-  void apply_ctf(const ParticleCtf& ctf);
+  void apply_ctf(const Particle& particle);
+  /// The dose weight at each frequency of the frame.
+  const std::vector<float>& dose_weights(float dose_per_angstrom2);
 
   const Phantom* phantom_;
   Optics optics_;
@@ -48,6 +50,8 @@ class Projector {
   HostArray<std::complex<float>> spectrum_;
   FloatFftPlan forward_;
   FloatFftPlan inverse_;
+  float weighted_dose_ = 0;
+  std::vector<float> dose_weights_;
 };
 
 }  // namespace recfourier::tools

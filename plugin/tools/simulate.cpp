@@ -13,7 +13,7 @@
 #include <numeric>
 #include <ostream>
 
-#include "plugin/tools/phantom.hpp"
+#include "plugin/tools/simulate_parts.hpp"
 #include "recfourier/core/symmetry.hpp"
 #include "recfourier/io/volume_file.hpp"
 #include "recfourier/metadata/table_writer.hpp"
@@ -21,21 +21,9 @@
 namespace recfourier::tools {
 namespace {
 
-constexpr double kLeastDefocusAngstrom = 6000;
-constexpr double kMostDefocusAngstrom = 16000;
-constexpr double kHalfAstigmatismAngstrom = 400;
 constexpr double kPreferredTiltDeg = 15;
 constexpr std::size_t kWriteBytes = 1U << 20U;
 constexpr std::uint32_t kOpenStacks = 64;
-
-enum class Stream : std::uint32_t { phantom, particles, row_order, noise };
-
-/// Separate streams, so that one option does not change what another gives, nor one thread another's noise.
-std::mt19937_64 random_stream(std::int64_t seed, Stream stream, std::uint32_t index = 0) {
-  std::seed_seq words{static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32),
-                      static_cast<std::uint32_t>(stream), index};
-  return std::mt19937_64(words);
-}
 
 /// The nearest IEEE binary16, saturating.
 std::uint16_t to_half(float value) {
@@ -45,23 +33,6 @@ std::uint16_t to_half(float value) {
   const std::uint32_t normal = (std::bit_cast<std::uint32_t>(magnitude) - (112U << 23U) + 0x1000U) >> 13U;
   const std::uint32_t sign = (std::bit_cast<std::uint32_t>(value) >> 16U) & 0x8000U;
   return static_cast<std::uint16_t>(sign | (magnitude < 0x1p-14F ? subnormal : normal));
-}
-
-Particle random_particle(const Simulation& simulation, std::mt19937_64& random) {
-  const auto uniform = [&](double low, double high) {
-    return static_cast<float>(low + (high - low) * boost::random::uniform_real_distribution<double>()(random));
-  };
-  const double least_cosine = uniform(0, 1) < simulation.preferred ? std::cos(radians(kPreferredTiltDeg)) : -1;
-  Particle particle;
-  particle.angles = {uniform(-180, 180), static_cast<float>(degrees(std::acos(uniform(least_cosine, 1)))),
-                     uniform(-180, 180)};
-  particle.shift_x_px = uniform(-simulation.shift_px, simulation.shift_px);
-  particle.shift_y_px = uniform(-simulation.shift_px, simulation.shift_px);
-  const float defocus = uniform(kLeastDefocusAngstrom, kMostDefocusAngstrom);
-  const ParticleCtf ctf{static_cast<float>(defocus + kHalfAstigmatismAngstrom),
-                        static_cast<float>(defocus - kHalfAstigmatismAngstrom), uniform(0, 180)};
-  if (simulation.ctf) particle.ctf = ctf;
-  return particle;
 }
 
 /// What follows the prefix in a stack's name.
@@ -75,11 +46,7 @@ metadata::ProjectionSet random_set(const Simulation& simulation) {
   set.has_ctf = simulation.ctf;
   set.has_halves = true;
   set.pixel_source = metadata::PixelSource::table;
-  set.optics = {{.box_px = simulation.box_px,
-                 .pixel_angstrom = simulation.pixel_angstrom,
-                 .voltage_kv = 300,
-                 .spherical_aberration_mm = 2.7,
-                 .amplitude_contrast = 0.1}};
+  set.optics = {simulated_optics(simulation)};
   std::mt19937_64 random = random_stream(simulation.seed, Stream::particles);
   const std::string name = std::filesystem::path(simulation.prefix).filename().string();
   for (std::uint32_t index = 0; index < static_cast<std::uint32_t>(simulation.stacks); ++index) {
@@ -181,20 +148,14 @@ class StackMaker {
     try {
       Projector projector = make_projector();
       std::vector<float> images;
-      std::vector<std::uint16_t> halves;
       for (std::size_t index = next++; index < runs.size(); index = next++) {
         if (poll) poll();
         const auto [first_row, count] = runs[index];
         images.resize(count * pixels_);
         for (std::size_t i = 0; i < count; ++i) make_image(projector, first_row + i, {&images[i * pixels_], pixels_});
-        if (simulation_.float16) {
-          halves.resize(images.size());
-          std::transform(images.begin(), images.end(), halves.begin(), [](float value) { return to_half(value); });
-        }
         const auto [stack, image] = set_.images[first_row];
-        files[stack].write_at(
-            io::kMrcHeaderBytes + image * set_.stacks[stack].image_bytes(),
-            simulation_.float16 ? std::as_bytes(std::span(halves)) : std::as_bytes(std::span(images)));
+        write_pixels(files[stack], io::kMrcHeaderBytes + image * set_.stacks[stack].image_bytes(), images,
+                     set_.stacks[stack].format.type);
       }
     } catch (...) {
       next = runs.size();
@@ -213,6 +174,54 @@ class StackMaker {
 
 }  // namespace
 
+std::mt19937_64 random_stream(std::int64_t seed, Stream stream, std::uint32_t index) {
+  std::seed_seq words{static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32),
+                      static_cast<std::uint32_t>(stream), index};
+  return std::mt19937_64(words);
+}
+
+Optics simulated_optics(const Simulation& simulation) {
+  return {.box_px = simulation.box_px,
+          .pixel_angstrom = simulation.pixel_angstrom,
+          .voltage_kv = 300,
+          .spherical_aberration_mm = 2.7,
+          .amplitude_contrast = 0.1};
+}
+
+Particle random_particle(const Simulation& simulation, std::mt19937_64& random) {
+  const auto uniform = [&](double low, double high) {
+    return static_cast<float>(low + (high - low) * boost::random::uniform_real_distribution<double>()(random));
+  };
+  const double least_cosine = uniform(0, 1) < simulation.preferred ? std::cos(radians(kPreferredTiltDeg)) : -1;
+  Particle particle;
+  particle.angles = {uniform(-180, 180), static_cast<float>(degrees(std::acos(uniform(least_cosine, 1)))),
+                     uniform(-180, 180)};
+  particle.shift_x_px = uniform(-simulation.shift_px, simulation.shift_px);
+  particle.shift_y_px = uniform(-simulation.shift_px, simulation.shift_px);
+  const float defocus = uniform(kLeastDefocusAngstrom, kMostDefocusAngstrom);
+  const ParticleCtf ctf{static_cast<float>(defocus + kHalfAstigmatismAngstrom),
+                        static_cast<float>(defocus - kHalfAstigmatismAngstrom), uniform(0, 180)};
+  if (simulation.ctf) particle.ctf = ctf;
+  return particle;
+}
+
+void write_pixels(io::StagedFile& file, std::uint64_t offset, std::span<const float> pixels, PixelType type) {
+  if (type == PixelType::float32) return file.write_at(offset, std::as_bytes(pixels));
+  std::vector<std::uint16_t> halves(pixels.size());
+  std::ranges::transform(pixels, halves.begin(), [](float value) { return to_half(value); });
+  file.write_at(offset, std::as_bytes(std::span(halves)));
+}
+
+io::StagedFile write_truth(const Simulation& simulation, const Phantom& phantom, std::uint64_t images_bytes) {
+  io::StagedFile truth(simulation.prefix + "_truth.mrc");
+  const std::uint64_t box = simulation.box_px;
+  io::check_writable(truth.path(), images_bytes + sizeof(float) * box * box * box);
+  io::write_volume(truth, io::FileFormat::mrc,
+                   sample_volume(phantom, simulation.box_px, simulation.pixel_angstrom, simulation.threads), {},
+                   simulation.threads);
+  return truth;
+}
+
 void simulate(const Simulation& simulation, std::ostream& out, const std::function<void()>& poll) {
   const auto group = point_group(simulation.symmetry);
   if (!group) throw UsageError(fmt::format("--sym: '{}' is not a point group", simulation.symmetry));
@@ -221,16 +230,12 @@ void simulate(const Simulation& simulation, std::ostream& out, const std::functi
   const double radius_px = std::clamp(box / 2 - 6 - std::sqrt(2) * simulation.shift_px, 0.1 * box, 0.32 * box);
   std::mt19937_64 random = random_stream(simulation.seed, Stream::phantom);
   const Phantom phantom = random_phantom(random, radius_px, simulation.gaussians, *group);
+  if (simulation.tilts > 0) return simulate_tilt_series(simulation, phantom, out, poll);
   metadata::ProjectionSet set = random_set(simulation);
 
   io::StagedFile xmd(simulation.prefix + ".xmd");
   io::StagedFile star(simulation.prefix + ".star");
-  io::StagedFile truth(simulation.prefix + "_truth.mrc");
-  io::check_writable(truth.path(), set.stacks.front().image_bytes() * simulation.count +
-                                       static_cast<std::uint64_t>(sizeof(float) * box * box * box));
-  io::write_volume(truth, io::FileFormat::mrc,
-                   sample_volume(phantom, simulation.box_px, simulation.pixel_angstrom, simulation.threads), {},
-                   simulation.threads);
+  io::StagedFile truth = write_truth(simulation, phantom, set.stacks.front().image_bytes() * simulation.count);
   std::vector<io::StagedFile> files = StackMaker(simulation, phantom, set).write(poll);
   if (simulation.shuffle) shuffle_rows(set, random_stream(simulation.seed, Stream::row_order));
   metadata::write_xmipp_table(xmd, set);

@@ -24,6 +24,7 @@ struct Simulation {
   int stacks = 1;
   bool shuffle = false;
   int threads = 1;
+  int tilts = 0;  ///< 0 makes single particles.
 };
 
 /// Writes all of the set's files, or none. Their bytes do not depend on the number of threads.

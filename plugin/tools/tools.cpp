@@ -83,10 +83,14 @@ void run_simulate(const std::vector<std::string>& arguments, std::ostream& out, 
   Parser parser(
       "Usage: reconstruct-fourier simulate -o PREFIX [options]\n\n"
       "Writes exact projections of a sum of Gaussians (PREFIX.mrcs), their tables for Xmipp and RELION\n"
-      "(PREFIX.xmd, PREFIX.star) and the true volume (PREFIX_truth.mrc).");
+      "(PREFIX.xmd, PREFIX.star) and the true volume (PREFIX_truth.mrc). With --tilts it writes a RELION 5\n"
+      "tomography project (PREFIX_optimisation_set.star) in place of the images and tables.");
   parser.text("output,o", "PREFIX", job.prefix, "The start of the files' names.");
   parser.number("box", job.box_px, limits::kMinBox, limits::kMaxBox, "Image size in pixels. The default is {}.");
-  parser.number("count", job.count, 1, metadata::kMaxRows, "Images. The default is {}.");
+  int count = 0;
+  parser.number("count", count, 1, metadata::kMaxRows, "Particles. The default is 2000, or 50 with --tilts.");
+  parser.number("tilts", job.tilts, 1, 1000,
+                "Write tilt series of this many images, from -60 to 60 degrees, with CTFs and dose weights.");
   parser.number("sampling", job.pixel_angstrom, 0.1, 1000, "Pixel size in angstroms. The default is {}.");
   parser.text("sym", "GROUP", job.symmetry, "The volume's point group. The default is c1.");
   parser.number("gaussians", job.gaussians, 1, 10'000'000,
@@ -100,7 +104,8 @@ void run_simulate(const std::vector<std::string>& arguments, std::ostream& out, 
   parser.number("seed", job.seed, 0, std::numeric_limits<std::int64_t>::max(), "Random seed. The default is {}.");
   parser.flag("float16", job.float16, "Store the images as float16 (MRC mode 12).");
   parser.number("stacks", job.stacks, 1, 1'000'000,
-                "Share the images among this many files, PREFIX_0001.mrcs and on. The default is {}.");
+                "Share the images among this many files, PREFIX_0001.mrcs and on, or with --tilts the particles among "
+                "this many series. The default is {}.");
   parser.flag("shuffle", job.shuffle, "Put the tables' rows in random order.");
   parser.threads(job.threads);
   if (!parser.parse(arguments, out)) return;
@@ -109,6 +114,9 @@ void run_simulate(const std::vector<std::string>& arguments, std::ostream& out, 
   if (!std::filesystem::path(job.prefix).has_filename()) {
     throw UsageError("simulate needs -o PREFIX, the start of a file name");
   }
+  constexpr int kTiltedParticles = 50;
+  if (job.tilts > 0) job.count = kTiltedParticles;
+  if (count > 0) job.count = count;
   if (job.stacks > job.count) throw UsageError("--stacks must not be above --count");
   if (job.snr > 0 && job.snr < 1e-12) throw UsageError("--snr must be 0, or at least 1e-12");
   simulate(job, out, poll);
