@@ -41,12 +41,19 @@ SumsHeader describe_job(const Plan& plan, const Job& job, bool for_a_file) {
   return header;
 }
 
+/// A checkpoint counts images, and everything that the user sees counts particles.
+SumsHeader counting_particles(SumsHeader header, const Job& job) {
+  if (!job.particle_counts.empty()) header.particles.assign(job.particle_counts.begin(), job.particle_counts.end());
+  return header;
+}
+
 /// Puts the job's particles into the backends of each pass.
 class Insertion final : public Passes {
  public:
   Insertion(const Plan& plan, Job job, SumsHeader header, Hardware hardware, const EngineOptions& options,
             Observer& observer, Ranks& ranks)
-      : Passes(plan, header, std::move(hardware), options, observer, ranks), job_(std::move(job)) {
+      : Passes(plan, counting_particles(header, job), std::move(hardware), options, observer, ranks),
+        job_(std::move(job)) {
     if (options.checkpoint.empty()) return;
     checkpoint_ = std::make_unique<Checkpoint>(plan, job_, std::move(header), options, ranks);
     if (const double done = checkpoint_->fraction_done(); done > 0) {
@@ -191,6 +198,10 @@ std::unique_ptr<Engine> reconstruct(const Plan& plan, Job job, Hardware hardware
   check_ranks_agree(plan, job, options, ranks);
   const bool writes_sums = ranks.is_writer() && !(options.save_sums.empty() && options.checkpoint.empty());
   SumsHeader header = describe_job(plan, job, writes_sums);
+  hardware.make_backend = [make = hardware.make_backend, bytes = job.source_bytes](BackendOptions own, auto worker) {
+    own.source_bytes = bytes;
+    return make(own, worker);
+  };
   return std::make_unique<Insertion>(plan, std::move(job), std::move(header), std::move(hardware), options, observer,
                                      ranks);
 }

@@ -57,6 +57,8 @@ std::uint64_t table_digest(const Plan& plan, const Job& job) {
   for (const Particle& p : job.particles) {
     digest.add(frozen(p.angles), p.shift_x_px, p.shift_y_px, p.scale, p.weight, frozen(p.ctf), p.optics, p.sum);
     if (p.dose_per_angstrom2 != Particle{}.dose_per_angstrom2) digest.add(p.dose_per_angstrom2);
+    if (const auto place = job.cut_outs.place ? job.cut_outs.place(p) : std::nullopt)
+      digest.add(place->x_px, place->y_px);
   }
   return digest.add_all(job.layout.classes).add(job.layout.halves).value();
 }

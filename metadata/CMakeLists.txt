@@ -9,6 +9,8 @@ recfourier_library(metadata
   cryosparc/aberrations.cpp cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp cryosparc/dataset.cpp
   relion/relion_table.cpp relion/warp_bfactors.cpp
   star/record.cpp star/star_file.cpp star/table_writer.cpp star/text_table.cpp
+  tomography/deformation.cpp tomography/expand.cpp tomography/flat_table.cpp tomography/particles.cpp
+  tomography/project.cpp tomography/series.cpp tomography/tomograms.cpp tomography/trajectories.cpp
   xmipp/legacy_text.cpp xmipp/symmetry_file.cpp xmipp/xmipp_table.cpp)
 target_include_directories(recfourier_metadata SYSTEM PRIVATE ${LZ4_INCLUDE_DIR})
 target_link_libraries(recfourier_metadata

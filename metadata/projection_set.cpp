@@ -9,6 +9,7 @@
 
 #include "metadata/cryosparc/cs_file.hpp"
 #include "metadata/formats.hpp"
+#include "metadata/tomography/project.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::metadata {
@@ -81,14 +82,9 @@ std::vector<const Block*> choose_blocks(Draft& draft, const StarFile& file, cons
   return {chosen};
 }
 
-void read_text_rows(Draft& draft, Source source, const std::string& pattern) {
-  refuse_frealign_and_binary_cistem(source);
-  const StarFile file(std::move(source), draft.threads());
+void read_text_rows(Draft& draft, const StarFile& file, const std::string& pattern) {
   const std::vector<const Block*> blocks = choose_blocks(draft, file, pattern);
   draft.set.format = format_of(*blocks[0]).value_or(TableFormat::xmipp);
-  if (!draft.options.passthrough.empty()) {
-    throw UsageError(fmt::format("--passthrough is for cryoSPARC .cs files, and {} is a text table", file.name()));
-  }
   std::size_t rows = 0;
   for (const Block* block : blocks) rows += block->row_count;
   draft.begin_rows(rows);
@@ -122,6 +118,7 @@ void check_options(const ReadOptions& options) {
   if (options.sampling_angstrom && !(*options.sampling_angstrom > 0 && std::isfinite(*options.sampling_angstrom))) {
     throw UsageError("--sampling must be a positive number of angstroms");
   }
+  tomography::check_tilt_options(options.tilts);
 }
 
 }  // namespace
@@ -164,8 +161,15 @@ void read_table(ProjectionSet& set, Source source, const std::string& block_patt
       set.format = TableFormat::cryosparc;
       read_cryosparc_rows(draft, source);
     } else {
-      read_text_rows(draft, std::move(source), block_pattern);
+      refuse_frealign_and_binary_cistem(source);
+      const StarFile file(std::move(source), draft.threads());
+      if (!options.passthrough.empty()) {
+        throw UsageError(fmt::format("--passthrough is for cryoSPARC .cs files, and {} is a text table", file.name()));
+      }
+      if (tomography::is_project(file, options)) return tomography::read_project(set, file, options);
+      read_text_rows(draft, file, block_pattern);
     }
+    tomography::refuse_tilt_options(set, options.tilts);
     draft.end_rows();
     open_stacks(draft);
     resolve_optics(draft);

@@ -73,8 +73,11 @@ OptionValue whole(std::string_view name, std::string_view fallback = {}) {
 std::vector<Entry> input_entries(Personality personality) {
   constexpr std::string_view kSection = "Input";
   return {
-      text<&Options::input>(
-          {"-i", kSection, {path("TABLE")}, "The particles: Xmipp .xmd, RELION .star or cryoSPARC .cs.", "--input"}),
+      text<&Options::input>({"-i",
+                             kSection,
+                             {path("TABLE")},
+                             "The particles: Xmipp .xmd, RELION .star or optimisation set, or cryoSPARC .cs.",
+                             "--input"}),
       text<&Options::datadir>({"--datadir", kSection, {path("DIR")}, "Look for the image files here first."}),
       text<&Options::passthrough>(
           {"--passthrough", kSection, {path("FILE")}, "A second .cs file, joined to the table on uid."}),
@@ -95,6 +98,54 @@ std::vector<Entry> input_entries(Personality personality) {
          return o.class_number == kAllClasses ? shown_if(true, "all") : shown_if(o.class_number != 0, o.class_number);
        }},
       flag<&Options::invert_contrast>({"--invert_contrast", kSection, {}, "Multiply the images by -1."}),
+  };
+}
+
+template <std::string metadata::TiltOptions::*member>
+Entry project_file(OptionSpec spec) {
+  return {std::move(spec), [](Options& o, const Values& v) { o.tilts.*member = v.text(); },
+          [](const Options& o) { return shown_if(!(o.tilts.*member).empty(), o.tilts.*member); }};
+}
+
+template <std::optional<double> metadata::TiltOptions::*member>
+Entry tilt_limit(OptionSpec spec) {
+  return {std::move(spec), [](Options& o, const Values& v) { o.tilts.*member = v.real(); },
+          [](const Options& o) { return shown_if((o.tilts.*member).has_value(), (o.tilts.*member).value_or(0)); }};
+}
+
+std::vector<Entry> tilt_entries(Personality /*personality*/) {
+  using metadata::TiltOptions;
+  constexpr std::string_view kSection = "Tilt series";
+  return {
+      project_file<&TiltOptions::tomograms>(
+          {"--tomograms",
+           kSection,
+           {path("FILE")},
+           "The tomograms of the particles in -i. An optimisation set names its own."}),
+      project_file<&TiltOptions::trajectories>(
+          {"--trajectories", kSection, {path("FILE")}, "The particles' motion. An optimisation set names its own."}),
+      {{"--particle_box", kSection, {whole("N")}, "Cut the particles out of the tilt images, for a map of this box."},
+       [](Options& o, const Values& v) { o.tilts.box_px = v.positive_integer(); },
+       [](const Options& o) { return shown_if(o.tilts.box_px != 0, o.tilts.box_px); }},
+      {{"--bin", kSection, {real("X")}, "A voxel is X pixels of the tilt images, for any X from 1. Default: 1."},
+       [](Options& o, const Values& v) {
+         o.tilts.bin = v.real();
+         if (o.tilts.bin == 0) v.refuse(0, "a number from 1");
+       },
+       [](const Options& o) { return shown_if(o.tilts.bin != 0, o.tilts.bin); }},
+      {{"--tomo_hand", kSection, {whole("SIGN")}, "1 or -1: how the defocus changes with depth. Default: rlnTomoHand."},
+       [](Options& o, const Values& v) {
+         o.tilts.hand = v.integer();
+         if (o.tilts.hand == 0) v.refuse(0, "1 or -1");
+       },
+       [](const Options& o) { return shown_if(o.tilts.hand != 0, o.tilts.hand); }},
+      tilt_limit<&TiltOptions::max_tilt_deg>(
+          {"--max_tilt", kSection, {real("DEGREES")}, "Leave out the tilts beyond this angle."}),
+      tilt_limit<&TiltOptions::max_dose_per_angstrom2>(
+          {"--max_dose",
+           kSection,
+           {real("X")},
+           "Leave out the tilts taken after more than X electrons per square angstrom."}),
   };
 }
 
@@ -328,7 +379,7 @@ std::vector<Entry> xmipp_entries(Personality /*personality*/) {
 std::vector<Entry> entries(Personality personality) {
   std::vector<Entry> all;
   for (const auto section :
-       {input_entries, output_entries, method_entries, ctf_entries, machine_entries, xmipp_entries}) {
+       {input_entries, tilt_entries, output_entries, method_entries, ctf_entries, machine_entries, xmipp_entries}) {
     for (Entry& entry : section(personality)) all.push_back(std::move(entry));
   }
   return all;

@@ -1,5 +1,6 @@
 #include "plugin/preparation.hpp"
 
+#include "plugin/tilt_series.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier {
@@ -52,11 +53,12 @@ metadata::ReadOptions read_options(const Options& options) {
           .need_classes = options.class_number != 0,
           .need_pixel_size = options.helix.has_value(),
           .threads = thread_count(options),
-          .odd_aberrations = options.odd_aberrations};
+          .odd_aberrations = options.odd_aberrations,
+          .tilts = options.tilts};
 }
 
 Plan make_plan(const metadata::ProjectionSet& set, const Options& options) {
-  return {make_settings(options, set.dihedral_axis()), set.optics};
+  return {settings_for_tilts(make_settings(options, set.dihedral_axis()), set), set.optics};
 }
 
 std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options) {

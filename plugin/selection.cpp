@@ -6,10 +6,12 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
 #include "plugin/half_split.hpp"
+#include "plugin/tilt_series.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/engine/engine.hpp"
 
@@ -70,6 +72,7 @@ void check_no_half_is_empty(const Selection& selection, const ProjectionSet& set
 }  // namespace
 
 Selection select_particles(ProjectionSet& set, const Options& options, bool keep_filaments) {
+  if (set.has_tilts()) return select_whole_particles(set, options, keep_filaments);
   Selection selection;
   std::vector<Particle>& particles = selection.particles = std::exchange(set.particles, {});
   if (options.class_number > 0) keep_class(particles, set, options.class_number);
@@ -110,8 +113,10 @@ Selection select_particles(ProjectionSet& set, const Options& options, bool keep
   return selection;
 }
 
+std::size_t Selection::particle_count() const { return std::reduce(counts.begin(), counts.end()); }
+
 // A fraction f of shared images raises the FSC of pure noise to about f.
-bool Selection::halves_are_independent() const { return !cuts_filaments && 100 * shared_images < particles.size(); }
+bool Selection::halves_are_independent() const { return !cuts_filaments && 100 * shared_images < particle_count(); }
 
 bool may_split_by_filament(const Options& options, engine::Ranks& ranks) {
   std::size_t may = 1;

@@ -25,6 +25,8 @@ struct Selection {
   bool cuts_filaments = false;      ///< or there are filaments and it does not.
   std::size_t shared_images = 0;    ///< Rows whose image is in both halves.
 
+  /// Of a tilt series, `particles` holds each particle once for every tilt, while this and `counts` do not.
+  std::size_t particle_count() const;
   /// Whether their FSC can give a resolution.
   bool halves_are_independent() const;
 };

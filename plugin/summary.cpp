@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "plugin/tilt_series.hpp"
+
 #include "recfourier/core/text.hpp"
 
 namespace recfourier {
@@ -88,12 +90,18 @@ Facts table_facts(const ProjectionSet& set) {
   facts.emplace_back("Images", fmt::format("{}, box {}{}, {}, {}", counted(set.stacks.size(), "file"),
                                            fmt::join(boxes, " and "), boxes.empty() ? "unknown" : "", pixel_text(set),
                                            counted(set.optics.size(), "optics group")));
+  for (const auto& fact : tilt_facts(set)) facts.push_back(fact);
   return facts;
 }
 
 Facts optics_facts(const ProjectionSet& set) {
   std::vector<std::size_t> counts(set.optics.size());
+  std::vector<bool> is_counted(set.has_tilts() ? set.row_count + 1 : 0);
   for (const Particle& particle : set.particles) {
+    if (set.has_tilts()) {
+      if (is_counted[set.rows[particle.id].particle_row]) continue;
+      is_counted[set.rows[particle.id].particle_row] = true;
+    }
     if (particle.optics < counts.size()) ++counts[particle.optics];
   }
   Facts facts;
@@ -106,7 +114,7 @@ Facts optics_facts(const ProjectionSet& set) {
 }
 
 Facts selection_facts(const Selection& selection, const Options& options) {
-  std::string used = fmt::format("{}", selection.particles.size());
+  std::string used = fmt::format("{}", selection.particle_count());
   if (options.class_number > 0) used += fmt::format(" of class {}", options.class_number);
   if (options.subset != 0) used += fmt::format(" in half {}", options.subset);
   if (selection.weighted) used += ", weighted";

@@ -74,10 +74,14 @@ engine::Job Workload::job() const {
                 const io::ImageRef image = set_.images[particle.id];
                 return engine::ImageLocation{set_.stacks[image.stack].path, image.image};
               },
-          .input_name = set_.table};
+          .input_name = set_.table,
+          .cut_outs = tilt_pixels_.cut_outs(),
+          .source_bytes = tilt_image_bytes(set_),
+          .particle_counts = selection_.counts};
 }
 
 void Workload::read(std::span<const Particle> particles, std::byte* out) const {
+  if (!particles.empty() && tilt_pixels_.place(particles.front())) return tilt_pixels_.read(particles, out);
   std::vector<io::ImageRef> images(particles.size());
   std::transform(particles.begin(), particles.end(), images.begin(),
                  [&](const Particle& particle) { return set_.images[particle.id]; });

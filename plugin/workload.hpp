@@ -7,6 +7,7 @@
 
 #include "plugin/input.hpp"
 #include "plugin/selection.hpp"
+#include "plugin/tilt_series.hpp"
 #include "recfourier/io/stack_reader.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 
@@ -43,6 +44,7 @@ class Workload final : public Input {
   Selection selection_;
   Plan plan_;
   io::StackReader reader_;
+  TiltPixels tilt_pixels_{set_, plan_};
 };
 
 }  // namespace recfourier

@@ -8,6 +8,7 @@
 
 #include "metadata/formats.hpp"
 #include "metadata/relion/warp_bfactors.hpp"
+#include "metadata/tomography/flat_table.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/metadata/mtf_file.hpp"
 
@@ -39,7 +40,8 @@ constexpr std::array kGroupLabels{"rlnOpticsGroup",
                                   "rlnMtfFileName",
                                   "rlnMicrographOriginalPixelSize"};
 
-constexpr std::string_view kSubtomograms = "it holds subtomograms, and only 2-D particle images can be used";
+constexpr std::string_view kSubtomograms =
+    "it holds subtomograms, which cannot be used without their tilt series: give the optimisation set, or --tomograms";
 
 struct CtfColumns {
   explicit CtfColumns(const Block& block)
@@ -215,7 +217,12 @@ class BlockReader {
     } else {
       note_unapplied_defocus(draft_, record, ctf_.defocus_u);
     }
-    if (!group_names_.empty()) group_names_[row.info.row - 1] = std::hash<std::string_view>{}(record.text(group_name_));
+    if (!group_names_.empty()) {
+      group_names_[row.info.row - 1] = std::hash<std::string_view>{}(record.text(group_name_));
+      // These two tell a Warp export and its tilts, with or without a CTF.
+      particle.ctf.bfactor_angstrom2 = static_cast<float>(record.real(ctf_.bfactor, 0, false));
+      particle.ctf.scale = static_cast<float>(record.real(ctf_.scale, group.ctf.scale, false));
+    }
     row.info.half = record.ordinal(half_);
     row.info.class_number = record.ordinal(class_);
     read_filament(record, micrograph_, tube_, row);
@@ -292,8 +299,8 @@ void refuse_tomography(const StarFile& file, const Block& block) {
   });
   if (numbered) return;
   if (has_volumes) throw Error(fmt::format("{}: {}", file.name(), kSubtomograms));
-  throw Error(file.name() + " is a RELION tomography table: its subtomograms or tilt series cannot be used, only " +
-              "2-D particle images with a pose each");
+  throw Error(file.name() + " is a RELION tomography table: give its optimisation set in its place, or name its " +
+              "tilt series with --tomograms");
 }
 
 std::vector<MtfPoint> read_mtf(Draft& draft, const std::string& name) {
@@ -336,9 +343,8 @@ void read_relion_rows(Draft& draft, const StarFile& file, std::span<const Block*
   const OpticsBlock optics(draft, file);
   draft.set.conventions.emplace_back(optics.block != nullptr ? "optics from the optics block (RELION 3.1 and later)"
                                                              : "optics from the particles' rows (RELION 3.0)");
-  const bool may_be_warps = draft.applies_ctf() && std::ranges::all_of(blocks, [](const Block* block) {
-                              return block->find("rlnGroupName") && block->find("rlnCtfBfactor");
-                            });
+  const bool may_be_warps = std::ranges::all_of(
+      blocks, [](const Block* block) { return block->find("rlnGroupName") && block->find("rlnCtfBfactor"); });
   std::vector<std::size_t> group_names(may_be_warps ? draft.set.row_count : 0);
   std::size_t rows = 0;
   for (const Block* block : blocks) {
@@ -348,7 +354,10 @@ void read_relion_rows(Draft& draft, const StarFile& file, std::span<const Block*
     reader.notice_unused_columns();
     rows += block->row_count;
   }
-  if (may_be_warps) settle_warp_bfactors(draft, group_names);
+  if (may_be_warps && settle_warp_bfactors(draft, group_names)) tomography::group_flat_rows(draft, group_names);
+  if (may_be_warps && !draft.applies_ctf()) {
+    for (Particle& particle : draft.set.particles) particle.ctf = {};
+  }
   load_mtfs(draft);
 }
 

@@ -21,16 +21,20 @@ bool names_tilted_particles(const ProjectionSet& set, std::span<const std::size_
 
 }  // namespace
 
-void settle_warp_bfactors(Draft& draft, std::span<const std::size_t> particle_keys) {
+bool settle_warp_bfactors(Draft& draft, std::span<const std::size_t> particle_keys) {
   std::vector<Particle>& particles = draft.set.particles;
   const auto count_sign = [&](float sign) {
     return std::ranges::count_if(particles,
                                  [sign](const Particle& row) { return sign * row.ctf.bfactor_angstrom2 > 0; });
   };
   // RELION names groups too, but the B factors that it fits lie on both sides of 0.
-  if (count_sign(-1) <= 3 * count_sign(1) || !names_tilted_particles(draft.set, particle_keys)) return;
+  if (count_sign(-1) <= 3 * count_sign(1) || !names_tilted_particles(draft.set, particle_keys)) return false;
   for (Particle& particle : particles) particle.ctf.bfactor_angstrom2 = 0 - particle.ctf.bfactor_angstrom2;
-  draft.notice("the rows are the tilts of a Warp export, whose rlnCtfBfactor has the opposite sign, so it is negated");
+  if (draft.applies_ctf()) {
+    draft.notice(
+        "the rows are the tilts of a Warp export, whose rlnCtfBfactor has the opposite sign, so it is negated");
+  }
+  return true;
 }
 
 }  // namespace recfourier::metadata

@@ -14,8 +14,8 @@
 namespace recfourier::metadata {
 namespace {
 
-constexpr std::uint64_t kChunkBytes = 256 << 10;  // Stays in a core's cache.
-constexpr std::size_t kMaxKeywordLines = 1'000'000;
+constexpr std::uint64_t kChunkBytes = 256 << 10;      // Stays in a core's cache.
+constexpr std::size_t kMaxKeywordLines = 20'000'000;  // Trajectories take five for each particle.
 
 enum class LineKind { empty, keyword, row };
 

@@ -54,6 +54,11 @@ struct Job {
   /// Further options that change the sums, as {name without dashes, value}. Those at their default are left out.
   /// Stored sums must agree in them, as in the Plan's.
   std::map<std::string, std::string> parameters{};
+  /// If some particles are squares of larger images. A batch then ends with such an image where it can.
+  CutOuts cut_outs{};
+  std::size_t source_bytes = 0;  ///< The largest of those.
+  /// For each pair of sums, what the maps and saved sums tell as their particles. If empty, each image is one.
+  std::vector<std::size_t> particle_counts{};
   ImageNames names{};  ///< For warnings. Without it the images are only counted.
 };
 

@@ -35,6 +35,9 @@ struct Stack {
   bool marked_as_volume = false;
   std::optional<std::int64_t> modified_ns{};  ///< The file's time when the header was read. It must stay so.
   std::optional<PixelFormat> negated_from{};  ///< How the pixels are stored, if they are delivered times -1.
+  /// Above 0 in a file of tilt images, whose box is 0, and which only TiltReader reads.
+  int tilt_width_px = 0;
+  int tilt_height_px = 0;
 
   std::size_t image_bytes() const { return bytes_per_pixel(format.type) * box_px * box_px; }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -13,6 +14,7 @@
 #include "recfourier/core/symmetry.hpp"
 #include "recfourier/io/stack.hpp"
 #include "recfourier/metadata/odd_aberrations.hpp"
+#include "recfourier/metadata/tilt_options.hpp"
 
 namespace recfourier::metadata {
 
@@ -35,6 +37,7 @@ struct ReadOptions {
   bool need_pixel_size = false;               ///< For options in angstroms. A CtfMode implies it.
   int threads = 1;
   OddAberrations odd_aberrations = OddAberrations::on;
+  TiltOptions tilts{};
 };
 
 /// What the table says about a particle besides its geometry.
@@ -45,7 +48,20 @@ struct RowInfo {
   std::uint32_t half = 0;          ///< 1 or 2. 0 if the table has no split.
   /// From 1, in an order that does not depend on the rows'. Segments of one helical tube share it. 0 if it has none.
   std::uint32_t filament = 0;
+  /// For a tilt of a particle, the row that stands for the particle: its own, or in a flat table its first. Else 0.
+  std::uint32_t particle_row = 0;
+  /// The first column and row of its square, if it is cut out of a tilt image.
+  std::array<std::uint16_t, 2> corner_px{};
   bool operator==(const RowInfo&) const = default;
+};
+
+/// Of a set in which each particle has an entry for each of its tilts.
+struct TiltCounts {
+  std::size_t particles = 0;
+  std::size_t series = 0;             ///< Above 0 for a tomography project, which must get CtfMode::weighted.
+  std::size_t leaving_particles = 0;  ///< Those that some of their series' tilts do not show.
+  std::size_t limited_images = 0;     ///< Those that --max_tilt and --max_dose leave out.
+  int map_box = 0;                    ///< --particle_box, if the particles are cut out of tilt images.
 };
 
 /// The enabled rows of a table, in its order, with every file convention converted.
@@ -80,7 +96,9 @@ struct ProjectionSet {
   std::size_t problem_count = 0;
   /// Why the map is probably wrong, each with its cure, and without a leading "Warning:".
   std::vector<std::string> warnings;
+  TiltCounts tilts;
 
+  bool has_tilts() const { return !rows.empty() && rows.front().particle_row != 0; }
   DihedralAxis dihedral_axis() const { return format == TableFormat::cryosparc ? DihedralAxis::y : DihedralAxis::x; }
   /// For messages: "image 12 of a.mrcs (run.star, row 7, line 31)".
   std::string describe(std::uint32_t particle_id) const;

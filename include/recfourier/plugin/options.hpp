@@ -9,6 +9,7 @@
 #include "recfourier/core/settings.hpp"
 #include "recfourier/core/symmetry.hpp"
 #include "recfourier/metadata/odd_aberrations.hpp"
+#include "recfourier/metadata/tilt_options.hpp"
 
 namespace recfourier {
 
@@ -73,6 +74,7 @@ struct Options {
   int verbosity = 1;
   bool strict = false;  ///< A warning is an Error.
   metadata::OddAberrations odd_aberrations = metadata::OddAberrations::on;
+  metadata::TiltOptions tilts{};
 };
 
 /// The defaults of a personality. Options{} has the native ones.

@@ -53,6 +53,13 @@ class TableOptions(MapOptions, total=False):
     weight: bool | None
     subset: Literal[1, 2] | None
     class_: int | Literal["all"] | None
+    tomograms: FileName | None
+    trajectories: FileName | None
+    particle_box: int | None
+    bin: float | None
+    tomo_hand: Literal[1, -1] | None
+    max_tilt: float | None
+    max_dose: float | None
     output: FileName | None
     box: int | None
     prepare_fsc: FileName | None

@@ -1,0 +1,16 @@
+#pragma once
+
+// Warp 1's tables, in which each row is one particle in one tilt, with its final pose and defocus.
+
+#include <cstddef>
+#include <span>
+
+#include "metadata/draft.hpp"
+
+namespace recfourier::metadata::tomography {
+
+/// Tells each row its particle, and applies --max_tilt and --max_dose. For use before Draft::end_rows(), once B has
+/// RELION's sign. `particle_keys` is by row, and is the same for the rows of a particle.
+void group_flat_rows(Draft& draft, std::span<const std::size_t> particle_keys);
+
+}  // namespace recfourier::metadata::tomography

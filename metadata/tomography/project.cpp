@@ -1,0 +1,206 @@
+#include "metadata/tomography/project.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "metadata/tomography/particles.hpp"
+#include "recfourier/core/error.hpp"
+#include "recfourier/core/limits.hpp"
+
+namespace recfourier::metadata::tomography {
+namespace {
+
+const Block* optimisation_set(const StarFile& file) {
+  const auto found = std::ranges::find_if(file.blocks(), [](const Block& block) {
+    return block.row_count > 0 && block.find({"rlnTomoParticlesFile", "rlnTomoTomogramsFile"});
+  });
+  return found == file.blocks().end() ? nullptr : &*found;
+}
+
+/// The files that an optimisation set names. Any other table names none.
+class Entries {
+ public:
+  Entries(const StarFile& file, const ReadOptions& options)
+      : file_(file), block_(optimisation_set(file)), paths_(file.name(), options.datadir) {}
+
+  bool exist() const { return block_ != nullptr; }
+
+  /// The file that the label names, or nothing.
+  std::string path(std::string_view label, const std::string& what) const {
+    std::string name;
+    if (block_ == nullptr) return name;
+    if (block_->row_count > 1) throw Error(file_.name() + " has several rows, and an optimisation set has one");
+    file_.read_rows(*block_, 1, [&](int /*worker*/, Record& record) { name = record.text(block_->find(label)); });
+    return name.empty() ? name : find_file(paths_, what, name);
+  }
+
+ private:
+  const StarFile& file_;
+  const Block* block_;
+  PathSearch paths_;
+};
+
+std::vector<bool> used_series(const Draft& draft, const Tomograms& tomograms, const std::vector<Site>& sites) {
+  std::vector<bool> used(tomograms.series().size());
+  for (const RowInfo& row : draft.set.rows) used[sites[row.row - 1].series - tomograms.series().data()] = true;
+  return used;
+}
+
+void describe_series(Draft& draft, const Series& series, bool cuts_out) {
+  if (series.is_from_warp() && draft.options.tilts.hand == 0) {
+    draft.notice(
+        "the project is Warp's, whose rlnTomoHand is often not the hand that Warp used: compare the half maps' FSC "
+        "with --tomo_hand 1 and -1");
+  }
+  if (std::ranges::any_of(series.tilts, [](const Tilt& tilt) { return shear_of(tilt.matrix) > 0.01; })) {
+    draft.notice(
+        "some tilts' matrices shear the image by over 1%, which moves the particles but is not undone in them");
+  }
+  std::vector<std::string>& conventions = draft.set.conventions;
+  const auto add = [&](const char* text) {
+    if (std::ranges::find(conventions, text) == conventions.end()) conventions.emplace_back(text);
+  };
+  add(series.from_angles ? "tilts given by angles and shifts (RELION 5)" : "tilts given by matrices (RELION 4, Warp)");
+  if (series.is_from_warp()) add("coordinates in the pixels of the stacks (Warp)");
+  if (series.deformation && cuts_out) add("2-D deformations are applied");
+}
+
+/// Every series gives squares of the same width in angstroms, and the first gives the map its voxel size.
+void size_squares(Draft& draft, const Series& first, const CutSize& size) {
+  const double pixel = first.optics.pixel_angstrom;
+  const double side_px = std::round(size.bin * size.map_box);
+  if (side_px > limits::kMaxBox) {
+    throw UsageError(fmt::format("--particle_box {} and --bin {:g} need squares of {:g} pixels, and the limit is {}",
+                                 size.map_box, size.bin, side_px, limits::kMaxBox));
+  }
+  for (auto& entry : draft.groups.entries()) {
+    Group& group = entry.value;
+    const double own_px = std::round(side_px * pixel / group.optics.pixel_angstrom);
+    group.optics.box_px = static_cast<int>(std::min(own_px, 1e9));
+    group.rank = group.optics.pixel_angstrom == pixel ? 0 : 1;
+  }
+  draft.set.tilts.map_box = size.map_box;
+  if (std::abs(side_px - size.bin * size.map_box) > 1e-3) {
+    draft.notice(
+        fmt::format("a box of {} at a binning of {:g} is no whole number of pixels, so {:g} are cut out and "
+                    "the binning is {:.6g}",
+                    size.map_box, size.bin, side_px, side_px / size.map_box));
+  }
+}
+
+/// Tells the problems of the series that have particles. Returns the first of these series.
+const Series* check_series(Draft& draft, const ParticleTable& table, const Tomograms& tomograms,
+                           const std::vector<bool>& used) {
+  const Series* first = nullptr;
+  for (std::size_t i = 0; i < used.size(); ++i) {
+    const Series& series = tomograms.series()[i];
+    if (!used[i]) continue;
+    if (first == nullptr) first = &series;
+    ++draft.set.tilts.series;
+    if (series.problem.empty()) {
+      describe_series(draft, series, table.cut_size().has_value());
+    } else {
+      draft.problem(series.problem +
+                    (table.has_subtomograms() ? ". 3-D subtomograms cannot be used without their tilt series" : ""));
+    }
+  }
+  return first;
+}
+
+void read_particles(ProjectionSet& set, const StarFile& file, const Entries& entries, const ReadOptions& options) {
+  Draft draft(set, options, file.name());
+  const TiltOptions& given = options.tilts;
+  const std::string tomograms_path =
+      given.tomograms.empty() ? entries.path("rlnTomoTomogramsFile", "table of tomograms") : given.tomograms;
+  if (tomograms_path.empty()) throw Error("the optimisation set has no rlnTomoTomogramsFile: give --tomograms");
+  Tomograms tomograms(draft, tomograms_path);
+  ParticleTable table(draft, file, tomograms);
+  const std::optional<CutSize>& cut_size = table.cut_size();
+  set.conventions.emplace_back(cut_size ? "particles are cut out of the tilt images, where protein is dark"
+                                        : "a 2-D stack for each particle");
+
+  std::vector<Site> sites = table.read_rows();
+  const std::vector<bool> used = used_series(draft, tomograms, sites);
+  if (cut_size) tomograms.open_images(draft, used);
+  const std::size_t row_problems = set.problem_count;
+  const Series* first = check_series(draft, table, tomograms, used);
+  if (first == nullptr || set.problem_count > row_problems) {
+    set.particles = {};
+    set.images = {};
+    set.rows = {};
+    return;
+  }
+
+  if (cut_size) {
+    size_squares(draft, *first, *cut_size);
+    for (std::size_t i = 0; i < set.rows.size(); ++i) set.images[i] = sites[set.rows[i].row - 1].series->tilts[0].image;
+    const std::string path =
+        given.trajectories.empty() ? entries.path("rlnTomoTrajectoriesFile", "trajectories") : given.trajectories;
+    if (!path.empty()) {
+      set.input_files.push_back(path);
+      set.conventions.emplace_back("trajectories are applied");
+      read_trajectories(draft, path, file, table.block(), sites);
+    }
+  } else {
+    if (!given.trajectories.empty()) {
+      draft.notice("--trajectories has no effect on 2-D stacks: --particle_box cuts the particles out anew");
+    }
+    open_stacks(draft);
+  }
+  resolve_optics(draft);
+  check_rows(draft);
+  if (set.problem_count == 0) expand_tilts(draft, sites, cut_size.has_value(), table.invisible_count());
+  check_plausibility(draft);
+}
+
+}  // namespace
+
+void check_tilt_options(const TiltOptions& options) {
+  const auto require = [](bool holds, const char* message) {
+    if (!holds) throw UsageError(message);
+  };
+  require(options.box_px == 0 || options.box_px >= limits::kMinBox, "--particle_box must be at least 4");
+  require(options.bin == 0 || options.bin >= 1, "--bin must be at least 1");
+  require(options.hand >= -1 && options.hand <= 1, "--tomo_hand must be 1 or -1");
+  require(options.max_tilt_deg.value_or(0) >= 0, "--max_tilt must not be negative");
+  require(options.max_dose_per_angstrom2.value_or(0) >= 0, "--max_dose must not be negative");
+}
+
+bool is_project(const StarFile& file, const ReadOptions& options) {
+  return !options.tilts.tomograms.empty() || optimisation_set(file) != nullptr;
+}
+
+void read_project(ProjectionSet& set, const StarFile& file, ReadOptions options) {
+  if (options.ctf == CtfMode::divided) {
+    throw UsageError("--useCTF cannot be used on a tomography project, which is always corrected as with --ctf");
+  }
+  options.ctf = CtfMode::weighted;
+  set.format = TableFormat::relion;
+  const Entries entries(file, options);
+  if (!entries.exist()) return read_particles(set, file, entries, options);
+
+  const std::string path = entries.path("rlnTomoParticlesFile", "table of particles");
+  if (path.empty()) throw Error(file.name() + " has no rlnTomoParticlesFile, so it names no particles");
+  set.table = path;
+  set.input_files.push_back(path);
+  read_particles(set, StarFile(Source(path), std::max(options.threads, 1)), entries, options);
+}
+
+void refuse_tilt_options(const ProjectionSet& set, const TiltOptions& options) {
+  const auto refuse = [&](bool given, std::string_view option, std::string_view needs) {
+    if (given) throw UsageError(fmt::format("{} needs {}, and {} is not one", option, needs, set.table));
+  };
+  constexpr std::string_view kProject = "a tomography project (an optimisation set, or a STAR table with --tomograms)";
+  refuse(!options.tomograms.empty(), "--tomograms", "a STAR table");
+  refuse(!options.trajectories.empty(), "--trajectories", kProject);
+  refuse(options.box_px != 0, "--particle_box", kProject);
+  refuse(options.bin != 0, "--bin", kProject);
+  refuse(options.hand != 0, "--tomo_hand", kProject);
+  if (set.tilts.particles + set.tilts.limited_images > 0) return;
+  refuse(options.max_tilt_deg.has_value(), "--max_tilt", "a table of tilt series");
+  refuse(options.max_dose_per_angstrom2.has_value(), "--max_dose", "a table of tilt series");
+}
+
+}  // namespace recfourier::metadata::tomography
