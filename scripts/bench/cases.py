@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bench.data import PIXEL_ANGSTROM, PREFIX, Stack, Table, read_seconds
+from bench.projects import Project
 from bench.runs import Result, Run, Runner, spread
 
 Figures = dict[str, float | None]  # None where a run failed or a peer is absent.
@@ -148,6 +149,28 @@ def two_cores(runner: Runner) -> Figures:
     return against_peer(runner, run, replace(run, who="relion"))
 
 
+def project_of(runner: Runner, full: Project) -> Project:
+    box = table_of(runner, full.box, 1).stack.box
+    series = max(1, round(full.series * runner.setup.count_scale))
+    return replace(
+        full, box=box, count=scaled(runner, full.count), series=series, side_px=full.side_px * box // full.box
+    )
+
+
+def tilt_series(runner: Runner, full: Project) -> Figures:
+    project = project_of(runner, full)
+    run = Run(project, ("--particle_box", str(project.box)))
+    (result,) = runner.measure(replace(run, who="inspect", cores=2) if project.images == "empty" else run)
+    return {"seconds": result.median, "peak GB": peak_gigabytes(result)}
+
+
+def tilts_on_two_cores(runner: Runner) -> Figures:
+    project = project_of(runner, Project("simulated", box=64, count=400, series=4))
+    ours = Run(project, ("--particle_box", str(project.box), "--half_maps"), cores=2)  # RELION always makes halves.
+    peer = Run(project, ("--b", str(project.box), "--crop", str(project.box - 2)), who="relion_tomo", cores=2)
+    return against_peer(runner, ours, peer)
+
+
 def case(title: str, figures: Callable[..., Figures], **arguments: object) -> Case:
     return Case(title, functools.partial(figures, **arguments))
 
@@ -170,4 +193,15 @@ CASES = {
     "table": case("inspect on 2,000,000 rows with CTFs, on 2 cores", long_table),
     "hdf5": case("5,000 images of box 128 in gzip HDF5, with h5py's default chunks", hdf5_chunks),
     "cpu": case("5,000 images of box 128 on 2 cores, against RELION", two_cores),
+    "tilts": case(
+        "20,000 particles in 41 tilts at box 128, from 20 series of 4096² float16 images",
+        tilt_series,
+        full=Project("noise", box=128, count=20_000, series=20, side_px=4096),
+    ),
+    "tilts_cpu": case("400 particles in 41 tilts at box 64 on 2 cores, against RELION", tilts_on_two_cores),
+    "tilts_table": case(
+        "inspect on 200,000 particles in 41 tilts, on 2 cores",
+        tilt_series,
+        full=Project("empty", box=128, count=200_000, series=200, side_px=4096),
+    ),
 }

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from bench.process import RunError, execute
+from bench.projects import Project, write_project
 
 PIXEL_ANGSTROM = 1.2
 PREFIX = "set"
@@ -48,6 +49,14 @@ class Table:
     @property
     def name(self) -> str:
         return f"rows{self.rows}{'_ctf' if self.ctf else ''}{f'_{self.hdf5}' if self.hdf5 else ''}.{self.suffix}"
+
+    @property
+    def folder_name(self) -> str:
+        return self.stack.name
+
+    @property
+    def for_timing_only(self) -> bool:
+        return self.ctf
 
 
 def ctf_columns(suffix: str) -> tuple[list[str], str]:
@@ -102,16 +111,30 @@ class Store:
         self._timeout_s = timeout_s
         self._held: Path | None = None
 
-    def folder(self, stack: Stack) -> Path:
-        folder = self._root / stack.name
-        if (folder / TRUTH).exists():
-            return folder
+    def _make_room(self, folder: Path, size_bytes: int) -> None:
         if self._held and not self._keep:
             shutil.rmtree(self._held)
         self._held = folder
         folder.mkdir(parents=True, exist_ok=True)
-        if (free := shutil.disk_usage(folder).free) < stack.size_bytes:
-            raise RunError(f"{folder} needs {stack.size_bytes / 1e9:.1f} GB and has {free / 1e9:.1f}: use --data")
+        if (free := shutil.disk_usage(folder).free) < size_bytes:
+            raise RunError(f"{folder} needs {size_bytes / 1e9:.1f} GB and has {free / 1e9:.1f}: use --data")
+
+    def _project_folder(self, project: Project) -> Path:
+        folder = self._root / project.folder_name
+        if (folder / project.name).exists():
+            return folder
+        self._make_room(folder, project.size_bytes)
+        if project.images == "simulated":
+            execute([self._program, "simulate", "-o", PREFIX, *project.simulate_options()], folder, self._timeout_s)
+        else:
+            write_project(project, folder)
+        return folder
+
+    def folder(self, stack: Stack) -> Path:
+        folder = self._root / stack.name
+        if (folder / TRUTH).exists():
+            return folder
+        self._make_room(folder, stack.size_bytes)
         command = [self._program, "simulate", "-o", PREFIX, "--box", str(stack.box), "--count", str(stack.count)]
         command += ["--sampling", str(PIXEL_ANGSTROM), "--shift", str(stack.box / 50)]
         command += ["--float16"] if stack.float16 else []
@@ -120,8 +143,10 @@ class Store:
         print(f"  made {stack.name} ({stack.size_bytes / 1e9:.2f} GB) in {seconds:.1f} s", flush=True)
         return folder
 
-    def prepare(self, table: Table) -> Path:
+    def prepare(self, table: Table | Project) -> Path:
         """Returns the folder that holds the table and its images."""
+        if isinstance(table, Project):
+            return self._project_folder(table)
         folder = self.folder(table.stack)
         write_table(table, folder)
         return folder

@@ -11,6 +11,7 @@ from typing import Literal
 
 from bench.data import PIXEL_ANGSTROM, TRUTH, Store, Table
 from bench.process import RunError, execute
+from bench.projects import Project
 
 MAP = "map.mrc"
 TIMINGS = "timings.json"
@@ -22,6 +23,7 @@ class Setup:
     backend: str
     xmipp: Sequence[str]
     relion: Sequence[str]
+    relion_tomo: Sequence[str]
     threads: int
     repeats: int
     peer_repeats: int
@@ -32,22 +34,26 @@ class Setup:
 
 @dataclass(frozen=True)
 class Run:
-    table: Table
+    table: Table | Project
     options: tuple[str, ...] = ()
-    who: Literal["ours", "inspect", "xmipp", "relion"] = "ours"
+    who: Literal["ours", "inspect", "xmipp", "relion", "relion_tomo"] = "ours"
     cores: int | None = None  # With a number, the run is confined to as many cores and uses no GPU.
 
     @property
     def is_peer(self) -> bool:
-        return self.who in ("xmipp", "relion")
+        return self.who not in ("ours", "inspect")
+
+    @property
+    def map_name(self) -> str:
+        return "relion/merged_full.mrc" if self.who == "relion_tomo" else MAP
 
     @property
     def has_true_volume(self) -> bool:
-        return self.who != "inspect" and not self.table.ctf and "--sym" not in self.options
+        return self.who != "inspect" and not self.table.for_timing_only and "--sym" not in self.options
 
     @property
     def label(self) -> str:
-        return " ".join([self.who, f"{self.table.stack.name}/{self.table.name}", *self.options])
+        return " ".join([self.who, f"{self.table.folder_name}/{self.table.name}", *self.options])
 
 
 @dataclass
@@ -125,22 +131,25 @@ class Runner:
 
     def _command(self, run: Run) -> list[str]:
         setup, table = self.setup, run.table.name
-        if run.is_peer and not (setup.peer_repeats and (setup.xmipp if run.who == "xmipp" else setup.relion)):
+        if run.is_peer and not (setup.peer_repeats and getattr(setup, run.who)):
             return []
         if run.who == "xmipp":
             return [*setup.xmipp, "-i", table, "-o", MAP, "--fftOnGPU", "--thr", str(setup.threads), *run.options]
         if run.who == "relion":
             launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", str(run.cores)]
             return [*launcher, *setup.relion, "--i", table, "--o", MAP, "--skip_gridding", *run.options]
+        if run.who == "relion_tomo":
+            threads = ["--j", str(run.cores), "--j_in", "1", "--j_out", str(run.cores)]
+            return [*setup.relion_tomo, "--i", table, "--o", "relion/", "--no_backup", *threads, *run.options]
         options = ["-i", table, "-o", MAP, "--backend", "cpu" if run.cores else setup.backend, *run.options]
         options += ["--sampling", str(PIXEL_ANGSTROM)] if "--ctf" in run.options else []
         if run.who == "inspect":
             return [setup.program, "inspect", *options]
         return [setup.program, *options, "--timings", TIMINGS]
 
-    def _map_error(self, folder: Path) -> float | None:
+    def _map_error(self, folder: Path, name: str) -> float | None:
         try:
-            output = execute([self.setup.program, "compare", MAP, TRUTH], folder, self.setup.timeout_s).output
+            output = execute([self.setup.program, "compare", name, TRUTH], folder, self.setup.timeout_s).output
         except RunError as error:
             print(f"  the map could not be checked: {error}", flush=True)
             return None
@@ -151,12 +160,12 @@ class Runner:
         if run.who == "ours" and folder not in self._warm:
             self._warm.add(folder)
             execute(result.command, folder, self.setup.timeout_s, run.cores)
-        (folder / MAP).unlink(missing_ok=True)
+        (folder / run.map_name).unlink(missing_ok=True)
         finished = execute(result.command, folder, self.setup.timeout_s, run.cores)
-        if run.who != "inspect" and not (folder / MAP).exists():
+        if run.who != "inspect" and not (folder / run.map_name).exists():
             raise RunError(f"it wrote no map: {' '.join(finished.output.split())[-400:]}")
         if run.has_true_volume and not result.seconds:
-            result.map_error = self._map_error(folder)
+            result.map_error = self._map_error(folder, run.map_name)
         result.seconds.append(finished.seconds)
         result.cpu_seconds.append(finished.cpu_seconds)
         result.peak_bytes = max(result.peak_bytes, finished.peak_bytes)

@@ -1,0 +1,167 @@
+"""Each fault is named with its file, series and row, by a run and by `inspect`, and no map is written."""
+
+import os
+
+import numpy as np
+import pytest
+
+import phantom
+from tomography.project import BOX, TILTS
+
+
+@pytest.fixture
+def refused(run, tmp_path):
+    def check(project, *words, options=(), status=1):
+        project.save()
+        for command in ([], ["inspect"]):
+            done = run(*command, "-i", project.table, *project.options, *options, "-o", "map.mrc", status=status)
+            for word in words:
+                assert word in done.stderr
+        assert not (tmp_path / "map.mrc").exists()
+
+    return check
+
+
+def shorten(path, count):
+    phantom.write_mrc(path, phantom.read_map(path)[:count])
+
+
+def test_an_unknown_series(make_project, refused):
+    project = make_project()
+    project.particles["rlnTomoName"][4] = "TS_09"
+    refused(project, "particles.star, row 5", "'TS_09' is not in", "tomograms.star")
+
+
+@pytest.mark.parametrize("layout", ["angles", "matrices"])
+def test_a_missing_short_or_truncated_stack(make_project, refused, layout):
+    project = make_project(layout)
+    path = project.folder / "tilts/TS_02.mrc"
+    shorten(path, TILTS - 2)
+    refused(project, "TS_02.mrc", "series 'TS_02', row", f" {TILTS - 2}")
+    os.truncate(path, path.stat().st_size - 10)
+    refused(project, "TS_02.mrc", "series 'TS_02', row 1")
+    path.unlink()
+    refused(project, "cannot find the tilt images tilts/TS_02.mrc", "series 'TS_02', row 1")
+
+
+def test_a_missing_file_of_one_tilt(make_project, refused):
+    project = make_project("files")
+    (project.folder / "tilts/TS_01_7.mrc").unlink()
+    refused(project, "TS_01.star, series 'TS_01', row 7", "TS_01_7.mrc")
+
+
+def test_a_series_without_particles_may_be_broken(make_project, average):
+    project = make_project()
+    project.particles = {label: values[:8] for label, values in project.particles.items()}
+    project.save()
+    (project.folder / "tilts/TS_02.star").unlink()
+    assert phantom.error(average(project), project.truth) < 0.02
+
+
+def test_visibility_flags(make_project, refused):
+    project = make_project("plain")
+    flags = project.particles["rlnTomoVisibleFrames"]
+    flags[9], kept = "[1,1,1]", flags[9]
+    refused(project, "particles.star, row 10", "3 flags", f"'TS_02' has {TILTS} tilts")
+    flags[9] = kept
+    shorten(project.folder / "stacks/TS_02_2.mrcs", 5)
+    refused(project, "particles.star, row 10", "TS_02_2.mrcs holds 5 images", "'TS_02'")
+
+
+def test_trajectories(make_project, refused):
+    project = make_project(motion_px=1.0)
+    project.trajectories["TS_02/3"] = {label: rows[1:] for label, rows in project.trajectories["TS_02/3"].items()}
+    refused(project, "particles.star, row 11", "motion.star", f"{TILTS - 1} rows", "'TS_02'")
+    del project.trajectories["TS_02/3"]
+    refused(project, "particles.star, row 11", "motion.star has no trajectory for 'TS_02/3'")
+
+
+@pytest.mark.parametrize(
+    ("label", "value", "words"),
+    [
+        ("rlnTomoHand", 0, "rlnTomoHand is 0, and must be 1 or -1"),
+        ("rlnTomoSizeZ", "thick", "rlnTomoSizeZ is 'thick'"),
+        ("rlnVoltage", 200, "rlnVoltage is 300 in its optics group 1, and 200 in"),
+        ("rlnTomoDeformationType", "cubic", "must be linear, spline or Fourier"),
+    ],
+)
+def test_a_series_row(make_project, refused, label, value, words):
+    project = make_project(deformation="spline")
+    project.tomograms[label][1] = value
+    refused(project, "tomograms.star, row 2", "series 'TS_02'", words)
+
+
+@pytest.mark.parametrize(
+    ("label", "value", "words"),
+    [
+        ("rlnDefocusU", np.nan, "rlnDefocusU is 'nan'"),
+        ("rlnMicrographPreExposure", -3, "is negative"),
+        ("rlnTomoProjX", "[1,0,0]", "a list of 4 numbers"),
+        ("rlnTomoProjY", "[0,0,0,0]", "far from a rotation"),
+        ("rlnTomoDeformationCoefficients", "[0,0]", "2 deformation coefficients, and needs 3"),
+    ],
+)
+def test_a_tilt_row(make_project, refused, label, value, words):
+    project = make_project("matrices", deformation="linear")
+    column = project.tilts["TS_01"][label] = list(project.tilts["TS_01"][label])
+    column[3] = value
+    refused(project, "tomograms.star, series 'TS_01', row 4", words)
+
+
+def test_reprojected_tomograms(make_project, refused):
+    project = make_project("plain")
+    project.optics["rlnCtfDataAreCtfCorrected"] = 1
+    refused(project, "particles.star, optics row 1", "reprojected tomograms")
+
+
+def test_subtomograms_without_their_tilt_series(make_project, refused):
+    project = make_project("warp")
+    project.optics["rlnImageDimensionality"] = 3
+    refused(project, "tomograms.star, row 1", "'TS_01'", "3-D subtomograms cannot be used without their tilt series")
+
+
+def test_particles_alone_ask_for_their_tomograms(raw, run):
+    assert "--tomograms" in run("-i", raw.folder / "particles.star", status=1).stderr
+
+
+def test_warp_s_stacks_cannot_be_cut_anew(make_project, refused):
+    refused(make_project("warp"), "leads to none that can be used", options=["--particle_box", BOX + 4])
+
+
+def test_no_particle_in_any_tilt(raw, run):
+    assert "no particle is in any tilt" in run("-i", raw.table, "--particle_box", 200, status=1).stderr
+
+
+def test_a_pixel_that_is_not_finite(make_project, run, fast_backend):
+    project = make_project()
+    images = phantom.read_map(project.folder / "tilts/TS_02.mrc")
+    images[4] = np.nan
+    phantom.write_mrc(project.folder / "tilts/TS_02.mrc", images)
+    done = run("-i", project.table, *project.options, "--backend", fast_backend, status=1)
+    assert "image 5 of" in done.stderr
+    assert "TS_02.mrc" in done.stderr
+
+
+def test_an_output_never_replaces_a_tilt_stack(make_project, run):
+    project = make_project()
+    path = project.folder / "tilts/TS_01.mrc"
+    before = path.read_bytes()
+    assert run("-i", project.table, *project.options, "-o", path, status=None).returncode != 0
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--bin", 0.5], ["--tomo_hand", 2], ["--max_tilt", -1], ["--useCTF"], ["--phaseFlipped"], ["--box", BOX + 2]],
+)
+def test_wrong_usage(raw, run, options):
+    assert options[0] in run("-i", raw.table, *raw.options, *options, status=2).stderr
+
+
+def test_tilt_images_need_a_box(raw, run):
+    assert "--particle_box" in run("-i", raw.table, status=2).stderr
+
+
+@pytest.mark.parametrize("options", [["--particle_box", 16], ["--bin", 2], ["--tomo_hand", 1], ["--max_dose", 9]])
+def test_single_particles_refuse_the_options_of_tilt_series(small_set, run, options):
+    assert options[0] in run("-i", small_set.star, *options, status=2).stderr

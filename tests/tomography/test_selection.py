@@ -1,0 +1,94 @@
+"""Halves, classes and counts go by particle, and limits by tilt."""
+
+import json
+import re
+
+import h5py
+import numpy as np
+import pytest
+
+import phantom
+from tomography.project import DOSE, STAGE_DEG
+
+LAYOUTS = ["angles", "plain", "flat"]
+
+
+def fact(done, name):
+    return re.search(rf"^{name} +(.*)", done.stdout + done.stderr, re.MULTILINE)[1]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_counts_are_of_particles(make_project, run, tmp_path, layout):
+    project = make_project(layout)
+    done = run("-i", project.table, *project.options, "--half_maps", "-o", "map.h5", "--save_sums", "sums.h5")
+    assert fact(done, "Particles") == "16"
+    assert fact(done, "Halves").startswith("8 and 8")
+    assert fact(done, "Tilts").startswith(f"{project.visible.sum()} images of 16 particles")
+    if layout != "flat":
+        assert f"{(~project.visible.all(axis=1)).sum()} particles leave some tilts" in fact(done, "Tilts")
+    with h5py.File(tmp_path / "map.h5") as file:
+        assert file["reconstruction/counts"].attrs["particles"] == 16
+    assert "of 16 particles" in fact(run("merge", "sums.h5", "-o", "merged.h5"), "Sums")
+    classes = run("inspect", "-i", project.table, *project.options, "--class", "all")
+    assert fact(classes, "Classes") == "1 (10), 2 (6)"
+    assert fact(classes, "Optics group").startswith("16 particles")
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_our_own_split_keeps_a_particle_whole(make_project, run, layout):
+    project = make_project(layout)
+    del (project.flat if layout == "flat" else project.particles)["rlnRandomSubset"]
+    assert fact(run("-i", project.save().table, *project.options, "--half_maps"), "Halves").startswith("8 and 8")
+
+
+def test_a_half_holds_all_the_tilts_of_its_particles(make_project, run, tmp_path):
+    project = make_project("plain")
+    del project.particles["rlnRandomSubset"]
+    for path in project.particles["rlnImageName"][1:]:  # Only the first particle's signal is not faint.
+        phantom.write_mrc(project.folder / path, 1e-4 * phantom.read_map(project.folder / path))
+    run("-i", project.save().table, "--half_maps", "-o", "map.mrc")
+    weak, strong = sorted(phantom.read_map(tmp_path / f"map_half{half}.mrc").std() for half in (1, 2))
+    assert weak < 0.01 * strong
+
+
+@pytest.mark.parametrize("options", [["--class", 2], ["--subset", 1]])
+def test_a_selection_is_the_table_of_those_particles(make_project, average, options):
+    project = make_project()
+    selected = average(project, *options)
+    label = "rlnClassNumber" if options[0] == "--class" else "rlnRandomSubset"
+    kept = np.array(project.particles[label]) == options[1]
+    project.particles = {label: np.array(values)[kept] for label, values in project.particles.items()}
+    assert phantom.difference(selected, average(project.save())) < 1e-4
+
+
+@pytest.mark.parametrize("layout", ["matrices", "plain", "flat"])
+@pytest.mark.parametrize(
+    ("options", "kept"), [(["--max_tilt", 30], abs(STAGE_DEG) <= 30), (["--max_dose", 32], DOSE <= 32)]
+)
+def test_limits_leave_tilts_out(make_project, run, tmp_path, layout, options, kept):
+    project = make_project(layout)
+    rng = np.random.default_rng(1)
+    for path in (project.folder / "tilts").glob("*.mrc"):
+        images = phantom.read_map(path)
+        images[~kept] = rng.normal(0, 9, images.shape[1:])
+        phantom.write_mrc(path, images)
+    for path, visible in zip(project.particles.get("rlnImageName", []), project.visible, strict=False):
+        images = phantom.read_map(project.folder / path)
+        images[~kept[visible]] = rng.normal(0, 9, images.shape[1:])
+        phantom.write_mrc(project.folder / path, images)
+    done = run("-i", project.table, *project.options, *options, "-o", "map.mrc", "--timings", "timings.json")
+    assert fact(done, "Tilts").startswith(f"{project.visible[:, kept].sum()} images of 16 particles")
+    assert json.loads((tmp_path / "timings.json").read_text())["images"] == 16
+    assert phantom.error(phantom.read_map(tmp_path / "map.mrc"), project.truth) < 0.02
+
+
+@pytest.mark.parametrize("layout", ["angles", "plain"])
+def test_a_particle_in_no_tilt_gets_a_notice(make_project, run, layout):
+    project = make_project(layout)
+    project.particles["rlnCenteredCoordinateYAngst"][2] += 5000
+    if layout == "plain":
+        project.particles["rlnTomoVisibleFrames"][2] = str([0] * len(DOSE)).replace(" ", "")
+        (project.folder / project.particles["rlnImageName"][2]).unlink()
+    done = run("-i", project.save().table, *project.options)
+    assert "1 particle is in no tilt" in done.stderr
+    assert fact(done, "Particles") == "15"
