@@ -4,7 +4,7 @@ find_package(ZLIB REQUIRED)
 
 recfourier_library(analysis
   anisotropy.cpp curves.cpp deposition.cpp fsc.cpp local_resolution.cpp mask.cpp sharpen.cpp spectrum.cpp validation.cpp
-  report/charts.cpp report/pictures.cpp report/report.cpp)
+  self_correlation.cpp symmetry_check.cpp report/charts.cpp report/pictures.cpp report/report.cpp)
 target_link_libraries(recfourier_analysis
   PUBLIC recfourier::core recfourier::io
   PRIVATE fmt::fmt $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB

@@ -27,11 +27,12 @@ bool is_usable(const Particle& p) {
 }  // namespace
 
 void check_batch(const Plan& plan, std::span<const Particle> particles, int sum_count) {
+  if (plan.settings().copies == Copies::imposed) throw Error("sums whose symmetry was imposed take no more images");
   for (const Particle& particle : particles) {
     check_sum(particle.sum, sum_count);
     if (particle.optics >= plan.optics().size()) throw Error(fmt::format("no optics group {}", particle.optics));
-    if (plan.frame_index(particle.optics) != plan.frame_index(particles.front().optics)) {
-      throw Error("the images of one batch must have one box and one pixel size");
+    if (&plan.batch_frame_of(particle.optics) != &plan.batch_frame_of(particles.front().optics)) {
+      throw Error("the images of one batch must have one box and about one pixel size");
     }
     if (!is_usable(particle)) {
       throw Error(

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "recfourier/core/xmipp_envelope.hpp"
+
 namespace recfourier {
 namespace {
 
@@ -79,28 +81,33 @@ double odd_phase_rad(const Optics& optics, Frequency k) {
          2 * pi * optics.spherical_aberration_mm * 1e7 * lambda * lambda * length(k) * length(k) * along_tilt;
 }
 
-double xmipp_ctf(const Optics& optics, const ParticleCtf& ctf, Frequency k) {
+template <class Real>
+XmippEnvelope<Real> xmipp_envelope(const Optics& optics) {
   const XmippCtfTerms& terms = optics.xmipp;
   const double lambda = wavelength_angstrom(optics.voltage_kv);
-  const double u = length(k);
-
   const double plate = terms.phase_plate_radius_per_angstrom;
-  const double plate_rad =
-      std::abs(plate) >= 0.0005 ? ctf.phase_shift_rad * (1 - std::exp(-u * u / (2 * plate * plate))) : 0;
-
   const double spread = pi / 4 * terms.chromatic_aberration_mm * 1e7 * lambda *
                         (terms.energy_loss_ev / optics.voltage_kv + 2e6 * terms.lens_stability);
-  const double chromatic = std::exp(-spread * spread * std::pow(u, 4) / std::numbers::ln2);
-  const double slope =
-      optics.spherical_aberration_mm * 1e7 * lambda * lambda * u * u * u - defocus_angstrom(ctf, k) * u;
-  const double cone = std::exp(-std::pow(pi * terms.convergence_cone_rad * slope, 2));
-  const double along = std::cyl_bessel_j(0, std::abs(pi * lambda * terms.longitudinal_displacement_angstrom * u * u));
-  const double drift = pi * u * terms.transversal_displacement_angstrom;
-  const double across = drift == 0 ? 1 : std::sin(drift) / drift;
-  const double envelope = chromatic * along * across * cone + terms.envelope_r0 + terms.envelope_r1_angstrom * u +
-                          terms.envelope_r2_angstrom2 * u * u;
-  return terms.gain * terms.gain * ctf.scale * std::max(0.0, envelope) *
-         std::sin(basic_chi_rad(optics, ctf, k) + plate_rad);
+  const auto real = [](double value) { return static_cast<Real>(value); };
+  return {real(terms.gain * terms.gain),
+          real(spread / std::sqrt(std::numbers::ln2)),
+          real(pi * terms.convergence_cone_rad),
+          real(pi * lambda * terms.longitudinal_displacement_angstrom),
+          real(pi * terms.transversal_displacement_angstrom),
+          {real(terms.envelope_r0), real(terms.envelope_r1_angstrom), real(terms.envelope_r2_angstrom2)},
+          real(std::abs(plate) >= 0.0005 ? 1 / (2 * plate * plate) : 0)};
+}
+
+template XmippEnvelope<float> xmipp_envelope(const Optics& optics);
+template XmippEnvelope<double> xmipp_envelope(const Optics& optics);
+
+double xmipp_ctf(const Optics& optics, const ParticleCtf& ctf, Frequency k) {
+  const XmippEnvelope<double> envelope = xmipp_envelope<double>(optics);
+  const double lambda = wavelength_angstrom(optics.voltage_kv);
+  const double k2 = length(k) * length(k);
+  const double slope = (optics.spherical_aberration_mm * 1e7 * lambda * lambda * k2 - defocus_angstrom(ctf, k)) * k2;
+  return ctf.scale * envelope.value(k2, slope) *
+         std::sin(basic_chi_rad(optics, ctf, k) + ctf.phase_shift_rad * envelope.plate_share(k2));
 }
 
 double zernike_radial_coefficient(int n, int m, int s) {

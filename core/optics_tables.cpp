@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <map>
 #include <numbers>
 
 #include "recfourier/core/ctf.hpp"
@@ -47,12 +48,8 @@ OpticsTerms optics_terms(const Optics& optics) {
   std::ranges::copy(optics.magnification, terms.magnification);
   const double lambda = wavelength_angstrom(optics.voltage_kv);
   terms.wavelength_angstrom = lambda;
-  terms.spherical_aberration_angstrom = optics.spherical_aberration_mm * 1e7;
-  terms.amplitude_phase_rad = std::asin(optics.amplitude_contrast);
-  terms.xmipp = optics.xmipp;
-  terms.chromatic_angstrom2 = pi / 4 * optics.xmipp.chromatic_aberration_mm * 1e7 * lambda *
-                              (optics.xmipp.energy_loss_ev / optics.voltage_kv + 2e6 * optics.xmipp.lens_stability) /
-                              std::sqrt(std::numbers::ln2);
+  terms.envelope = xmipp_envelope<float>(optics);
+  terms.exact_envelope = xmipp_envelope<double>(optics);
   terms.premultiplied = optics.premultiplied;
   terms.mtf_offset = -1;
 
@@ -62,7 +59,7 @@ OpticsTerms optics_terms(const Optics& optics) {
   terms.odd_degree = add_zernike_list(optics.odd_zernike_rad, 1, odd);
   if (optics.beam_tilt_mrad[0] != 0 || optics.beam_tilt_mrad[1] != 0) {
     // (x² + y²)(bx x + by y) = bx x³ + by x²y + bx xy² + by y³, and degree 3 starts at index 2.
-    const double factor = -2 * pi * terms.spherical_aberration_angstrom * lambda * lambda * 1e-3;
+    const double factor = -2 * pi * optics.spherical_aberration_mm * 1e7 * lambda * lambda * 1e-3;
     for (int i = 0; i < 4; ++i) odd[2 + i] += factor * optics.beam_tilt_mrad[i % 2];
     terms.odd_degree = std::max(terms.odd_degree, 3);
   }
@@ -72,21 +69,58 @@ OpticsTerms optics_terms(const Optics& optics) {
   return terms;
 }
 
+/// A curve at frequencies `step_per_angstrom` apart, as Plan::mtf_gain interpolates it.
+void sample_mtf(const std::vector<MtfPoint>& curve, double step_per_angstrom, std::span<float> values) {
+  std::size_t i = 0;
+  for (std::size_t point = 0; point < curve.size(); ++point) {
+    const MtfPoint& below = curve[point == 0 ? 0 : point - 1];
+    const MtfPoint& above = curve[point];
+    const double slope =
+        point == 0 ? 0 : (above.value - below.value) / (above.frequency_per_angstrom - below.frequency_per_angstrom);
+    for (double k = 0;
+         i < values.size() && (k = static_cast<double>(i) * step_per_angstrom) < above.frequency_per_angstrom; ++i) {
+      values[i] = static_cast<float>(below.value + slope * (k - below.frequency_per_angstrom));
+    }
+  }
+  std::ranges::fill(values.subspan(i), curve.empty() ? 1.0F : static_cast<float>(curve.back().value));
+}
+
+/// All groups' tables are over the same frequencies, so that their mean is found once.
+void add_mtf_gains(const Plan& plan, OpticsTables& tables) {
+  constexpr std::size_t kSize = kMtfIntervals + 2;
+  double highest_per_angstrom = 0;
+  for (const Frame& frame : plan.frames()) {
+    highest_per_angstrom = std::max(highest_per_angstrom, frame.step_per_angstrom() * (std::sqrt(frame.radius_sq) + 1));
+  }
+  std::map<std::vector<MtfPoint>, int> offsets;
+  std::vector<double> total(kSize);
+  for (std::size_t group = 0; group < tables.groups.size(); ++group) {
+    const std::vector<MtfPoint>& curve = plan.optics()[group].mtf;
+    const auto [known, is_new] = offsets.try_emplace(curve, static_cast<int>(tables.mtf_gains.size()));
+    if (is_new) {
+      tables.mtf_gains.resize(tables.mtf_gains.size() + kSize);
+      sample_mtf(curve, highest_per_angstrom / kMtfIntervals, std::span(tables.mtf_gains).last(kSize));
+    }
+    for (std::size_t i = 0; i < kSize; ++i) total[i] += tables.mtf_gains[known->second + i];
+    tables.groups[group].mtf_offset = curve.empty() ? -1 : known->second;
+    tables.groups[group].mtf_intervals_angstrom = static_cast<float>(kMtfIntervals / highest_per_angstrom);
+  }
+  for (double& value : total) value /= static_cast<double>(tables.groups.size());
+  for (auto table = tables.mtf_gains.begin(); table != tables.mtf_gains.end(); table += kSize) {
+    std::transform(total.begin(), total.end(), table, table,
+                   [](double mean, float own) { return own > 0 ? static_cast<float>(mean) / own : 0; });
+  }
+}
+
 }  // namespace
 
 OpticsTables optics_tables(const Plan& plan) {
   OpticsTables tables;
   tables.groups.resize(plan.optics().size());
   if (plan.settings().ctf == CtfMode::none) return tables;
-  for (std::uint32_t group = 0; group < tables.groups.size(); ++group) {
-    tables.groups[group] = optics_terms(plan.optics()[group]);
-    if (plan.optics()[group].mtf.empty()) continue;
-    tables.groups[group].mtf_offset = static_cast<int>(tables.mtf_gains.size());
-    const Frame& frame = plan.frame_of(group);
-    const double interval_per_angstrom = frame.step_per_angstrom() * (frame.reach + 1) / kMtfIntervals;
-    for (int i = 0; i < kMtfIntervals + 2; ++i) {
-      tables.mtf_gains.push_back(static_cast<float>(plan.mtf_gain(group, i * interval_per_angstrom)));
-    }
+  std::ranges::transform(plan.optics(), tables.groups.begin(), optics_terms);
+  if (std::ranges::any_of(plan.optics(), [](const Optics& group) { return !group.mtf.empty(); })) {
+    add_mtf_gains(plan, tables);
   }
   return tables;
 }

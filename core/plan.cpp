@@ -9,6 +9,7 @@
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
+#include "recfourier/core/regrid.hpp"
 
 namespace recfourier {
 namespace {
@@ -16,8 +17,9 @@ namespace {
 Settings with_defaults(Settings settings) {
   validate(settings);
   const bool xmipp = settings.method == Method::xmipp;
-  if (!settings.blob) settings.blob = xmipp ? BlobShape{1.9, 0, 15} : BlobShape{1.5, 0, 9.4};
-  if (xmipp || settings.fast) settings.refine_steps = 0;
+  if (!settings.blob) settings.blob = xmipp ? BlobShape{1.9, 0, 15} : kDefaultBlob;
+  if (xmipp || settings.fast || settings.grid_padding < kLeastPaddingToRefine) settings.refine_steps = 0;
+  if (xmipp || settings.fast || (settings.symmetry.size() == 1 && !settings.helix)) settings.copies = Copies::inserted;
   settings.max_resolution_per_px = std::min(settings.max_resolution_per_px, 0.5);
   return settings;
 }
@@ -107,14 +109,22 @@ Plan::Plan(Settings settings, std::vector<Optics> optics)
                                  settings_.max_resolution_per_px, first.box_px));
   }
   if (settings_.helix) check_helix_fits(*settings_.helix, width_angstrom);
+  if (grid_.reach() < kRegridTaps) settings_.copies = Copies::inserted;
   check_blob();
   add_frames();
+  choose_batch_frames();
+}
+
+bool Plan::regrids() const {
+  return settings_.copies != Copies::inserted &&
+         (symmetry_.coset_operators.size() > 1 || settings_.helix.value_or(Helix{}).count > 1);
 }
 
 void Plan::check_blob() {
   const auto vanishes_within = [&](int box) {
     const int corner = box / 2;
-    return 3.0 * corner * corner / grid_.size / grid_.size >= blob_.first_zero_sq();
+    const double farthest_sq = settings_.method == Method::xmipp ? 1 : kFarthestFraction * kFarthestFraction;
+    return std::min(3.0 * corner * corner / grid_.size / grid_.size, farthest_sq) >= blob_.first_zero_sq();
   };
   if (vanishes_within(map_box())) {
     throw UsageError(
@@ -152,6 +162,27 @@ void Plan::add_frames() {
         std::pow(relative_step, (settings_.fast ? 0 : 2) + (settings_.method == Method::least_squares ? 1 : 0));
     frames_.push_back(frame);
   }
+}
+
+void Plan::choose_batch_frames() {
+  const auto family = [&](const Frame& frame) {
+    return std::pair{frame.box_px, std::lround(std::log2(frame.pixel_angstrom / frames_.front().pixel_angstrom) * 2)};
+  };
+  // The frame with the largest pixels has the closest samples, and so keeps the most.
+  std::map<std::pair<int, long>, std::uint32_t> widest;
+  for (std::uint32_t i = 0; i < frames_.size(); ++i) {
+    std::uint32_t& known = widest.try_emplace(family(frames_[i]), i).first->second;
+    if (frames_[i].pixel_angstrom > frames_[known].pixel_angstrom) known = i;
+  }
+  for (Frame& frame : frames_) frame.batch_frame = widest.at(family(frame));
+}
+
+std::vector<Frame> Plan::batch_frames() const {
+  std::vector<Frame> found;
+  for (std::uint32_t i = 0; i < frames_.size(); ++i) {
+    if (frames_[i].batch_frame == i) found.push_back(frames_[i]);
+  }
+  return found;
 }
 
 double Plan::mtf_gain(std::uint32_t optics_group, double frequency_per_angstrom) const {

@@ -38,7 +38,13 @@ bool is_plain(const Settings& settings, const Optics& optics) {
          !any_nonzero(optics.even_zernike_rad);
 }
 
-void add_relion_ctf(const Optics& optics, const Frame& frame, SpectrumTerms& terms) {
+/// The fraction of `turns` in units of 2⁻⁶⁴.
+std::uint64_t fixed_point(double turns) {
+  const auto magnitude = static_cast<std::uint64_t>(std::ldexp(std::fmod(std::abs(turns), 1), 64));
+  return turns < 0 ? -magnitude : magnitude;
+}
+
+void add_ctf(const Optics& optics, const Frame& frame, CtfMode mode, SpectrumTerms& terms) {
   const ParticleCtf& ctf = terms.ctf;
   const double lambda = wavelength_angstrom(optics.voltage_kv);
   const double mean = (1.0 * ctf.defocus_u_angstrom + ctf.defocus_v_angstrom) / 2;
@@ -55,8 +61,20 @@ void add_relion_ctf(const Optics& optics, const Frame& frame, SpectrumTerms& ter
   terms.chi_xx = lambda / 2 * defocus.xx;
   terms.chi_xy = lambda / 2 * defocus.xy;
   terms.chi_yy = lambda / 2 * defocus.yy;
-  terms.chi_4 = -optics.spherical_aberration_mm * 1e7 * lambda * lambda * lambda / 4;
+  const double chi_4 = -optics.spherical_aberration_mm * 1e7 * lambda * lambda * lambda / 4;
+  terms.chi_4 = chi_4;
   terms.decay_angstrom2 = -ctf.bfactor_angstrom2 / 4;
+  if (mode != CtfMode::divided) return;
+  const std::array turns{std::asin(optics.amplitude_contrast) / (2 * pi),
+                         lambda / 2 * defocus.xx,
+                         lambda / 2 * defocus.xy,
+                         lambda / 2 * defocus.yy,
+                         chi_4 * k2.xx * k2.xx,
+                         chi_4 * 2 * k2.xx * k2.xy,
+                         chi_4 * (k2.xy * k2.xy + 2 * k2.xx * k2.yy),
+                         chi_4 * 2 * k2.xy * k2.yy,
+                         chi_4 * k2.yy * k2.yy};
+  std::ranges::transform(turns, terms.chi_fixed, fixed_point);
 }
 
 SpectrumTerms spectrum_terms(const Plan& plan, const Particle& particle, std::size_t image) {
@@ -65,13 +83,15 @@ SpectrumTerms spectrum_terms(const Plan& plan, const Particle& particle, std::si
   SpectrumTerms terms{};
   terms.image = static_cast<std::uint32_t>(image);
   terms.optics = particle.optics;
+  terms.radius_sq = frame.radius_sq;
+  terms.step_per_angstrom = frame.step_per_angstrom();
   terms.shift_x_turns = 1.0 * particle.shift_x_px / frame.padded_px;
   terms.shift_y_turns = 1.0 * particle.shift_y_px / frame.padded_px;
   terms.value_scale = frame.value_scale * particle.scale * particle.scale;
   terms.plain = is_plain(plan.settings(), optics);
   terms.ctf = particle.ctf;
   terms.dose_per_angstrom2 = particle.dose_per_angstrom2;
-  if (plan.settings().ctf == CtfMode::weighted) add_relion_ctf(optics, frame, terms);
+  if (plan.settings().ctf != CtfMode::none) add_ctf(optics, frame, plan.settings().ctf, terms);
   return terms;
 }
 
@@ -84,6 +104,7 @@ struct CopyGroup {
 std::vector<CopyGroup> copy_groups(const Plan& plan) {
   const std::vector<Matrix3>& cosets = plan.symmetry().coset_operators;
   const std::optional<Helix>& helix = plan.settings().helix;
+  if (plan.settings().copies != Copies::inserted) return {{0, {kIdentity3}}};
   if (!helix) return {{0, cosets}};
   std::vector<CopyGroup> groups;
   for (int i = 0; i < helix->count; ++i) {
@@ -181,6 +202,7 @@ int side_bands(const Plan& plan) { return plan.settings().ewald == Ewald::off ? 
 int spectra_per_image(const Plan& plan) { return side_bands(plan) * static_cast<int>(copy_groups(plan).size()); }
 
 int slices_per_image(const Plan& plan) {
+  if (plan.settings().copies != Copies::inserted) return side_bands(plan);
   return side_bands(plan) * plan.settings().helix.value_or(Helix{}).count *
          static_cast<int>(plan.symmetry().coset_operators.size());
 }
@@ -243,7 +265,6 @@ SampleRule sample_rule(const Plan& plan, const Frame& frame) {
           .ctf = settings.ctf,
           .phase_flipped = settings.phase_flipped,
           .min_ctf = settings.min_ctf,
-          .step_per_angstrom = frame.step_per_angstrom(),
           .mask_diameter_angstrom = static_cast<float>(settings.mask_diameter_angstrom)};
 }
 

@@ -1,9 +1,11 @@
 #include "recfourier/core/sums.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "recfourier/core/orbit.hpp"
+#include "recfourier/core/parallel.hpp"
 
 namespace recfourier {
 namespace {
@@ -24,6 +26,14 @@ double relative_difference(const HostArray<T>& values, const HostArray<T>& refer
 }
 
 }  // namespace
+
+void add_floats(std::span<const float> from, float* to, int workers) {
+  constexpr std::size_t kPiece = std::size_t{1} << 17;
+  parallel_for(static_cast<int>((from.size() + kPiece - 1) / kPiece), workers, [&](int piece, int /*worker*/) {
+    const std::size_t end = std::min(from.size(), (piece + 1) * kPiece);
+    for (std::size_t i = piece * kPiece; i < end; ++i) to[i] += from[i];
+  });
+}
 
 void symmetrize(Sums& sums, std::span<const SignedPermutation> operators, int threads) {
   if (operators.size() < 2) return;

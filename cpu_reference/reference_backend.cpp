@@ -15,22 +15,10 @@ namespace {
 
 using Complex = std::complex<double>;
 
-/// One symmetry copy: a sample moves to rotation · q, and its value is multiplied by exp(-2πi qz rise / P).
-struct Copy {
-  Matrix3 rotation;
-  double rise_voxels;
-};
-
-std::vector<Copy> symmetry_copies(const Plan& plan) {
-  const Helix helix = plan.settings().helix.value_or(Helix{});
-  std::vector<Copy> copies;
-  for (int j = -(helix.count / 2); j < helix.count - helix.count / 2; ++j) {
-    for (const Matrix3& g : plan.settings().symmetry) {
-      copies.push_back({multiply(rotation_about({0, 0, 1}, radians(j * helix.twist_deg)), g),
-                        j * helix.rise_angstrom / plan.voxel_angstrom()});
-    }
-  }
-  return copies;
+/// With pending copies, an image stands for all those that the finish's mean over the grid operators will make.
+std::vector<Copy> copies_to_insert(const Plan& plan) {
+  if (plan.settings().copies == Copies::inserted) return symmetry_copies(plan, plan.settings().symmetry);
+  return {{kIdentity3, 0, static_cast<double>(plan.symmetry().grid_operators.size())}};
 }
 
 ImageLevels levels_of(const Particle& particle, const std::vector<float>& pixels) {
@@ -50,7 +38,7 @@ class ReferenceBackend final : public Backend {
         options_(options),
         grid_(plan_.grid()),
         held_(held_planes(plan_, options)),
-        copies_(symmetry_copies(plan_)) {
+        copies_(copies_to_insert(plan_)) {
     clear();
   }
 
@@ -122,7 +110,8 @@ class ReferenceBackend final : public Backend {
       for (Sample& sample : placed) {
         sample.position_voxels = multiply(to_volume, sample.position_voxels);
         sample.value *=
-            std::polar(1.0, -2 * std::numbers::pi * sample.position_voxels[2] * copy.rise_voxels / grid_.size);
+            std::polar(copy.weight, -2 * std::numbers::pi * sample.position_voxels[2] * copy.rise_voxels / grid_.size);
+        sample.weight *= copy.weight;
       }
       if (plan_.settings().fast) {
         add_nearest(particle, to_volume, placed);
@@ -210,8 +199,8 @@ MemoryNeed memory_need(const Plan& plan) {
     image_bytes = std::max(image_bytes, (sizeof(Complex) + 6 * sizeof(Sample)) * frame.padded_px * frame.padded_px);
   }
   const std::size_t box = plan.map_box();
-  // A copy of the sums, the FFT's two buffers, T, the slots and the map.
-  const std::size_t finish_bytes = plan.grid().voxels() * (kSumBytes + 2 * sizeof(Complex) + sizeof(double)) +
+  // Two copies of the sums, the FFT's two buffers, T, the slots and the map.
+  const std::size_t finish_bytes = plan.grid().voxels() * (2 * kSumBytes + 2 * sizeof(Complex) + sizeof(double)) +
                                    box * box * box * (kSlotCount * sizeof(double) + sizeof(float));
   return {plan.grid().plane_voxels() * kSumBytes, image_bytes, image_bytes, finish_bytes, finish_bytes};
 }

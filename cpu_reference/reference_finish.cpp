@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <utility>
 
 #include "recfourier/core/fft.hpp"
 #include "recfourier/core/finish.hpp"
+#include "recfourier/core/regrid.hpp"
 
 namespace recfourier::reference {
 namespace {
@@ -15,7 +17,7 @@ using Complex = std::complex<double>;
 using Voxel = std::array<int, 3>;
 
 int length_sq(const Voxel& k) { return k[0] * k[0] + k[1] * k[1] + k[2] * k[2]; }
-int shell(const Voxel& k) { return static_cast<int>(std::lround(std::sqrt(length_sq(k)))); }
+int shell(const Voxel& k) { return shell_of(length_sq(k)); }
 
 /// Calls visit(k) for every voxel of the box with low <= k <= high.
 template <class Visit>
@@ -39,6 +41,7 @@ void for_cube(int size, Visit visit) {
 struct Term {
   Voxel k;
   double factor;
+  Complex phase = 1;  ///< Multiplies num.
 };
 
 /// Sums whose voxel k is Σ factor · sums(term.k) over terms(k), with the other half of the grid taken as Hermitian.
@@ -52,14 +55,13 @@ ExactSums combine_voxels(Grid grid, const ExactSums& sums, Terms terms) {
       const auto [x, y, z] = term.k;
       if (std::max({std::abs(x), std::abs(y), std::abs(z)}) > reach) return;
       const std::size_t from = x < 0 ? grid.index(-x, -y, -z) : grid.index(x, y, z);
-      result.num[to] += term.factor * (x < 0 ? std::conj(sums.num[from]) : sums.num[from]);
+      result.num[to] += term.factor * term.phase * (x < 0 ? std::conj(sums.num[from]) : sums.num[from]);
       result.den[to] += term.factor * sums.den[from];
     });
   });
   return result;
 }
 
-/// Changes nothing in this backend's own sums, but planes added from another backend need it.
 ExactSums averaged(Grid grid, const ExactSums& sums, const std::vector<SignedPermutation>& operators) {
   return combine_voxels(grid, sums, [&](const Voxel& k, auto add) {
     for (const SignedPermutation& g : operators) {
@@ -74,14 +76,37 @@ ExactSums convolved(Grid grid, const ExactSums& sums, const Blob& blob) {
   std::vector<Term> offsets;
   for_cube(2 * radius + 1, [&](const Voxel& d) { offsets.push_back({d, blob.value(length_sq(d))}); });
   return combine_voxels(grid, sums, [&](const Voxel& k, auto add) {
-    for (const auto& [d, b] : offsets) add({{k[0] + d[0], k[1] + d[1], k[2] + d[2]}, b});
+    for (const Term& d : offsets) add({{k[0] + d.k[0], k[1] + d.k[1], k[2] + d.k[2]}, d.factor});
+  });
+}
+
+/// Every voxel j is a sample at rotation · j, which the second blob spreads.
+ExactSums regridded(const Plan& plan, const ExactSums& sums) {
+  const Blob blob(kRegridBlob);
+  const std::vector<Copy> copies = symmetry_copies(plan, plan.symmetry().coset_operators);
+  return combine_voxels(plan.grid(), sums, [&, radius_sq = regrid_radius_sq(plan)](const Voxel& k, auto add) {
+    if (length_sq(k) > radius_sq) return;
+    for (const Copy& copy : copies) {
+      const Vector3 q = multiply(transpose(copy.rotation), Vector3{1.0 * k[0], 1.0 * k[1], 1.0 * k[2]});
+      const auto corner = [&](double offset) {
+        const auto whole = [&](int axis) { return static_cast<int>(std::floor(q[axis] + offset)); };
+        return Voxel{whole(0), whole(1), whole(2)};
+      };
+      for_box(corner(1 - kRegridBlob.radius_voxels), corner(kRegridBlob.radius_voxels), [&](const Voxel& j) {
+        const Vector3 d{j[0] - q[0], j[1] - q[1], j[2] - q[2]};
+        const double b = blob.value(dot(d, d));
+        const double turns = copy.rotation[2][2] * j[2] * copy.rise_voxels / plan.grid().size;
+        if (b != 0) add({j, b, turns == 0 ? 1 : std::polar(1.0, -2 * std::numbers::pi * turns)});
+      });
+    }
   });
 }
 
 class ExactOps final : public VolumeOps {
  public:
   ExactOps(const Plan& plan, ExactSums sums)
-      : grid_(plan.grid()),
+      : plan_(plan),
+        grid_(plan.grid()),
         box_(plan.map_box()),
         sums_(std::move(sums)),
         spectrum_(grid_.voxels()),
@@ -95,10 +120,25 @@ class ExactOps final : public VolumeOps {
 
   std::vector<double>& slot(Slot name) { return slots_[static_cast<int>(name)]; }
 
-  std::vector<double> shell_totals(int shell_count) override {
-    std::vector<double> totals(shell_count);
+  void apodise(std::span<const double> radial) override {
+    for_spectrum([&](const Voxel&, std::size_t i, Complex& f) { f = sums_.num[i]; });
+    scale_in_real_space(radial);
+    for_spectrum([&](const Voxel& k, std::size_t i, Complex& f) {
+      sums_.num[i] = std::max({k[0], -k[1], -k[2]}) <= grid_.reach() ? f : 0;
+    });
+  }
+
+  void regrid() override { sums_ = regridded(plan_, sums_); }
+  void average() override { sums_ = averaged(grid_, sums_, plan_.symmetry().grid_operators); }
+  void convolve() override { sums_ = convolved(grid_, sums_, plan_.blob()); }
+
+  std::vector<ShellTotals> shell_totals(int shell_count, const Divisor* divisor) override {
+    std::vector<ShellTotals> totals(shell_count);
     for_spectrum([&](const Voxel& k, std::size_t i, Complex&) {
-      if (shell(k) < shell_count) totals[shell(k)] += (k[0] > 0 ? 2 : 1) * sums_.den[i];
+      if (shell(k) >= shell_count) return;
+      const double count = k[0] > 0 ? 2 : 1;
+      const double q = divisor != nullptr ? factor(*divisor, k, i) : 0;
+      totals[shell(k)] += {count * sums_.den[i], count * std::norm(sums_.num[i]) * q, count * sums_.den[i] * q * q};
     });
     return totals;
   }
@@ -112,18 +152,16 @@ class ExactOps final : public VolumeOps {
     for_cube(box_, [&](const Voxel& x) { *voxel++ *= radial[length_sq(x)]; });
   }
 
-  void prepare_normal(std::span<const double> radial, std::span<const double> ridge) override {
+  void prepare_normal(std::span<const double> radial) override {
     for_spectrum([&](const Voxel&, std::size_t i, Complex& f) { f = sums_.den[i]; });
-    inverse();
-    for_cube(grid_.size, [&](const Voxel& x) { space(x) *= radial[length_sq(x)]; });
-    fftw_execute(forward_.get());
+    scale_in_real_space(radial);
     transfer_.resize(grid_.voxels());
-    for_spectrum([&](const Voxel& k, std::size_t i, Complex& f) { transfer_[i] = f.real() + ridge[shell(k)]; });
+    for_spectrum([&](const Voxel&, std::size_t i, Complex& f) { transfer_[i] = f.real(); });
   }
 
-  void apply_normal(Slot in, Slot out) override {
+  void apply_normal(std::span<const double> offset, Slot in, Slot out) override {
     pad_and_transform(in);
-    for_spectrum([&](const Voxel&, std::size_t i, Complex& f) { f *= transfer_[i]; });
+    for_spectrum([&](const Voxel& k, std::size_t i, Complex& f) { f *= transfer_[i] + offset[shell(k)]; });
     inverse_and_crop(out);
   }
 
@@ -159,8 +197,13 @@ class ExactOps final : public VolumeOps {
   }
 
   double factor(const Divisor& divisor, const Voxel& k, std::size_t i) const {
-    const double total = sums_.den[i] + divisor.offset[shell(k)];
-    return length_sq(k) <= divisor.radius_sq && sums_.den[i] > divisor.least_den && total > 0 ? 1 / total : 0;
+    return divisor.factor(length_sq(k), sums_.den[i]);
+  }
+
+  void scale_in_real_space(std::span<const double> radial) {
+    inverse();
+    for_cube(grid_.size, [&](const Voxel& x) { space(x) *= radial[length_sq(x)]; });
+    fftw_execute(forward_.get());
   }
 
   void inverse() {
@@ -181,6 +224,7 @@ class ExactOps final : public VolumeOps {
     fftw_execute(forward_.get());
   }
 
+  const Plan& plan_;
   Grid grid_;
   int box_;
   ExactSums sums_;
@@ -194,16 +238,26 @@ class ExactOps final : public VolumeOps {
 
 }  // namespace
 
+std::vector<Copy> symmetry_copies(const Plan& plan, const std::vector<Matrix3>& operators) {
+  const Helix helix = plan.settings().helix.value_or(Helix{});
+  std::vector<Copy> copies;
+  for (int j = -(helix.count / 2); j < helix.count - helix.count / 2; ++j) {
+    for (const Matrix3& g : operators) {
+      copies.push_back({multiply(rotation_about({0, 0, 1}, radians(j * helix.twist_deg)), g),
+                        j * helix.rise_angstrom / plan.voxel_angstrom()});
+    }
+  }
+  return copies;
+}
+
 FinishedMap finish_sums(const Plan& plan, ExactSums sums, const FinishRequest& request) {
-  sums = averaged(plan.grid(), sums, plan.symmetry().grid_operators);
-  if (plan.settings().fast) sums = convolved(plan.grid(), sums, plan.blob());
   ExactOps ops(plan, std::move(sums));
-  Refinement refinement = make_map(plan, request, ops);
+  const Convergence convergence = make_map(plan, request, ops);
 
   Volume volume(plan.map_box(), plan.voxel_angstrom());
   std::ranges::transform(ops.slot(Slot::map), volume.voxels.begin(), [](double v) { return static_cast<float>(v); });
   if (!std::isfinite(statistics(volume).mean)) throw Error("the map's values are too large for float32");
-  return {std::move(volume), refinement.steps_kept, std::move(refinement.notices)};
+  return {std::move(volume), convergence};
 }
 
 }  // namespace recfourier::reference

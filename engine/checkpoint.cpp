@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <limits>
 #include <numeric>
@@ -40,6 +41,24 @@ std::string mismatch(const SumsHeader& saved, const SumsHeader& wanted) {
 std::optional<Provenance> checkpoint_provenance(const std::string& path) {
   if (!has_contents(path)) return std::nullopt;
   return SumsReader(path, SumsKind::checkpoint).header().provenance;
+}
+
+Settings settings_to_resume(Settings settings, const std::string& path, Ranks& ranks) {
+  constexpr std::size_t kUnchanged = std::numeric_limits<std::size_t>::max();
+  std::array<std::size_t, 2> stored{kUnchanged, kUnchanged};
+  auto& [copies, former_blob] = stored;
+  if (ranks.is_writer() && has_contents(path)) {
+    const SumsReader file(path, SumsKind::checkpoint);
+    const Settings saved = finishing_plan(file.header().parameters).settings();
+    copies = static_cast<std::size_t>(saved.copies == Copies::pending ? Copies::pending : Copies::inserted);
+    if (file.is_version_1() && saved.blob == kFirstDefaultBlob) former_blob = 0;
+  }
+  ranks.take_least(stored);
+  if (copies != kUnchanged) settings.copies = static_cast<Copies>(copies);
+  if (former_blob != kUnchanged && !settings.blob && settings.method == Method::least_squares) {
+    settings.blob = kFirstDefaultBlob;
+  }
+  return settings;
 }
 
 Checkpoint::Checkpoint(const Plan& plan, const Job& job, SumsHeader header, const EngineOptions& options, Ranks& ranks)

@@ -2,14 +2,14 @@
 
 #include <cstddef>
 
-#include "engine/scratch.hpp"
+#include "engine/scratch_total.hpp"
 #include "recfourier/core/backend.hpp"
 
 namespace recfourier::engine {
 
-/// make_map() over sums that are ready for it, with every volume in a scratch file. It takes `memory_bytes` while it
+/// make_map() with every volume in a scratch file. It takes `memory_bytes` while it
 /// works, and then the map's size. The result's bits do not depend on `threads`.
-FinishedMap finish_on_disk(const Plan& plan, const ScratchSums& sums, const FinishRequest& request,
+FinishedMap finish_on_disk(const Plan& plan, ScratchTotal& total, const FinishRequest& request,
                            std::size_t memory_bytes, int threads);
 
 }  // namespace recfourier::engine

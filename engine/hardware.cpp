@@ -21,6 +21,9 @@ void use_devices(const Plan& plan, const Placement& placement, const EngineOptio
   hardware.make_backend = [&plan, devices = placement.devices](const BackendOptions& backend, std::size_t worker) {
     return gpu::make_backend(plan, backend, devices[worker].index);
   };
+  hardware.make_finisher = [&plan, device = placement.devices.front().index](const BackendOptions& finisher) {
+    return gpu::make_finisher(plan, finisher, device);
+  };
   hardware.workers = placement.devices.size();
   hardware.on_device = true;
   hardware.need = gpu::memory_need(plan);
@@ -82,7 +85,7 @@ Hardware hardware_for(const Plan& plan, const Placement& placement, const Engine
 }
 
 MemoryProblem memory_problem(const Plan& plan, const SumLayout& layout, const Hardware& hardware,
-                             const EngineOptions& options) {
+                             const EngineOptions& /*options*/) {
   const Grid grid = plan.grid();
   const std::size_t map_bytes = sizeof(float) * plan.map_box() * plan.map_box() * plan.map_box();
   // Two chunks are in transit between backends, a third is being added, and a fourth goes to or from a file.
@@ -90,7 +93,6 @@ MemoryProblem memory_problem(const Plan& plan, const SumLayout& layout, const Ha
   // Two half maps and their transforms for the FSC, and the maps of the previous class while they are written.
   if (layout.halves > 1) extra_bytes += 4 * map_bytes;
   if (layout.classes.size() > 1) extra_bytes += (layout.halves > 1 ? 3 : 1) * map_bytes;
-  if (!options.save_sums.empty()) extra_bytes += symmetrizing_bytes(plan);
   return {.planes = grid.size,
           .classes = static_cast<int>(layout.classes.size()),
           .halves = layout.halves,

@@ -13,7 +13,7 @@ std::optional<std::uint64_t> source_of(const Job& job, const Particle& particle)
 }  // namespace
 
 bool same_kind(const Plan& plan, const Job& job, const Particle& a, const Particle& b) {
-  return plan.frame_index(a.optics) == plan.frame_index(b.optics) && job.format_of(a) == job.format_of(b) &&
+  return &plan.batch_frame_of(a.optics) == &plan.batch_frame_of(b.optics) && job.format_of(a) == job.format_of(b) &&
          source_of(job, a).has_value() == source_of(job, b).has_value();
 }
 

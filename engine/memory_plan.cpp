@@ -37,6 +37,27 @@ std::size_t host_finish_bytes(const MemoryProblem& problem) {
 
 std::size_t minus(std::size_t a, std::size_t b) { return a - std::min(a, b); }
 
+/// What a device with `room` puts in host memory of `bytes`. Arrays move whole, and none is larger than a pair of sums.
+std::size_t spilled_bytes(const MemoryProblem& problem, std::size_t bytes, std::size_t room) {
+  return bytes <= room ? 0 : std::min(bytes, bytes - room + problem.planes * problem.backend.plane_bytes);
+}
+
+/// The host memory of a finish by the device.
+std::size_t borrowed_bytes(const MemoryProblem& problem, FinishPlace place) {
+  const std::size_t sums = class_bytes(problem, problem.backend);
+  const std::size_t finish = finish_bytes(problem, problem.backend);
+  return place == FinishPlace::spilled ? spilled_bytes(problem, sums + finish, problem.backend_bytes)
+                                       : sums + spilled_bytes(problem, finish, problem.backend_bytes);
+}
+
+bool device_can_finish(const MemoryProblem& problem, FinishPlace place) {
+  const std::size_t least = problem.backend.spilling_finish_bytes;
+  const std::size_t sums = place == FinishPlace::spilled ? class_bytes(problem, problem.backend) : 0;
+  return problem.on_device && least > 0 &&
+         sums + std::max(least, problem.backend.least_batch_bytes) <= problem.backend_bytes &&
+         borrowed_bytes(problem, place) + problem.extra_host_bytes <= problem.host_bytes;
+}
+
 std::string exactly(std::size_t bytes) { return fmt::format("{} bytes ({})", bytes, format_bytes(bytes)); }
 
 [[noreturn]] void refuse(const MemoryProblem& problem, const char* memory, std::size_t needed, std::size_t available,
@@ -69,9 +90,17 @@ MemoryPlan plan_memory(const MemoryProblem& problem) {
     return plan;
   }
 
+  if (problem.largest_slab >= problem.planes && device_can_finish(problem, FinishPlace::spilled)) {
+    plan.finish = FinishPlace::spilled;
+    return plan;
+  }
+
   const std::size_t least_slab = one_plane + need.least_batch_bytes;
-  if (problem.on_device) {
-    if (least_slab > room) refuse(problem, "device", least_slab, room, problem.backend_limit);
+  if (problem.on_device && least_slab > room) refuse(problem, "device", least_slab, room, problem.backend_limit);
+  if (device_can_finish(problem, FinishPlace::streamed)) {
+    plan.finish_bytes = room;
+    plan.finish = FinishPlace::streamed;
+  } else if (problem.on_device) {
     const std::size_t in_memory = host_finish_bytes(problem);
     const std::size_t least = std::min(in_memory, problem.least_disk_finish_bytes) + problem.extra_host_bytes;
     if (least > problem.host_bytes) refuse(problem, "host", least, problem.host_bytes, "what is free");
@@ -89,8 +118,8 @@ MemoryPlan plan_memory(const MemoryProblem& problem) {
 
   plan.slab_planes =
       even_piece(problem.planes, std::clamp<std::size_t>(minus(room, batches) / one_plane, 1, problem.largest_slab));
-  // A backend in host memory has to be gone before the finish starts, so it cannot keep further classes.
-  if (problem.on_device && plan.slab_planes == problem.planes) {
+  // A backend that shares its memory with the finish has to be gone by then, so it cannot keep further classes.
+  if (problem.on_device && plan.finish != FinishPlace::streamed && plan.slab_planes == problem.planes) {
     plan.classes_per_pass = even_piece(problem.classes, std::max<std::size_t>(minus(room, batches) / one_class, 1));
   }
   return plan;
@@ -107,6 +136,9 @@ std::string summarize(const MemoryProblem& problem, const MemoryPlan& plan) {
     text += fmt::format(", in slabs of {} of the grid's {} planes", plan.slab_planes, problem.planes);
   }
   if (problem.classes > 1) text += fmt::format(", {} of {} classes at a time", plan.classes_per_pass, problem.classes);
+  if (plan.finish == FinishPlace::spilled || plan.finish == FinishPlace::streamed) {
+    text += ", finished on the GPU through host memory";
+  }
   if (plan.finish == FinishPlace::host) text += ", finished on the host";
   if (plan.finish == FinishPlace::disk) text += ", finished through scratch files";
   return text;
@@ -126,7 +158,9 @@ std::string describe(const MemoryProblem& problem, const MemoryPlan& plan) {
     return text +
            fmt::format("\n  finish: {} in place of the batches", format_bytes(finish_bytes(problem, problem.backend)));
   }
-  const std::size_t bytes = plan.finish == FinishPlace::host ? host_finish_bytes(problem) : plan.finish_bytes;
+  const std::size_t bytes = plan.finish == FinishPlace::host   ? host_finish_bytes(problem)
+                            : plan.finish == FinishPlace::disk ? plan.finish_bytes
+                                                               : borrowed_bytes(problem, plan.finish);
   return text + fmt::format("\n  finish: {} of host memory", format_bytes(bytes));
 }
 

@@ -6,7 +6,9 @@
 
 #include "engine/passes.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/cpu_reference/cpu_backend.hpp"
 #include "recfourier/engine/engine.hpp"
+#include "recfourier/engine/host_memory.hpp"
 
 namespace recfourier::engine {
 namespace {
@@ -49,7 +51,8 @@ SumsHeader result_header(const SavedSums& input, const MergeSelection& selection
   for (const std::string& path : input.files) {
     const SumsReader file(path, SumsKind::sums);
     const SumsHeader& saved = file.header();
-    if (result.parameters.values.empty()) result.parameters = saved.parameters;
+    result.parameters =
+        result.parameters.values.empty() ? saved.parameters : convertible_form(result.parameters, saved.parameters);
     const std::vector<int> pairs = destinations(path, saved.layout, selection, result.layout);
     for (std::size_t i = 0; i < pairs.size(); ++i) {
       if (pairs[i] == kLeftOut) continue;
@@ -78,12 +81,33 @@ void add_provenance(const Provenance& part, Provenance& total) {
   }
 }
 
+/// A pair of sums in the form of `to`. That takes its whole grid at once.
+PlaneSource converted(const std::string& path, const PlaneSource& source, const Plan& from, const Plan& to,
+                      int threads) {
+  const Grid grid = from.grid();
+  const std::size_t needed_bytes = grid.voxels() * kVoxelBytes + cpu::conversion_bytes(grid);
+  if (const std::size_t free_bytes = available_host_bytes(); needed_bytes > free_bytes) {
+    throw Error(fmt::format(
+        "not enough host memory: {} has another form than the other sums, and converting it takes {}, but {} are free",
+        path, format_bytes(needed_bytes), format_bytes(free_bytes)));
+  }
+  const auto sums = std::make_shared<Sums>(grid);
+  source(sums->planes());
+  cpu::convert_sums(*sums, from, to, threads);
+  return [sums](const Planes& planes) {
+    const std::size_t first = planes.range.first * sums->grid.plane_voxels();
+    std::copy_n(sums->num.data() + first, planes.num.size(), planes.num.begin());
+    std::copy_n(sums->den.data() + first, planes.den.size(), planes.den.begin());
+  };
+}
+
 /// Adds the files' planes to the backend of each pass.
 class Merger final : public Passes {
  public:
-  Merger(const Plan& plan, const SavedSums& input, const MergeSelection& selection, Hardware hardware,
+  Merger(const Plan& plan, const SavedSums& input, const MergeSelection& selection, const Hardware& hardware,
          const EngineOptions& options, Observer& observer, Ranks& alone)
-      : Passes(plan, result_header(input, selection), std::move(hardware), options, observer, alone),
+      : Passes(plan, result_header(input, selection), hardware, options, observer, alone),
+        threads_(hardware.threads),
         files_(input.files),
         selection_(selection) {}
 
@@ -98,21 +122,27 @@ class Merger final : public Passes {
   /// One file is open at a time, so there can be any number.
   void add_file(const std::string& path, const Pass& pass, Finisher& backend) const {
     const SumsReader file(path, SumsKind::sums);
-    if (!describe_differences(header().parameters, "", file.header().parameters, "").empty()) {
+    const Parameters& stored = file.header().parameters;
+    if (!describe_differences(header().parameters, "", convertible_form(stored, header().parameters), "").empty()) {
       throw Error(fmt::format("{} has changed during the merge", path));
     }
+    const Plan stored_plan = finishing_plan(stored);
     const int halves = header().layout.halves;
     const std::vector<int> pairs = destinations(path, file.header().layout, selection_, header().layout);
     for (int i = 0; i < static_cast<int>(pairs.size()); ++i) {
       const int sum = pairs[i] - pass.first_class * halves;
       if (pairs[i] == kLeftOut || sum < 0 || sum >= pass.class_count * halves) continue;
-      stream_planes(plan().grid(), pass.planes, file.source(i), [&](const Planes& chunk) {
+      const PlaneSource source = cpu::needs_conversion(stored_plan, plan())
+                                     ? converted(path, file.source(i), stored_plan, plan(), threads_)
+                                     : file.source(i);
+      stream_planes(plan().grid(), pass.planes, source, [&](const Planes& chunk) {
         observer().poll();
         adding_to(backend, sum)(chunk);
       });
     }
   }
 
+  int threads_;
   std::vector<std::string> files_;
   MergeSelection selection_;
 };
@@ -130,8 +160,9 @@ SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
   for (std::size_t i = 0; i < files.size(); ++i) {
     const SumsReader file(files[i], SumsKind::sums);
     const SumsHeader& saved = file.header();
-    if (i == 0) parameters = saved.parameters;
-    const std::string differences = describe_differences(parameters, files.front(), saved.parameters, files[i]);
+    parameters = i == 0 ? saved.parameters : convertible_form(parameters, saved.parameters);
+    const std::string differences =
+        describe_differences(parameters, files.front(), convertible_form(saved.parameters, parameters), files[i]);
     if (!differences.empty()) throw Error("these sums cannot be added, since their parameters differ: " + differences);
 
     for (const auto& marks : saved.marks) {

@@ -19,6 +19,7 @@ namespace {
 constexpr std::array<std::string_view, 2> kMethods{"least_squares", "xmipp"};
 constexpr std::array<std::string_view, 3> kCtfModes{"off", "--ctf", "--useCTF"};
 constexpr std::array<std::string_view, 3> kEwaldSigns{"off", "positive", "negative"};
+constexpr std::array<std::string_view, 3> kCopies{"pending", "inserted", "imposed"};
 constexpr std::array<std::string_view, 2> kSwitch{"off", "on"};
 
 /// A value read from a float32 header has to match the same value from a table.
@@ -62,6 +63,7 @@ std::string mtf_summary(const Plan& plan) {
 std::string label(const std::string& name) {
   if (name == "image_box") return "the images' box";
   if (name == "sampling") return "the pixel size (--sampling)";
+  if (name == "copies") return "the state of the symmetry's copies";
   if (name == "ctf") return "the CTF correction";
   return name == "mtf" ? "the MTF correction" : "--" + name;
 }
@@ -124,6 +126,7 @@ Parameters parameters_of(const Plan& plan, const std::map<std::string, std::stri
        {"mask_diameter", number(s.mask_diameter_angstrom, s.ewald != Ewald::off)},
        {"mtf", mtf_summary(plan)}},
       s.symmetry};
+  if (s.copies != Copies::inserted) parameters.values["copies"] = word(kCopies, s.copies);
   parameters.values.insert(further.begin(), further.end());
   return parameters;
 }
@@ -162,6 +165,7 @@ Plan finishing_plan(const Parameters& parameters) {
              .symmetry = parameters.symmetry,
              .ewald = read.choice<Ewald>("ewald", kEwaldSigns),
              .map_box = static_cast<int>(read.number("box"))};
+  s.copies = parameters.values.contains("copies") ? read.choice<Copies>("copies", kCopies) : Copies::inserted;
   if (s.ctf == CtfMode::divided) s.min_ctf = read.number("minCTF");
   if (s.ewald != Ewald::off) s.mask_diameter_angstrom = read.number("mask_diameter");
   if (read.text("helix") != "off") {
@@ -173,6 +177,19 @@ Plan finishing_plan(const Parameters& parameters) {
           {{.box_px = static_cast<int>(read.number("image_box")),
             .pixel_angstrom = read.number("sampling"),
             .voltage_kv = 300}}};
+}
+
+Parameters convertible_form(Parameters parameters, const Parameters& other) {
+  const Settings own = finishing_plan(parameters).settings();
+  const Settings theirs = finishing_plan(other).settings();
+  if (own.method == Method::least_squares && own.blob == kFirstDefaultBlob && theirs.blob == kDefaultBlob) {
+    parameters.values["blob"] = other.values.at("blob");
+  }
+  if (own.copies != theirs.copies && own.method == theirs.method && own.fast == theirs.fast &&
+      same_group(own.symmetry, theirs.symmetry) && own.helix.has_value() == theirs.helix.has_value()) {
+    parameters.values["copies"] = kCopies.at(static_cast<int>(Copies::imposed));
+  }
+  return parameters;
 }
 
 std::string describe_differences(const Parameters& a, const std::string& a_name, const Parameters& b,

@@ -24,6 +24,10 @@ std::string group_name(const std::vector<Matrix3>& group);
 /// A plan that can finish such sums, but not add images to them. Throws Error if a value is missing or malformed.
 Plan finishing_plan(const Parameters& parameters);
 
+/// What sums with these parameters have to become in order to be added to the `other` ones, as far as that can be done:
+/// the default blob of format version 1 turns into today's, and copies in different states are all imposed.
+Parameters convertible_form(Parameters parameters, const Parameters& other);
+
 /// Such as "--padding is 2 2 in a.h5 but 1 1 in b.h5", for every difference. Empty if there is none.
 std::string describe_differences(const Parameters& a, const std::string& a_name, const Parameters& b,
                                  const std::string& b_name);

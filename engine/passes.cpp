@@ -60,7 +60,7 @@ Workers Passes::start(const Pass& pass, std::size_t images) {
       .memory_bytes = memory_.backend_bytes,
       .host_images = std::max<std::size_t>(1, options_.host_images / (capped ? hardware_.workers : 1)),
       .expected_images = std::max<std::size_t>(1, (images + backends - 1) / backends),
-      .will_finish = whole && memory_.finish == FinishPlace::backend};
+      .will_finish = whole && memory_.finishes_in_place()};
   return {plan_.grid(), hardware_, options, ranks_};
 }
 
@@ -69,7 +69,7 @@ std::optional<ClassSums> Passes::next() {
     if (classes_done_ > 0) release(classes_done_ - 1);
     if (std::cmp_equal(classes_done_, header_.layout.classes.size())) return std::nullopt;
     const int position = classes_done_++;
-    if (memory_.finish == FinishPlace::backend) {
+    if (memory_.finishes_in_place()) {
       complete_in_place(position);
     } else {
       complete_elsewhere(position);
@@ -141,6 +141,7 @@ std::unique_ptr<Finisher> Passes::make_finisher() const {
                                .sum_count = header_.layout.halves,
                                .memory_bytes = memory_.finish_bytes,
                                .expected_images = 1};
+  if (memory_.finish == FinishPlace::streamed) return hardware_.make_finisher(options);
   if (memory_.finish == FinishPlace::host) return cpu::make_backend(plan_, options);
   return make_disk_finisher(plan_, options);
 }
@@ -163,7 +164,7 @@ ClassSums Passes::hand_over(int class_position) {
       observer_.poll();
       file.write(pair, planes);
     };
-    stream_symmetrized(plan_, source_of(holder, first_sum + half), save, symmetrizing_bytes(plan_), hardware_.threads);
+    stream_planes(plan_.grid(), {0, plan_.grid().size}, source_of(holder, first_sum + half), save);
   }
   return sums;
 }

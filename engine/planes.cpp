@@ -128,9 +128,4 @@ void stream_symmetrized(const Plan& plan, const PlaneSource& source, const Plane
   }
 }
 
-std::size_t symmetrizing_bytes(const Plan& plan) {
-  const Grid grid = plan.grid();
-  return plan.symmetry().grid_operators.size() < 2 ? 0 : (grid.size + 7) / 8 * grid.plane_voxels() * kVoxelBytes;
-}
-
 }  // namespace recfourier::engine

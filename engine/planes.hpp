@@ -7,18 +7,9 @@
 #include <functional>
 #include <span>
 
-#include "recfourier/core/backend.hpp"
+#include "recfourier/core/sums.hpp"
 
 namespace recfourier::engine {
-
-inline constexpr std::size_t kVoxelBytes = sizeof(std::complex<float>) + sizeof(float);
-
-/// Consecutive planes of one pair of sums, in someone else's memory.
-struct Planes {
-  PlaneRange range;
-  std::span<std::complex<float>> num;
-  std::span<float> den;
-};
 
 /// A source overwrites the planes. A sink may change them.
 using PlaneSource = std::function<void(const Planes&)>;
@@ -58,8 +49,5 @@ void stream_planes(Grid grid, PlaneRange range, const PlaneSource& source, const
 /// a time, and may read the whole source for each block.
 void stream_symmetrized(const Plan& plan, const PlaneSource& source, const PlaneSink& sink, std::size_t block_bytes,
                         int threads);
-
-/// A block that keeps those reads few. 0 if the plan needs no averaging.
-std::size_t symmetrizing_bytes(const Plan& plan);
 
 }  // namespace recfourier::engine

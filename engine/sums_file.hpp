@@ -58,6 +58,7 @@ class SumsReader {
   SumsReader(const std::string& path, SumsKind kind);
 
   const SumsHeader& header() const { return header_; }
+  bool is_version_1() const { return !sealed_; }
   /// It checks each plane against its checksum.
   PlaneSource source(int pair) const;
 

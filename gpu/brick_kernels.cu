@@ -1,9 +1,14 @@
 #include "gpu/brick_kernels.hpp"
 
+#include <algorithm>
+
 #include "gpu/gather.cuh"
 #include "gpu/launch.cuh"
 
 namespace recfourier::gpu {
+
+extern __shared__ float2 brick_memory[];
+
 namespace {
 
 constexpr int kThreads = kBrickA * kBrickB;
@@ -23,7 +28,8 @@ class SliceFinder {
       bool cuts = false;
       if (index < job_.slice_count) {
         const SliceNormal n = job_.normals[index];
-        const float extent = 0.5F * ((kWarpA - 1) * fabsf(n.a) + (kWarpB - 1) * fabsf(n.b) + (kBrickC - 1) * n.c);
+        const float extent =
+            0.5F * ((kWarpA - 1) * fabsf(n.a) + (kWarpB - 1) * fabsf(n.b) + static_cast<float>(job_.depth - 1) * n.c);
         cuts = fabsf(n.a * a_ + n.b * b_ + n.c * c_) <= extent + thickness_;
       }
       pending_ = __ballot_sync(kWholeWarp, cuts);
@@ -42,90 +48,117 @@ class SliceFinder {
   unsigned pending_ = 0;
 };
 
-struct BrickSums {
-  float2 num[kBrickC][kThreads];
-  float den[kBrickC][kThreads];
+/// One voxel of each thread's column. A brick is `depth` of these.
+struct Layer {
+  float2 num[kThreads];
+  float den[kThreads];
 
-  /// Adds to this thread's voxel `at`. A mirrored voxel takes the conjugate.
-  __device__ void add(int at, const Total& total, float weight, bool mirrored) {
-    float2& value = num[at][threadIdx.x];
-    value = {fmaf(weight, total.re, value.x), fmaf(mirrored ? -weight : weight, total.im, value.y)};
-    den[at][threadIdx.x] = fmaf(weight, total.weight, den[at][threadIdx.x]);
+  /// A mirrored voxel takes the conjugate, through `imaginary_weight`.
+  __device__ void add(const Total& total, float weight, float imaginary_weight) {
+    float2& value = num[threadIdx.x];
+    value = {fmaf(weight, total.re, value.x), fmaf(imaginary_weight, total.im, value.y)};
+    den[threadIdx.x] = fmaf(weight, total.weight, den[threadIdx.x]);
   }
 };
+
+__device__ Layer& layer(int at) { return reinterpret_cast<Layer*>(brick_memory)[at]; }
 
 /// One thread's voxels.
 struct Column {
   float a, b;
-  int first_c;    ///< The brick's.
-  int low, high;  ///< The part of it that the grid holds. It may be empty.
+  int first_c;      ///< The brick's.
+  float low, high;  ///< The part of it that the grid holds. It may be empty.
+
+  __device__ Layer& at(float c) const { return layer(Rounded(c).whole - first_c); }
+  __device__ float across(const float (&row)[3]) const { return fmaf(row[0], a, row[1] * b); }
 };
 
-__device__ void add_nearest(const BrickJob& job, int index, const Column& column, BrickSums& sums) {
+__device__ const uint2* samples_of(const BrickJob& job, const SlicePlane& slice) {
+  return opaque(job.samples + std::size_t{slice.spectrum} * job.spectrum_stride);
+}
+
+__device__ void add_nearest(const BrickJob& job, int index, const Column& column) {
   const NearestForms& forms = job.nearest[index];
   const float c = NearestGather::nearest(forms.crossing, column.a, column.b, 0);
-  const int voxel = Rounded(c).whole;
-  if (voxel < column.low || voxel > column.high) return;
+  if (c < column.low || c > column.high) return;
   const float u = NearestGather::nearest(forms.u, column.a, column.b, c);
   const float v = NearestGather::nearest(forms.v, column.a, column.b, c);
   if (fmaf(u, u, v * v) > job.rim_sq) return;
   const SlicePlane& slice = job.planes[index];
-  const int sample = Rounded(u < 0 ? -v : v).whole * job.pitch + Rounded(fabsf(u)).whole;
-  const float2 value = __ldg(job.values + std::size_t{slice.spectrum} * job.value_stride + sample);
-  const float weight = __ldg(job.weights + std::size_t{slice.spectrum} * job.weight_stride + sample);
-  sums.add(voxel - column.first_c, {value.x, value.y, weight}, slice.weight, u < 0);
+  const int place = Rounded(u < 0 ? -v : v).whole * job.pitch + Rounded(fabsf(u)).whole;
+  const Sample sample = unpack(__ldg(samples_of(job, slice) + place));
+  column.at(c).add({sample.re, sample.im, sample.weight}, slice.weight, u < 0 ? -slice.weight : slice.weight);
 }
 
-template <class Gather>
-__device__ void add_blobs(const BrickJob& job, int index, const Column& column, float thickness, BrickSums& sums) {
+/// Tries every voxel within `thickness` of the slice's tangent plane.
+__device__ void add_curved(const BrickJob& job, int index, const Column& column, float thickness) {
   const SliceNormal n = job.normals[index];
   const SlicePlane slice = job.planes[index];
-  const float base_u = fmaf(slice.u[0], column.a, slice.u[1] * column.b);
-  const float base_v = fmaf(slice.v[0], column.a, slice.v[1] * column.b);
   const float base_height = fmaf(n.a, column.a, n.b * column.b);
-  const float2* values = opaque(job.values + std::size_t{slice.spectrum} * job.value_stride);
-  const float* weights = opaque(job.weights + std::size_t{slice.spectrum} * job.weight_stride);
-
-  const auto add_voxel = [&](auto gather, int c) {
-    const float u = fmaf(slice.u[2], static_cast<float>(c), base_u);
-    const float v = fmaf(slice.v[2], static_cast<float>(c), base_v);
-    if (fmaf(u, u, v * v) > job.rim_sq) return;
-    const float height = fmaf(n.c, static_cast<float>(c), base_height);
-    const bool mirrored = u < 0;
-    const bool below = mirrored && Gather::kReach == Reach::curved_blob;  // A flat slice sees only height².
-    const Total total = gather.at(job, slice, values, weights, {fabsf(u), mirrored ? -v : v, below ? -height : height});
-    sums.add(c - column.first_c, total, slice.weight, mirrored);
-  };
-
-  const float crossing = -base_height * n.inverse_c;
-  const int low = max(column.low, __float2int_ru(fmaf(-thickness, n.inverse_c, crossing)));
-  const int high = min(column.high, __float2int_rd(fmaf(thickness, n.inverse_c, crossing)));
-  if constexpr (Gather::kReach == Reach::flat_blob) {
-    // The voxels nearest the slice take all taps, and every lane takes equally many. The rest need a tap less each way.
-    const int inner_count = __float2int_ru(2 * job.outer_height * n.inverse_c);
-    const int inner_first = __float2int_ru(fmaf(-0.5F, static_cast<float>(inner_count), crossing));
-    const int inner_low = min(max(low, inner_first), high + 1);
-    const int inner_end = max(min(high + 1, inner_first + inner_count), inner_low);
+  const float high = fminf(column.high, (thickness - base_height) * n.inverse_c);
 #pragma unroll 1
-    for (int c = inner_low; c < inner_end; ++c) add_voxel(Gather{}, c);
-    const int skipped = inner_end - inner_low;
-#pragma unroll 1
-    for (int c = low; c <= high - skipped; ++c) add_voxel(typename Gather::Outer{}, c < inner_low ? c : c + skipped);
-  } else {
-#pragma unroll 1
-    for (int c = low; c <= high; ++c) add_voxel(Gather{}, c);
+  for (float c = fmaxf(column.low, ceilf((-thickness - base_height) * n.inverse_c)); c <= high; c += 1) {
+    const float u = fmaf(slice.u[2], c, column.across(slice.u));
+    const float v = fmaf(slice.v[2], c, column.across(slice.v));
+    if (fmaf(u, u, v * v) > job.rim_sq) continue;
+    const float sign = u < 0 ? -1.0F : 1.0F;
+    const Place place{sign * u, sign * v, sign * fmaf(n.c, c, base_height)};
+    column.at(c).add(TableGather::at(job, slice, samples_of(job, slice), place), slice.weight, sign * slice.weight);
   }
 }
 
+template <class Gather>
+__device__ void add_blobs(const BrickJob& job, int index, const Column& column) {
+  const SliceNormal n = job.normals[index];
+  const SlicePlane slice = job.planes[index];
+  const float base_height = fmaf(n.a, column.a, n.b * column.b);
+  float inverse_slope = n.inverse_c;
+  float crossing = -base_height * inverse_slope;
+
+  // The whole column is mirrored or not, by where it crosses the plane. The apron covers the voxels that drift over.
+  const float sign = fmaf(slice.u[2], crossing, column.across(slice.u)) < 0 ? -1.0F : 1.0F;
+  const float2 base{sign * column.across(slice.u), sign * column.across(slice.v)};
+  const float2 step{sign * slice.u[2], sign * slice.v[2]};
+  const auto place = [&](float c) {
+    const float height = fmaf(n.c, c, base_height);
+    return Place{fmaf(step.x, c, base.x), fmaf(step.y, c, base.y),
+                 Gather::kReach == Reach::bent_blob ? sign * height : height};
+  };
+  if constexpr (Gather::kReach == Reach::bent_blob) {  // One step of Newton's method finds the bent slice.
+    const Place flat = place(crossing);
+    if (fmaf(flat.u, flat.u, flat.v * flat.v) > 2 * job.rim_sq) return;
+    const float2 gradient = bend_gradient(slice, flat.u, flat.v);
+    inverse_slope = 1 / (n.c - sign * fmaf(gradient.x, step.x, gradient.y * step.y));
+    crossing = fmaf(sign * slice.curvature * form(slice, flat.u, flat.v), inverse_slope, crossing);
+  }
+  if (const Place middle = place(crossing); fmaf(middle.u, middle.u, middle.v * middle.v) > job.rim_sq) return;
+
+  const uint2* samples = samples_of(job, slice);
+  const auto add_voxel = [&](auto gather, float c) {
+    column.at(c).add(gather.at(job, slice, samples, place(c)), slice.weight, sign * slice.weight);
+  };
+  const float low = fmaxf(column.low, ceilf(fmaf(-job.blob_voxels, inverse_slope, crossing)));
+  const float high = fminf(column.high, floorf(fmaf(job.blob_voxels, inverse_slope, crossing)));
+  // The voxels nearest the slice take all taps, and every lane takes equally many. The rest need a tap less each way.
+  const float inner_count = ceilf(2 * job.outer_height * inverse_slope);
+  const float inner_first = ceilf(fmaf(-0.5F, inner_count, crossing));
+  const float inner_low = fminf(fmaxf(low, inner_first), high + 1);
+  const float inner_end = fmaxf(fminf(high + 1, inner_first + inner_count), inner_low);
+#pragma unroll 1
+  for (float c = inner_low; c < inner_end; c += 1) add_voxel(Gather{}, c);
+  const float skipped = inner_end - inner_low;
+#pragma unroll 1
+  for (float c = low; c <= high - skipped; c += 1) add_voxel(typename Gather::Outer{}, c < inner_low ? c : c + skipped);
+}
+
 /// Adds a warp's columns to the grid, with neighbouring lanes on neighbouring addresses.
-__device__ void flush(const BrickJob& job, int first_a, int first_b, int first_c, const BrickSums& sums) {
-  constexpr int kRun = 8;
+template <int Run>
+__device__ void flush(const BrickJob& job, int first_a, int first_b, int first_c) {
   const int lane = static_cast<int>(threadIdx.x % kWarp);
-  const bool along_columns = job.c.stride == 1;
 #pragma unroll 4
-  for (int step = 0; step < kBrickC; ++step) {
-    const int owner = along_columns ? lane / kRun + step % kRun * (kWarp / kRun) : lane;
-    const int at = along_columns ? lane % kRun + step / kRun * kRun : step;
+  for (int step = 0; step < job.depth; ++step) {
+    const int owner = lane / Run + step % Run * (kWarp / Run);
+    const int at = lane % Run + step / Run * Run;
     const int a = first_a + owner % kWarpA;
     const int b = first_b + owner / kWarpA;
     const int c = first_c + at;
@@ -134,15 +167,17 @@ __device__ void flush(const BrickJob& job, int first_a, int first_b, int first_c
     const int thread = static_cast<int>(threadIdx.x) - lane + owner;
     const float2 num = job.num[index];
     const float den = job.den[index];
-    job.num[index] = {num.x + sums.num[at][thread].x, num.y + sums.num[at][thread].y};
-    job.den[index] = den + sums.den[at][thread];
+    job.num[index] = {num.x + layer(at).num[thread].x, num.y + layer(at).num[thread].y};
+    job.den[index] = den + layer(at).den[thread];
   }
 }
 
-/// Blocks is how many should fit on a multiprocessor, which limits their registers.
-template <class Gather, int Blocks>
-__global__ void __launch_bounds__(kThreads, Blocks) brick_kernel(const __grid_constant__ BrickJob job) {
-  __shared__ BrickSums sums;
+/// Enough to hide the loads' latency. It limits the registers, and the bricks' depth.
+constexpr int kBlocksPerMultiprocessor = 5;
+
+template <class Gather>
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
+    brick_kernel(const __grid_constant__ BrickJob job) {
   const Brick brick = job.bricks[blockIdx.x];
   const int warp = static_cast<int>(threadIdx.x / kWarp);
   const int lane = static_cast<int>(threadIdx.x % kWarp);
@@ -152,73 +187,88 @@ __global__ void __launch_bounds__(kThreads, Blocks) brick_kernel(const __grid_co
   const int a = first_a + lane % kWarpA;
   const int b = first_b + lane / kWarpA;
   const bool held = a >= job.a.low && a <= job.a.high && b >= job.b.low && b <= job.b.high;
-  const Column column{static_cast<float>(a), static_cast<float>(b), brick.c, max(int{brick.c}, job.c.low),
-                      held ? min(brick.c + kBrickC - 1, job.c.high) : brick.c - 1};
+  const Column column{static_cast<float>(a), static_cast<float>(b), brick.c,
+                      static_cast<float>(max(int{brick.c}, job.c.low)),
+                      static_cast<float>(held ? min(brick.c + job.depth - 1, job.c.high) : brick.c - 1)};
 
   const float centre_a = static_cast<float>(first_a) + 0.5F * (kWarpA - 1);
   const float centre_b = static_cast<float>(first_b) + 0.5F * (kWarpB - 1);
-  const float centre_c = static_cast<float>(brick.c) + 0.5F * (kBrickC - 1);
+  const float centre_c = static_cast<float>(brick.c) + 0.5F * static_cast<float>(job.depth - 1);
   float thickness = job.blob_voxels;
-  if constexpr (Gather::kReach == Reach::curved_blob) {
-    // A sample that touches this box is no farther from the origin than this, and its height is at most curvature ·
-    // that².
+  if constexpr (Gather::kReach == Reach::curved_blob || Gather::kReach == Reach::bent_blob) {
+    // A sample that touches this box is no farther from the origin than this, and is curvature · that² high at most.
     const float farthest = sqrtf(centre_a * centre_a + centre_b * centre_b + centre_c * centre_c) +
-                           0.5F * (kWarpA + kBrickC) + job.blob_voxels;
+                           0.5F * static_cast<float>(kWarpA + job.depth) + job.blob_voxels;
     thickness += job.most_curvature * farthest * farthest;
   }
   SliceFinder finder(job, centre_a, centre_b, centre_c, thickness + 0.01F, crowded ? warp : 0, crowded ? kPatches : 1);
   int index = finder.next();
   if (index < 0 && !crowded) return;
 
-  for (int at = 0; at < kBrickC; ++at) {
-    sums.num[at][threadIdx.x] = {0, 0};
-    sums.den[at][threadIdx.x] = 0;
+  for (int at = 0; at < job.depth; ++at) {
+    layer(at).num[threadIdx.x] = {0, 0};
+    layer(at).den[threadIdx.x] = 0;
   }
   for (; index >= 0; index = finder.next()) {
     if constexpr (Gather::kReach == Reach::nearest) {
-      add_nearest(job, index, column, sums);
+      add_nearest(job, index, column);
+    } else if constexpr (Gather::kReach == Reach::curved_blob) {
+      add_curved(job, index, column, thickness);
     } else {
-      add_blobs<Gather>(job, index, column, thickness, sums);
+      add_blobs<Gather>(job, index, column);
     }
   }
   if (crowded) {
     __syncthreads();
     if (warp > 0) return;
-    for (int at = 0; at < kBrickC; ++at) {
+    for (int at = 0; at < job.depth; ++at) {
+      Layer& sums = layer(at);
       for (int other = lane + kWarp; other < kThreads; other += kWarp) {
-        sums.num[at][lane].x += sums.num[at][other].x;
-        sums.num[at][lane].y += sums.num[at][other].y;
-        sums.den[at][lane] += sums.den[at][other];
+        sums.add({sums.num[other].x, sums.num[other].y, sums.den[other]}, 1, 1);
       }
     }
   }
   __syncwarp();
-  flush(job, first_a, first_b, brick.c, sums);
+  if (job.c.stride == 1) {
+    flush<4>(job, first_a, first_b, brick.c);
+  } else {
+    flush<1>(job, first_a, first_b, brick.c);
+  }
 }
 
 using Kernel = void (*)(BrickJob);
 
-/// The default blobs have degrees 7 and 9.
+/// The default blobs have degrees 6 and 9.
 Kernel choose_kernel(const BrickJob& job, const BrickVariant& variant) {
-  if (job.nearest != nullptr) return brick_kernel<NearestGather, 7>;
-  if (variant.degree > 0 && job.most_curvature == 0) {
-    if (job.taps == 3 && variant.degree <= 7) {
-      return variant.unit_metric ? brick_kernel<PolynomialGather<3, 7, true>, 6>
-                                 : brick_kernel<PolynomialGather<3, 7, false>, 5>;
-    }
-    if (job.taps == 4) {
-      if (variant.degree <= 9 && variant.unit_metric) return brick_kernel<PolynomialGather<4, 9, true>, 5>;
-      if (variant.degree <= 7) return brick_kernel<PolynomialGather<4, 7, false>, 5>;
-      return brick_kernel<PolynomialGather<4, BlobPolynomial::kMaxDegree, false>, 5>;
-    }
+  using enum Shape;
+  if (job.nearest != nullptr) return brick_kernel<NearestGather>;
+  const auto fits = [&](int taps, int degree) {
+    return job.taps == taps && variant.degree > 0 && variant.degree <= degree;
+  };
+  if (job.most_curvature == 0) {
+    if (fits(3, 6) && variant.unit_metric) return brick_kernel<PolynomialGather<3, 6, unit>>;
+    if (fits(3, 7)) return brick_kernel<PolynomialGather<3, 7, stretched>>;
+    if (fits(4, 9) && variant.unit_metric) return brick_kernel<PolynomialGather<4, 9, unit>>;
+    if (fits(4, 6)) return brick_kernel<PolynomialGather<4, 6, stretched>>;
+    if (fits(4, BlobPolynomial::kMaxDegree))
+      return brick_kernel<PolynomialGather<4, BlobPolynomial::kMaxDegree, stretched>>;
+  } else if (variant.gently_bent) {
+    if (fits(3, 6)) return brick_kernel<PolynomialGather<3, 6, bent>>;
+    if (fits(4, 6)) return brick_kernel<PolynomialGather<4, 6, bent>>;
   }
-  return brick_kernel<TableGather, 7>;
+  return brick_kernel<TableGather>;
 }
 
 }  // namespace
 
+int brick_depth(std::size_t shared_bytes) {
+  constexpr std::size_t kDriverBytes = 1024;  // It keeps these of each block's share.
+  const std::size_t layers = (shared_bytes / kBlocksPerMultiprocessor - kDriverBytes) / sizeof(Layer);
+  return static_cast<int>(std::clamp<std::size_t>(layers / 4 * 4, 8, 24));
+}
+
 void insert_bricks(const BrickJob& job, int brick_count, const BrickVariant& variant, cudaStream_t stream) {
-  launch(choose_kernel(job, variant), {dim3(brick_count), dim3(kThreads), stream}, job);
+  launch(choose_kernel(job, variant), {dim3(brick_count), dim3(kThreads), stream, job.depth * sizeof(Layer)}, job);
 }
 
 }  // namespace recfourier::gpu

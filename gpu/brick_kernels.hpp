@@ -15,7 +15,6 @@ namespace recfourier::gpu {
 
 inline constexpr int kBrickA = 16;
 inline constexpr int kBrickB = 8;
-inline constexpr int kBrickC = 16;
 /// A warp takes a nearly square patch of columns, so that few slices cut it and its taps lie close together.
 inline constexpr int kWarpA = 8;
 inline constexpr int kWarpB = 4;
@@ -59,11 +58,10 @@ struct BrickJob {
   const SlicePlane* planes;
   const NearestForms* nearest;  ///< Null without --fast.
   int slice_count;
+  int depth;  ///< Of a brick along c, from brick_depth().
 
-  const float2* values;  ///< At p = 0 of the first spectrum.
-  const float* weights;
-  std::uint32_t value_stride;
-  std::uint32_t weight_stride;
+  const uint2* samples;  ///< At p = 0 of the first spectrum.
+  std::uint32_t spectrum_stride;
   int pitch;
   float rim_sq;
 
@@ -73,7 +71,8 @@ struct BrickJob {
   float* den;
 
   int taps;
-  float blob_voxels;   ///< The blob's radius, or with --fast the most that a voxel can be off the plane.
+  float blob_voxels;   ///< The blob's radius and any bend margin, or with --fast the most that a voxel can be off the
+                       ///< plane.
   float outer_height;  ///< From this far off a slice, the blob spans a tap less.
   float support_sq;
   float most_curvature;
@@ -85,8 +84,13 @@ struct BrickJob {
 /// What decides the kernel.
 struct BrickVariant {
   bool unit_metric;  ///< Samples are one voxel apart in every slice.
-  int degree;        ///< 0 if the blob has no polynomial.
+  bool gently_bent;
+  int degree;  ///< 0 if the blob has no polynomial.
 };
+
+/// For a multiprocessor with this much shared memory. A slice is gathered once for each brick that it cuts, so deep
+/// bricks save work, but too few at a time leave the loads' latency exposed.
+int brick_depth(std::size_t shared_bytes);
 
 void insert_bricks(const BrickJob& job, int brick_count, const BrickVariant& variant, cudaStream_t stream);
 

@@ -28,14 +28,15 @@ int gap_sq(int first, int size) {
 }
 
 /// Those near the origin meet the most slices, so they come first.
-std::vector<Brick> bricks_within(float radius_voxels, const AxisRange& a, const AxisRange& b, const AxisRange& c) {
+std::vector<Brick> bricks_within(float radius_voxels, const AxisRange& a, const AxisRange& b, const AxisRange& c,
+                                 int depth) {
   constexpr int kCrowdedVoxels = 40;
   constexpr int kShellVoxels = 32;  // Within a shell they keep their order, so that neighbours share the cache.
   std::vector<std::vector<Brick>> shells(static_cast<int>(radius_voxels) / kShellVoxels + 1);
-  for (int k = round_down(c.low, kBrickC); k <= c.high; k += kBrickC) {
+  for (int k = round_down(c.low, depth); k <= c.high; k += depth) {
     for (int j = round_down(b.low, kBrickB); j <= b.high; j += kBrickB) {
       for (int i = round_down(a.low, kBrickA); i <= a.high; i += kBrickA) {
-        const double distance = std::sqrt(gap_sq(i, kBrickA) + gap_sq(j, kBrickB) + gap_sq(k, kBrickC));
+        const double distance = std::sqrt(gap_sq(i, kBrickA) + gap_sq(j, kBrickB) + gap_sq(k, depth));
         if (distance > radius_voxels) continue;
         const bool crowded = distance < kCrowdedVoxels;
         for (int patch = 0; patch < (crowded ? kPatches : 1); ++patch) {
@@ -49,6 +50,14 @@ std::vector<Brick> bricks_within(float radius_voxels, const AxisRange& a, const 
   std::vector<Brick> bricks;
   for (const std::vector<Brick>& shell : shells) bricks.insert(bricks.end(), shell.begin(), shell.end());
   return bricks;
+}
+
+std::size_t shared_bytes_per_multiprocessor() {
+  int device = 0;
+  int bytes = 0;
+  check(cudaGetDevice(&device));
+  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerMultiprocessor, device));
+  return bytes;
 }
 
 }  // namespace
@@ -93,14 +102,17 @@ SortedSlices::SortedSlices(const SliceSet& set, bool fast)
       nearest[place] = {in_axes(slice.nearest.crossing, slice.axis), in_axes(slice.nearest.u, slice.axis),
                         in_axes(slice.nearest.v, slice.axis)};
     }
-    most_curvature = std::max(most_curvature, std::abs(slice.curvature));
     most_step_sq = std::max({most_step_sq, length_sq(slice.u), length_sq(slice.v)});
     unit_metric = unit_metric && slice.metric_xx == 1 && slice.metric_xy == 0 && slice.metric_yy == 1;
   }
 }
 
 BrickPlan::BrickPlan(const Plan& plan, const DeviceSums& sums, cudaStream_t stream)
-    : plan_(plan), sums_(sums), stream_(stream), polynomial_(fit_polynomial(plan.blob())) {
+    : plan_(plan),
+      sums_(sums),
+      stream_(stream),
+      depth_(brick_depth(shared_bytes_per_multiprocessor())),
+      polynomial_(fit_polynomial(plan.blob())) {
   const Grid grid = sums.grid;
   const int first_z = sums.planes.first - grid.centre();
   ranges_ = {{{0, grid.reach(), 1},
@@ -114,31 +126,31 @@ void BrickPlan::list_bricks(float radius_voxels) {
   listed_radius_voxels_ = radius_voxels;
   for (int axis = 0; axis < 3; ++axis) {
     const auto [a, b, c] = kAxes[axis];
-    const std::vector<Brick> bricks = bricks_within(radius_voxels, ranges_[a], ranges_[b], ranges_[c]);
+    const std::vector<Brick> bricks = bricks_within(radius_voxels, ranges_[a], ranges_[b], ranges_[c], depth_);
     bricks_[axis].assign(bricks, stream_);
     brick_counts_[axis] = static_cast<int>(bricks.size());
   }
 }
 
-void BrickPlan::insert(const SliceSet& set, const SortedSlices& slices, const DeviceSlices& on_device,
-                       const Spectra& spectra) {
+void BrickPlan::insert(const SliceSet& set, const Footprint& footprint, const SortedSlices& slices,
+                       const DeviceSlices& on_device, const Spectra& spectra) {
   if (set.radius_voxels > listed_radius_voxels_) list_bricks(std::ceil(set.radius_voxels));
   const bool fast = plan_.settings().fast;
   const Grid grid = sums_.grid;
   BrickJob job{};
-  job.values = spectra.values + spectra.layout.origin;
-  job.weights = spectra.weights + spectra.layout.origin;
-  job.value_stride = spectra.layout.samples;
-  job.weight_stride = spectra.weight_stride;
+  job.depth = depth_;
+  job.samples = spectra.samples + spectra.layout.origin;
+  job.spectrum_stride = spectra.layout.samples;
   job.pitch = spectra.layout.pitch;
   job.rim_sq = spectra.layout.rim_sq;
   job.origin = static_cast<std::ptrdiff_t>(grid.index(0, 0, 0) - sums_.planes.first * grid.plane_voxels());
   job.taps = set.taps;
   job.support_sq = static_cast<float>(plan_.blob().support_sq());
-  job.blob_voxels = fast ? 0.5F : std::sqrt(job.support_sq);
+  job.blob_voxels = fast ? 0.5F : std::sqrt(job.support_sq) + footprint.bend_margin_voxels;
   const float fewer_taps = 0.5F * static_cast<float>(set.taps - 1);
-  job.outer_height = std::sqrt(std::max(0.0F, job.support_sq - fewer_taps * fewer_taps / slices.most_step_sq));
-  job.most_curvature = slices.most_curvature;
+  job.outer_height = std::sqrt(std::max(0.0F, job.support_sq - fewer_taps * fewer_taps / slices.most_step_sq)) +
+                     footprint.bend_margin_voxels;
+  job.most_curvature = footprint.most_curvature;
   if (polynomial_) std::ranges::copy(polynomial_->coefficients, job.coefficients);
   job.blob_table = blob_table_.data();
   job.table_scale = kTableIntervals / job.support_sq;
@@ -153,9 +165,11 @@ void BrickPlan::insert(const SliceSet& set, const SortedSlices& slices, const De
     job.a = ranges_[kAxes[group.axis][0]];
     job.b = ranges_[kAxes[group.axis][1]];
     job.c = ranges_[kAxes[group.axis][2]];
-    job.num = sums_.num.data() + group.sum * sums_.voxels();
-    job.den = sums_.den.data() + group.sum * sums_.voxels();
-    insert_bricks(job, brick_counts_[group.axis], {slices.unit_metric, polynomial_ ? polynomial_->degree : 0}, stream_);
+    job.num = sums_.pairs[group.sum].num.data();
+    job.den = sums_.pairs[group.sum].den.data();
+    insert_bricks(job, brick_counts_[group.axis],
+                  {slices.unit_metric, footprint.bend_margin_voxels > 0, polynomial_ ? polynomial_->degree : 0},
+                  stream_);
   }
 }
 

@@ -7,23 +7,20 @@
 #include <vector>
 
 #include "gpu/brick_kernels.hpp"
+#include "gpu/bulk_array.hpp"
 #include "gpu/spectrum_maker.hpp"
 #include "recfourier/core/slices.hpp"
 
 namespace recfourier::gpu {
 
-/// Sums on the device: each pair's held planes, one pair after another.
+/// The held planes of each pair of sums.
 struct DeviceSums {
-  DeviceSums(Grid layout, PlaneRange held, int count)
-      : grid(layout), planes(held), num(voxels() * count), den(voxels() * count) {}
-
   std::size_t voxels() const { return grid.plane_voxels() * planes.count; }
-  std::size_t offset(int sum, int plane) const { return sum * voxels() + (plane - planes.first) * grid.plane_voxels(); }
+  std::size_t offset(int plane) const { return (plane - planes.first) * grid.plane_voxels(); }
 
   Grid grid;
   PlaneRange planes;
-  DeviceArray<float2> num;
-  DeviceArray<float> den;
+  std::vector<DevicePair> pairs;
 };
 
 /// A batch's slices in the order of the launches.
@@ -42,7 +39,6 @@ struct SortedSlices {
   std::vector<SlicePlane> planes;
   std::vector<NearestForms> nearest;
   std::vector<Group> groups;
-  float most_curvature = 0;
   float most_step_sq = 0;  ///< The square of the most that u or v changes over one voxel.
   bool unit_metric = true;
 };
@@ -65,7 +61,8 @@ class BrickPlan {
   BrickPlan(const Plan& plan, const DeviceSums& sums, cudaStream_t stream);
 
   /// Queues the insertion.
-  void insert(const SliceSet& set, const SortedSlices& slices, const DeviceSlices& on_device, const Spectra& spectra);
+  void insert(const SliceSet& set, const Footprint& footprint, const SortedSlices& slices,
+              const DeviceSlices& on_device, const Spectra& spectra);
 
  private:
   void list_bricks(float radius_voxels);
@@ -74,6 +71,7 @@ class BrickPlan {
   const DeviceSums& sums_;
   cudaStream_t stream_;
   std::array<AxisRange, 3> ranges_{};  ///< x, y and z.
+  int depth_;
   std::optional<BlobPolynomial> polynomial_;
   DeviceArray<float> blob_table_;
   float listed_radius_voxels_ = 0;

@@ -82,11 +82,18 @@ void* allocate_device(std::size_t bytes) {
   return memory;
 }
 
-PinnedBuffer::PinnedBuffer(std::size_t bytes) : pages_(bytes) {
+PinnedBuffer::PinnedBuffer(std::size_t bytes, int threads) : pages_(bytes) {
   // Faulting the pages in here keeps that work outside the driver's lock.
+#pragma omp parallel for num_threads(threads) if (threads > 1)
   for (std::size_t i = 0; i < bytes; i += 4096) pages_[i] = std::byte{0};
-  check(cudaHostRegister(pages_.data(), bytes, cudaHostRegisterDefault));
+  check(cudaHostRegister(pages_.data(), bytes, cudaHostRegisterMapped));
   registration_.reset(pages_.data());
+}
+
+void* PinnedBuffer::mapped() const {
+  void* address = nullptr;
+  check(cudaHostGetDevicePointer(&address, data(), 0));
+  return address;
 }
 
 Stream::Stream() {

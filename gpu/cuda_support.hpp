@@ -86,8 +86,10 @@ class DeviceArray {
 /// Page-locked host memory. It is made of huge pages where the system has them, which are quicker to pin.
 class PinnedBuffer {
  public:
-  explicit PinnedBuffer(std::size_t bytes);
+  explicit PinnedBuffer(std::size_t bytes, int threads = 1);
   std::byte* data() const { return registration_.get(); }
+  /// The same memory, for kernels.
+  void* mapped() const;
 
  private:
   struct Unregister {

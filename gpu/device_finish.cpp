@@ -4,115 +4,124 @@
 #include <array>
 #include <cmath>
 #include <numeric>
-#include <optional>
 
-#include "gpu/volume_kernels.hpp"
+#include "gpu/device_total.hpp"
+#include "gpu/sweep_kernels.hpp"
 
 namespace recfourier::gpu {
 namespace {
 
 FftShape::Side real_side(Grid grid) { return {grid.size, 1, 1LL * grid.size * grid.size}; }
-FftShape::Side complex_side(Grid grid, const FinishSizes& sizes) {
-  return {grid.row_length(), 1, static_cast<long long>(sizes.plane_stride)};
-}
-FftShape::Side column_side(const FinishSizes& sizes) { return {0, static_cast<long long>(sizes.plane_stride), 1}; }
+FftShape::Side complex_side(Grid grid) { return {grid.row_length(), 1, static_cast<long long>(grid.plane_voxels())}; }
 
 class DeviceOps final : public VolumeOps {
  public:
-  /// Works in place on `num` and `den`.
-  DeviceOps(const Plan& plan, const FinishPlans& plans, float2* num, float* den, cudaStream_t stream)
+  DeviceOps(const Plan& plan, const FinishPlans& plans, DeviceTotal& total, Room& room, cudaStream_t stream)
       : grid_(plan.grid()),
         box_(plan.map_box()),
         plans_(plans),
         sizes_(plans.sizes),
-        num_(num),
-        den_(den),
+        total_(total),
+        room_(room),
         stream_(stream),
-        spectrum_(sizes_.spectrum_size),
-        real_(sizes_.real_size),
+        block_(std::max(sizes_.planes_per_call * grid_.plane_voxels(),
+                        std::size_t{1} * sizes_.columns_per_call * grid_.size)),
+        real_(std::size_t{1} * sizes_.planes_per_call * grid_.size * grid_.size),
         fft_work_(std::max(
             {plans.planes_forward.work_bytes(), plans.planes_inverse.work_bytes(), plans.along_z.work_bytes()})) {
     for (const FftPlan* fft : {&plans.planes_forward, &plans.planes_inverse, &plans.along_z}) {
       fft->use_work_area(fft_work_.data());
     }
-    // cuFFT may pack two real planes into one transform, so even the spare ones must be finite.
-    spectrum_.zero(stream);
-    real_.zero(stream);
-    if (plan.symmetry().grid_operators.size() > 1) {
-      average_orbits(grid_, grid_group(plan.symmetry().grid_operators), num, den, stream);
-    }
-    if (plan.settings().fast) {
-      convolve_in_place(plan.blob(), num);
-      convolve_in_place(plan.blob(), den);
-      spectrum_.zero(stream);
-    }
   }
 
-  DeviceArray<float> take_map() { return std::move(slots_[static_cast<int>(Slot::map)]); }
+  BulkArray<float> take_map() { return std::move(slots_[static_cast<int>(Slot::map)]); }
 
-  std::vector<double> shell_totals(int shell_count) override {
-    std::vector<double> by_plane(std::size_t{1} * grid_.size * shell_count);
-    partial_sums_.reserve(std::max<std::size_t>(by_plane.size(), kDotParts));
-    plane_shell_totals(grid_, den_, shell_count, partial_sums_.data(), stream_);
-    partial_sums_.fetch(by_plane, stream_);
-    std::vector<double> totals(shell_count);
-    for (std::size_t i = 0; i < by_plane.size(); ++i) totals[i % shell_count] += by_plane[i];
+  void apodise(std::span<const double> radial) override {
+    const PlaneStack num = whole(total_.own_num());
+    for_columns([&](const Columns& columns) {
+      load_columns(columns, num, {}, stream_);
+      inverse_to(columns, num);
+    });
+    scale_in_real_space(num, radial);
+    for_columns([&](const Columns& columns) {
+      forward_from(columns, num);
+      store_columns(columns, num, true, stream_);
+    });
+  }
+
+  void regrid() override { total_.regrid(); }
+  void average() override { total_.average(); }
+  void convolve() override { total_.convolve(); }
+
+  std::vector<ShellTotals> shell_totals(int shell_count, const Divisor* divisor) override {
+    std::vector<ShellTotals> by_plane(std::size_t{1} * grid_.size * shell_count);
+    shell_parts_.reserve(by_plane.size());
+    plane_shell_totals(grid_, total_.num(), upload(divisor), shell_count, shell_parts_.data(), stream_);
+    shell_parts_.fetch(by_plane, stream_);
+    std::vector<ShellTotals> totals(shell_count);
+    for (auto plane = by_plane.begin(); plane != by_plane.end(); plane += shell_count) {
+      for (int shell = 0; shell < shell_count; ++shell) totals[shell] += plane[shell];
+    }
     return totals;
   }
 
   void synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) override {
-    const float* factors = upload(radial, radial_);
-    divide_spectrum(work(), num_, divisor == nullptr ? DeviceDivisor{} : upload(*divisor), stream_);
-    inverse_and_crop(factors, out);
+    const DeviceDivisor factor = upload(divisor);
+    const PlaneStack planes = map_stack();
+    for_columns([&](const Columns& columns) {
+      load_columns(columns, whole(total_.num()), factor, stream_);
+      inverse_to(columns, planes);
+    });
+    crop_to(out, upload(radial, radial_));
   }
 
-  void prepare_normal(std::span<const double> radial, std::span<const double> ridge) override {
-    const float* factors = upload(radial, radial_);
-    const float* ridges = upload(ridge, by_shell_);
-    apply_factors(work(), den_, false, stream_);
-    along_z(false);
-    for (int call = 0; call < sizes_.calls; ++call) {
-      plans_.planes_inverse.inverse(spectrum_planes(call), real_.data());
-      scale_planes(real_planes(call), inverse_scale(), factors, stream_);
-      plans_.planes_forward.forward(real_.data(), spectrum_planes(call));
-    }
-    along_z(true);
-    store_factors(work(), ridges, transfer(), stream_);
+  void prepare_normal(std::span<const double> radial) override {
+    total_.drop_num();
+    // The slots are read more often than T, so they have the first claim on the device.
+    for (int name = 0; name < kSlotCount; ++name) slot(static_cast<Slot>(name));
+    transfer_ = {room_, grid_.voxels()};
+    // den is real and even, and so is its transform: the planes z >= 0 are enough.
+    const PlaneStack half{map_stack().data, 0, grid_.row_length(), true};
+    for_columns([&](const Columns& columns) {
+      load_columns(columns, total_.den(), stream_);
+      inverse_to(columns, half);
+    });
+    scale_in_real_space(half, radial);
+    for_columns([&](const Columns& columns) {
+      forward_from(columns, half);
+      store_columns(columns, transfer_.data(), stream_);
+    });
   }
 
-  void apply_normal(Slot in, Slot out) override {
-    pad_and_transform(in);
-    apply_factors(work(), transfer(), true, stream_);
-    inverse_and_crop(nullptr, out);
+  void apply_normal(std::span<const double> offset, Slot in, Slot out) override {
+    filter({transfer_.data(), upload(offset, by_shell_), 0, 0}, true, in, out);
   }
 
-  void divide(const Divisor& divisor, Slot in, Slot out) override {
-    const DeviceDivisor on_device = upload(divisor);
-    pad_and_transform(in);
-    divide_spectrum(work(), nullptr, on_device, stream_);
-    inverse_and_crop(nullptr, out);
-  }
+  void divide(const Divisor& divisor, Slot in, Slot out) override { filter(upload(&divisor), false, in, out); }
 
   double dot(Slot a, Slot b) override {
-    partial_sums_.reserve(kDotParts);
-    std::vector<double> parts(dot_parts(slot(a), slot(b), map_voxels(), partial_sums_.data(), stream_));
-    partial_sums_.fetch(parts, stream_);
+    dot_parts_.reserve(kDotParts);
+    std::vector<double> parts(dot_parts(slot(a), slot(b), sizes_.map_voxels, dot_parts_.data(), stream_));
+    dot_parts_.fetch(parts, stream_);
     return std::accumulate(parts.begin(), parts.end(), 0.0);
   }
 
   void combine(double a, Slot x, double b, Slot y) override {
-    scale_and_add(static_cast<float>(a), slot(x), static_cast<float>(b), slot(y), map_voxels(), stream_);
+    scale_and_add(static_cast<float>(a), slot(x), static_cast<float>(b), slot(y), sizes_.map_voxels, stream_);
   }
 
  private:
-  std::size_t map_voxels() const { return std::size_t{1} * box_ * box_ * box_; }
   float inverse_scale() const { return static_cast<float>(std::pow(grid_.size, -3)); }
-  float* transfer() const { return &num_->x; }
-  WorkSpectrum work() const { return {grid_, sizes_.plane_stride, spectrum_.data()}; }
+  PlaneStack whole(float2* data) const { return {data, -grid_.centre(), grid_.size, false}; }
+
+  PlaneStack map_stack() {
+    if (stack_.size() == 0) stack_ = {room_, sizes_.stack_planes * grid_.plane_voxels()};
+    return {stack_.data(), -(box_ / 2), box_, false};
+  }
 
   float* slot(Slot name) {
-    DeviceArray<float>& volume = slots_[static_cast<int>(name)];
-    volume.reserve(map_voxels());
+    BulkArray<float>& volume = slots_[static_cast<int>(name)];
+    if (volume.size() == 0) volume = {room_, sizes_.map_voxels};
     return volume.data();
   }
 
@@ -121,106 +130,146 @@ class DeviceOps final : public VolumeOps {
     return place.data();
   }
 
-  DeviceDivisor upload(const Divisor& divisor) {
-    return {den_, upload(divisor.offset, by_shell_), divisor.radius_sq, static_cast<float>(divisor.least_den)};
+  DeviceDivisor upload(const Divisor* divisor) {
+    if (divisor == nullptr) return {total_.den(), nullptr, 0, 0};
+    return {total_.den(), upload(divisor->offset, by_shell_), divisor->radius_sq,
+            static_cast<float>(divisor->least_den)};
   }
 
-  template <class T>
-  void convolve_in_place(const Blob& blob, T* values) {
-    auto* result = reinterpret_cast<T*>(spectrum_.data());
-    convolve(grid_, blob, values, result, stream_);
-    check(cudaMemcpyAsync(values, result, grid_.voxels() * sizeof(T), cudaMemcpyDeviceToDevice, stream_));
-  }
-
-  float2* spectrum_planes(int call) const {
-    return spectrum_.data() + sizes_.plane_stride * sizes_.planes_per_call * call;
-  }
-
-  RealPlanes real_planes(int call) const {
-    const int first = call * sizes_.planes_per_call;
-    return {grid_, first, std::min(sizes_.planes_per_call, grid_.size - first), real_.data()};
-  }
-
-  /// The map's planes lie at both ends of the padded box.
-  bool meets_map(int call) const {
-    const RealPlanes planes = real_planes(call);
-    return planes.first <= (box_ - 1) / 2 || planes.first + planes.count > grid_.size - box_ / 2;
-  }
-
-  void along_z(bool forward) const {
-    for (int call = 0; call < sizes_.calls; ++call) {
-      float2* columns = spectrum_.data() + sizes_.columns_per_call * call;
-      forward ? plans_.along_z.forward(columns, columns) : plans_.along_z.inverse(columns, columns);
+  template <class Work>
+  void for_columns(const Work& work) const {
+    for (std::size_t first = 0; first < grid_.plane_voxels(); first += sizes_.columns_per_call) {
+      work(Columns{grid_, static_cast<unsigned>(first), sizes_.columns_per_call, block_.data()});
     }
   }
 
-  void pad_and_transform(Slot in) {
-    for (int call = 0; call < sizes_.calls; ++call) {
-      if (meets_map(call)) {
-        const RealPlanes planes = real_planes(call);
-        if (planes.count < sizes_.planes_per_call) real_.zero(stream_);
-        pad_volume(planes, slot(in), box_, stream_);
-        plans_.planes_forward.forward(real_.data(), spectrum_planes(call));
-      } else {
-        const std::size_t bytes = sizes_.plane_stride * sizes_.planes_per_call * sizeof(float2);
-        check(cudaMemsetAsync(spectrum_planes(call), 0, bytes, stream_));
-      }
+  template <class Work>
+  void for_planes(const PlaneStack& stack, const Work& work) const {
+    const int step = sizes_.planes_per_call;
+    for (int i = 0; i < stack.count; i += step) {
+      work(PlaneBlock{grid_, stack.first_z + i, std::min(step, stack.count - i), step, real_.data(), block_.data()});
     }
-    along_z(true);
   }
 
-  void inverse_and_crop(const float* radial, Slot out) {
-    along_z(false);
-    for (int call = 0; call < sizes_.calls; ++call) {
-      if (!meets_map(call)) continue;
-      plans_.planes_inverse.inverse(spectrum_planes(call), real_.data());
-      crop_volume(real_planes(call), inverse_scale(), radial, slot(out), box_, stream_);
-    }
+  void forward_from(const Columns& columns, const PlaneStack& stack) const {
+    load_columns(columns, stack, {}, stream_);
+    plans_.along_z.forward(columns.data, columns.data);
+  }
+
+  void inverse_to(const Columns& columns, const PlaneStack& stack) const {
+    plans_.along_z.inverse(columns.data, columns.data);
+    store_columns(columns, stack, false, stream_);
+  }
+
+  void forward_to(const PlaneBlock& block, const PlaneStack& stack) const {
+    plans_.planes_forward.forward(block.real, block.transforms);
+    store_planes(block, stack, stream_);
+  }
+
+  void inverse_from(const PlaneBlock& block, const PlaneStack& stack) const {
+    load_planes(block, stack, stream_);
+    plans_.planes_inverse.inverse(block.transforms, block.real);
+  }
+
+  void scale_in_real_space(const PlaneStack& stack, std::span<const double> radial) {
+    const float* factors = upload(radial, radial_);
+    for_planes(stack, [&](const PlaneBlock& block) {
+      inverse_from(block, stack);
+      scale_planes(block, inverse_scale(), factors, stream_);
+      forward_to(block, stack);
+    });
+  }
+
+  void filter(const DeviceDivisor& factors, bool normal, Slot in, Slot out) {
+    const PlaneStack planes = map_stack();
+    for_planes(planes, [&, volume = slot(in)](const PlaneBlock& block) {
+      pad_volume(block, volume, box_, stream_);
+      forward_to(block, planes);
+    });
+    for_columns([&](const Columns& columns) {
+      forward_from(columns, planes);
+      filter_columns(columns, factors, normal, stream_);
+      inverse_to(columns, planes);
+    });
+    crop_to(out, nullptr);
+  }
+
+  void crop_to(Slot out, const float* radial) {
+    const PlaneStack planes = map_stack();
+    for_planes(planes, [&, volume = slot(out)](const PlaneBlock& block) {
+      inverse_from(block, planes);
+      crop_volume(block, inverse_scale(), radial, volume, box_, stream_);
+    });
   }
 
   Grid grid_;
   int box_;
   const FinishPlans& plans_;
-  FinishSizes sizes_;
-  float2* num_;
-  float* den_;
+  const FinishSizes& sizes_;
+  DeviceTotal& total_;
+  Room& room_;
   cudaStream_t stream_;
-  DeviceArray<float2> spectrum_;
+  DeviceArray<float2> block_;  ///< Of columns or of planes.
   DeviceArray<float> real_;
   DeviceArray<std::byte> fft_work_;
-  std::array<DeviceArray<float>, kSlotCount> slots_;
+  BulkArray<float2> stack_;
+  BulkArray<float> transfer_;
+  std::array<BulkArray<float>, kSlotCount> slots_;
   DeviceArray<float> radial_;
   DeviceArray<float> by_shell_;
-  DeviceArray<double> partial_sums_;
+  DeviceArray<ShellTotals> shell_parts_;
+  DeviceArray<double> dot_parts_;
 };
+
+/// The finish reads num three times and den at every step, so the nums leave first, and the request's own last.
+void make_room(std::span<DevicePair> pairs, const FinishRequest& request, std::size_t bytes, Room& room,
+               cudaStream_t stream) {
+  const auto evict = [&](auto DevicePair::*member, bool requested) {
+    for (int sum = 0; sum < std::ssize(pairs) && !room.fits(bytes); ++sum) {
+      if ((std::ranges::count(request.sums, sum) > 0) == requested) (pairs[sum].*member).move_to_host(room, stream);
+    }
+  };
+  evict(&DevicePair::num, false);
+  evict(&DevicePair::den, false);
+  evict(&DevicePair::num, true);
+  evict(&DevicePair::den, true);
+}
 
 }  // namespace
 
-FinishPlans::FinishPlans(Grid grid, cudaStream_t stream)
-    : sizes(finish_sizes(grid)),
-      planes_forward({CUFFT_R2C, 2, grid.size, sizes.planes_per_call, real_side(grid), complex_side(grid, sizes)},
-                     stream),
-      planes_inverse({CUFFT_C2R, 2, grid.size, sizes.planes_per_call, complex_side(grid, sizes), real_side(grid)},
-                     stream),
-      along_z({CUFFT_C2C, 1, grid.size, static_cast<long long>(sizes.columns_per_call), column_side(sizes),
-               column_side(sizes)},
+FinishPlans::FinishPlans(const Plan& plan, cudaStream_t stream)
+    : sizes(plan),
+      planes_forward(
+          {CUFFT_R2C, 2, sizes.grid.size, sizes.planes_per_call, real_side(sizes.grid), complex_side(sizes.grid)},
+          stream),
+      planes_inverse(
+          {CUFFT_C2R, 2, sizes.grid.size, sizes.planes_per_call, complex_side(sizes.grid), real_side(sizes.grid)},
+          stream),
+      along_z({CUFFT_C2C,
+               1,
+               sizes.grid.size,
+               sizes.columns_per_call,
+               {0, sizes.columns_per_call, 1},
+               {0, sizes.columns_per_call, 1}},
               stream) {}
 
-DeviceVolume finish_sums(const Plan& plan, const DeviceSums& sums, const FinishPlans& plans,
-                         const FinishRequest& request, cudaStream_t stream) {
-  const std::size_t voxels = sums.voxels();
-  const DeviceSums copy(sums.grid, sums.planes, request.keep_sums ? 1 : 0);
-  float2* num = request.keep_sums ? copy.num.data() : sums.num.data() + request.sums[0] * voxels;
-  float* den = request.keep_sums ? copy.den.data() : sums.den.data() + request.sums[0] * voxels;
-  for (std::size_t i = request.keep_sums ? 0 : 1; i < request.sums.size(); ++i) {
-    const float kept = i == 0 ? 0 : 1;
-    scale_and_add(1, &(sums.num.data() + request.sums[i] * voxels)->x, kept, &num->x, 2 * voxels, stream);
-    scale_and_add(1, sums.den.data() + request.sums[i] * voxels, kept, den, voxels, stream);
+DeviceVolume finish_sums(const Plan& plan, std::span<DevicePair> pairs, const FinishPlans& plans,
+                         const FinishRequest& request, Room& room, cudaStream_t stream) {
+  // A last finish frees every pair but one as it adds them up.
+  std::size_t freed_bytes = 0;
+  for (const int sum : std::span(request.sums).subspan(1)) {
+    if (request.keep_sums) break;
+    freed_bytes += (pairs[sum].num.on_device() ? pairs[sum].num.bytes() : 0) +
+                   (pairs[sum].den.on_device() ? pairs[sum].den.bytes() : 0);
   }
-  DeviceOps ops(plan, plans, num, den, stream);
-  Refinement refinement = make_map(plan, request, ops);
+  const std::size_t bytes = plans.sizes.bulk_bytes(request.keep_sums, request.sums.size() > 1);
+  make_room(pairs, request, bytes - std::min(bytes, freed_bytes), room, stream);
+
+  DeviceTotal total(plan, plans.sizes, pairs, request, room, stream);
+  DeviceOps ops(plan, plans, total, room, stream);
+  const Convergence convergence = make_map(plan, request, ops);
   check(cudaStreamSynchronize(stream));
-  return {ops.take_map(), std::move(refinement)};
+  return {ops.take_map(), convergence};
 }
 
 }  // namespace recfourier::gpu

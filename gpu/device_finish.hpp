@@ -1,14 +1,16 @@
 #pragma once
 
-#include "gpu/brick_plan.hpp"
-#include "gpu/sizes.hpp"
-#include "recfourier/core/finish.hpp"
+#include <span>
+
+#include "gpu/bulk_array.hpp"
+#include "gpu/finish_sizes.hpp"
+#include "recfourier/core/backend.hpp"
 
 namespace recfourier::gpu {
 
 /// The finish's cuFFT plans. They take little device memory but some time, so they are made while images stream.
 struct FinishPlans {
-  FinishPlans(Grid grid, cudaStream_t stream);
+  FinishPlans(const Plan& plan, cudaStream_t stream);
 
   FinishSizes sizes;
   FftPlan planes_forward;
@@ -17,12 +19,12 @@ struct FinishPlans {
 };
 
 struct DeviceVolume {
-  DeviceArray<float> voxels;
-  Refinement refinement;
+  BulkArray<float> voxels;
+  Convergence convergence;
 };
 
-/// Returns when the map is complete.
-DeviceVolume finish_sums(const Plan& plan, const DeviceSums& sums, const FinishPlans& plans,
-                         const FinishRequest& request, cudaStream_t stream);
+/// Returns when the map is complete. If `room` is short, it first moves pairs of sums to the host.
+DeviceVolume finish_sums(const Plan& plan, std::span<DevicePair> pairs, const FinishPlans& plans,
+                         const FinishRequest& request, Room& room, cudaStream_t stream);
 
 }  // namespace recfourier::gpu

@@ -3,13 +3,14 @@
 // The ways to add up one slice's samples around one voxel.
 
 #include "gpu/brick_kernels.hpp"
+#include "gpu/packed_sample.cuh"
 
 namespace recfourier::gpu {
 
 /// Which voxels of a column a slice touches.
-enum class Reach { nearest, flat_blob, curved_blob };
+enum class Reach { nearest, flat_blob, bent_blob, curved_blob };
 
-/// A voxel as one slice sees it, mirrored so that u >= 0.
+/// A voxel as one slice sees it, mirrored so that u lies within the spectrum and its apron.
 struct Place {
   float u, v;
   float height;
@@ -18,10 +19,10 @@ struct Place {
 struct Total {
   float re = 0, im = 0, weight = 0;
 
-  __device__ void add(float b, float2 value, float w) {
-    re = fmaf(b, value.x, re);
-    im = fmaf(b, value.y, im);
-    weight = fmaf(b, w, weight);
+  __device__ void add(float b, const Sample& sample) {
+    re = fmaf(b, sample.re, re);
+    im = fmaf(b, sample.im, im);
+    weight = fmaf(b, sample.weight, weight);
   }
 };
 
@@ -49,19 +50,37 @@ __device__ const T* opaque(const T* pointer) {
   return pointer;
 }
 
-/// A fixed number of taps, all loaded without a branch, and the blob as a polynomial.
-template <int Taps, int Degree, bool UnitMetric>
-struct PolynomialGather {
-  static constexpr Reach kReach = Reach::flat_blob;
-  /// Enough for a voxel that is job.outer_height or more off the slice.
-  using Outer = PolynomialGather<Taps - 1, Degree, UnitMetric>;
+/// The squared length of (x, y) in a slice, in voxels.
+__device__ inline float form(const SlicePlane& slice, float x, float y) {
+  return fmaf(fmaf(slice.metric_xx, x, slice.metric_xy * y), x, slice.metric_yy * y * y);
+}
 
-  __device__ static Total at(const BrickJob& job, const SlicePlane& slice, const float2* values, const float* weights,
-                             const Place& place) {
+/// How a bent slice rises along x and y at (u, v).
+__device__ inline float2 bend_gradient(const SlicePlane& slice, float u, float v) {
+  return {slice.curvature * fmaf(2 * slice.metric_xx, u, slice.metric_xy * v),
+          slice.curvature * fmaf(2 * slice.metric_yy, v, slice.metric_xy * u)};
+}
+
+enum class Shape { unit, stretched, bent };
+
+/// A fixed number of taps, all loaded without a branch, and the blob as a polynomial.
+template <int Taps, int Degree, Shape Kind>
+struct PolynomialGather {
+  static constexpr Reach kReach = Kind == Shape::bent ? Reach::bent_blob : Reach::flat_blob;
+  /// Enough for a voxel that is job.outer_height or more off the slice.
+  using Outer = PolynomialGather<Taps - 1, Degree, Kind>;
+
+  __device__ static Total at(const BrickJob& job, const SlicePlane& slice, const uint2* samples, const Place& place) {
     constexpr int kBefore = (Taps - 1) / 2;
+    constexpr bool kBent = Kind == Shape::bent;
     const Rounded x(Taps % 2 == 0 ? place.u - 0.5F : place.u);
     const float middle_dx = x.real - place.u;
-    const float room = fmaf(-place.height, place.height, job.support_sq);
+    // Under a bent slice a tap's height is height - gradient · d - curvature · form(d). The last term is so small
+    // that in the square of the height it only scales form(d).
+    const float height = kBent ? fmaf(-slice.curvature, form(slice, place.u, place.v), place.height) : place.height;
+    const float2 gradient = kBent ? bend_gradient(slice, place.u, place.v) : float2{0, 0};
+    const float stretch = kBent ? fmaf(-2 * slice.curvature, height, 1) : 1;
+    const float room = kBent ? job.support_sq : fmaf(-height, height, job.support_sq);
     Total total;
 #pragma unroll
     for (int row = 0; row < Taps; ++row) {
@@ -70,36 +89,35 @@ struct PolynomialGather {
       const float from_row = row == 0 ? place.v : place.v - static_cast<float>(row);
       const Rounded cycle(from_row, 1.0F / Taps);
       const float dy = fmaf(cycle.real, Taps, -from_row);
-      const int start = (Taps * cycle.whole + row) * job.pitch + x.whole;
-      const float2* row_values = opaque(values + start);
-      const float* row_weights = opaque(weights + start);
-      const float row_room = fmaf(UnitMetric ? -dy : -slice.metric_yy * dy, dy, room);
+      const uint2* row_samples = opaque(samples + ((Taps * cycle.whole + row) * job.pitch + x.whole));
+      const float row_room = fmaf(Kind == Shape::unit ? -dy : -(stretch * slice.metric_yy) * dy, dy, room);
+      const float row_height = fmaf(-gradient.y, dy, height);
 #pragma unroll
       for (int column = -kBefore; column < Taps - kBefore; ++column) {
         const float dx = column == 0 ? middle_dx : middle_dx + static_cast<float>(column);
-        const float slope = UnitMetric ? dx : fmaf(slice.metric_xy, dy, slice.metric_xx * dx);
-        const float s = fmaf(-slope, dx, row_room);
+        const float slope =
+            Kind == Shape::unit ? dx : fmaf(stretch * slice.metric_xy, dy, (stretch * slice.metric_xx) * dx);
+        float s = fmaf(-slope, dx, row_room);
+        if constexpr (kBent) {
+          const float dz = fmaf(-gradient.x, dx, row_height);
+          s = fmaf(-dz, dz, s);
+        }
         float b = job.coefficients[Degree];
 #pragma unroll
         for (int i = Degree - 1; i >= 0; --i) b = fmaf(b, s, job.coefficients[i]);
-        const float2 value = __ldg(row_values + column);
-        const float weight = __ldg(row_weights + column);
-        if (s > 0) total.add(b, value, weight);
+        const Sample sample = unpack(__ldg(row_samples + column));
+        if (s > 0) total.add(b, sample);
       }
     }
     return total;
   }
 };
 
-/// Any blob, any number of taps, and curved slices.
+/// Any blob, any number of taps, and strongly curved slices.
 struct TableGather {
   static constexpr Reach kReach = Reach::curved_blob;
 
-  __device__ static Total at(const BrickJob& job, const SlicePlane& slice, const float2* values, const float* weights,
-                             const Place& place) {
-    const auto form = [&](float x, float y) {
-      return fmaf(fmaf(slice.metric_xx, x, slice.metric_xy * y), x, slice.metric_yy * y * y);
-    };
+  __device__ static Total at(const BrickJob& job, const SlicePlane& slice, const uint2* samples, const Place& place) {
     const float half = 0.5F * static_cast<float>(job.taps);
     const int first_x = __float2int_ru(place.u - half);
     const int first_y = __float2int_ru(place.v - half);
@@ -108,15 +126,15 @@ struct TableGather {
     for (int row = 0; row < job.taps; ++row, y += 1) {
       auto x = static_cast<float>(first_x);
       for (int column = 0; column < job.taps; ++column, x += 1) {
-        const float height = place.height - slice.curvature * form(x, y);
-        const float distance_sq = fmaf(height, height, form(x - place.u, y - place.v));
+        const float height = place.height - slice.curvature * form(slice, x, y);
+        const float distance_sq = fmaf(height, height, form(slice, x - place.u, y - place.v));
         if (distance_sq >= job.support_sq) continue;
         const float position = fmaxf(distance_sq, 0) * job.table_scale;
         const Rounded below(position - 0.5F);
         const float low = __ldg(job.blob_table + below.whole);
         const float b = fmaf(position - below.real, __ldg(job.blob_table + below.whole + 1) - low, low);
         const int index = (first_y + row) * job.pitch + first_x + column;
-        total.add(b, __ldg(values + index), __ldg(weights + index));
+        total.add(b, unpack(__ldg(samples + index)));
       }
     }
     return total;

@@ -8,6 +8,7 @@
 #include "gpu/inserter.hpp"
 #include "gpu/volume_kernels.hpp"
 #include "recfourier/core/scoped_timer.hpp"
+#include "recfourier/core/sums.hpp"
 
 namespace recfourier::gpu {
 namespace {
@@ -33,15 +34,30 @@ std::size_t batch_budget_bytes(const Plan& plan, const BackendOptions& options, 
       {total_bytes / 3, free_bytes / 10 * 9, options.memory_bytes - std::min(options.memory_bytes, sums_bytes)});
 }
 
+DeviceSums make_sums(const Plan& plan, const BackendOptions& options, Room& room, bool on_device) {
+  DeviceSums sums{plan.grid(), held_planes(plan, options), {}};
+  for (int sum = 0; sum < options.sum_count; ++sum) {
+    sums.pairs.push_back({{room, sums.voxels(), on_device}, {room, sums.voxels(), on_device}});
+  }
+  return sums;
+}
+
+Room room_for(const Plan& plan, const BackendOptions& options) {
+  const std::size_t buffer_bytes = std::min(options.memory_bytes, FinishSizes(plan).buffer_bytes());
+  return {options.memory_bytes - buffer_bytes, std::max(options.threads, 1)};
+}
+
 /// Everything that lives on the device, in an order that is safe to destroy backwards.
 struct Resources {
-  Resources(const Plan& plan, const BackendOptions& options, int device)
-      : sums(plan.grid(), held_planes(plan, options), options.sum_count),
+  Resources(const Plan& plan, const BackendOptions& options, int device, bool sums_on_device)
+      : room(room_for(plan, options)),
+        sums(make_sums(plan, options, room, sums_on_device)),
         sizes(
             batch_sizes(plan, batch_budget_bytes(plan, options, sums), options.expected_images, options.source_bytes)),
         transfer(device, options.threads, largest_image_bytes(plan), options.host_images) {}
 
   Stream stream;
+  Room room;
   DeviceSums sums;
   BatchSizes sizes;
   Transfer transfer;
@@ -52,11 +68,11 @@ struct Resources {
 
 class CudaBackend final : public GpuBackend {
  public:
-  CudaBackend(Plan plan, const BackendOptions& options, int device)
+  CudaBackend(Plan plan, const BackendOptions& options, int device, bool sums_on_device)
       : plan_(std::move(plan)), options_(options), device_(device), on_(nullptr, {device}) {
     const DeviceScope scope(device_);
-    on_.reset(new Resources(plan_, options, device));
-    clear();
+    on_.reset(new Resources(plan_, options, device, sums_on_device));
+    if (sums_on_device) clear();
   }
 
   std::size_t batch_size() const override { return on_->sizes.images; }
@@ -94,9 +110,10 @@ class CudaBackend final : public GpuBackend {
   void read_planes(int sum, PlaneRange planes, std::span<std::complex<float>> num, std::span<float> den) override {
     check_planes(plan_, options_, sum, planes, num.size(), den.size());
     wait();
-    const std::size_t offset = on_->sums.offset(sum, planes.first);
-    on_->transfer.download(on_->sums.num.data() + offset, std::as_writable_bytes(num));
-    on_->transfer.download(on_->sums.den.data() + offset, std::as_writable_bytes(den));
+    const DeviceScope scope(device_);
+    const std::size_t offset = on_->sums.offset(planes.first);
+    on_->transfer.download(pair(sum).num.data() + offset, std::as_writable_bytes(num));
+    on_->transfer.download(pair(sum).den.data() + offset, std::as_writable_bytes(den));
   }
 
   void add_planes(int sum, PlaneRange planes, std::span<const std::complex<float>> num,
@@ -104,34 +121,35 @@ class CudaBackend final : public GpuBackend {
     check_planes(plan_, options_, sum, planes, num.size(), den.size());
     wait();
     const DeviceScope scope(device_);
-    const std::size_t offset = on_->sums.offset(sum, planes.first);
-    add_from_host({reinterpret_cast<const float*>(num.data()), 2 * num.size()}, &(on_->sums.num.data() + offset)->x);
-    add_from_host(den, on_->sums.den.data() + offset);
+    add_from_host(as_floats(num), pair(sum).num, on_->sums.offset(planes.first));
+    add_from_host(den, pair(sum).den, on_->sums.offset(planes.first));
   }
 
   void clear() final {
     const DeviceScope scope(device_);
     on_->inserter.reset();
     levels_.clear();
-    on_->sums.num.zero(on_->stream.get());
-    on_->sums.den.zero(on_->stream.get());
+    for (int sum = 0; sum < options_.sum_count; ++sum) zero(pair(sum));
   }
 
   FinishedMap finish(const FinishRequest& request) override {
     const DeviceScope scope(device_);
-    DeviceVolume result = finish_here(request);
+    const DeviceVolume result = finish_here(request);
     const ScopedTimer timer(download_s_);
     Volume volume(plan_.map_box(), plan_.voxel_angstrom());
     on_->transfer.download(result.voxels.data(), std::as_writable_bytes(std::span(volume.voxels)));
-    return {std::move(volume), result.refinement.steps_kept, std::move(result.refinement.notices)};
+    return {std::move(volume), result.convergence};
   }
 
   DeviceMap finish_on_device(const FinishRequest& request) override {
     const DeviceScope scope(device_);
-    DeviceVolume result = finish_here(request);
+    const DeviceVolume result = finish_here(request);
     using Array = DeviceArray<float>;
-    const std::shared_ptr<Array> owner(new Array(std::move(result.voxels)), DeleteOnDevice<Array>{device_});
-    return {{owner, owner->data()}, result.refinement.steps_kept, std::move(result.refinement.notices)};
+    const std::shared_ptr<Array> owner(new Array(result.voxels.size()), DeleteOnDevice<Array>{device_});
+    check(cudaMemcpyAsync(owner->data(), result.voxels.data(), result.voxels.bytes(), cudaMemcpyDefault,
+                          on_->stream.get()));
+    on_->stream.wait();
+    return {{owner, owner->data()}, result.convergence};
   }
 
   std::vector<StageTime> stage_times() override {
@@ -148,12 +166,13 @@ class CudaBackend final : public GpuBackend {
  private:
   Inserter& inserter() {
     if (!on_->inserter) {
+      for (int sum = 0; sum < options_.sum_count; ++sum) pair(sum);
       Resources& on = *on_;
-      const auto plan_ahead = [&on, device = device_, wanted = options_.will_finish] {
+      const auto plan_ahead = [&on, &plan = plan_, device = device_, wanted = options_.will_finish] {
         if (!wanted || on.finish_planning.valid() || on.finish_plans) return;
-        on.finish_planning = std::async(std::launch::async, [&on, device] {
+        on.finish_planning = std::async(std::launch::async, [&on, &plan, device] {
           const DeviceScope scope(device);
-          on.finish_plans = std::make_unique<FinishPlans>(on.sums.grid, on.stream.get());
+          on.finish_plans = std::make_unique<FinishPlans>(plan, on.stream.get());
         });
       };
       on.inserter = std::make_unique<Inserter>(Inserter::Parts{plan_, on.sums, on.transfer, times_, levels_, device_,
@@ -162,7 +181,28 @@ class CudaBackend final : public GpuBackend {
     return *on_->inserter;
   }
 
-  void add_from_host(std::span<const float> values, float* target) {
+  void zero(const DevicePair& sums) const {
+    check(cudaMemsetAsync(sums.num.data(), 0, sums.num.bytes(), on_->stream.get()));
+    check(cudaMemsetAsync(sums.den.data(), 0, sums.den.bytes(), on_->stream.get()));
+  }
+
+  /// A finish that did not keep a pair has freed it.
+  DevicePair& pair(int sum) {
+    DevicePair& sums = on_->sums.pairs[sum];
+    if (sums.num.size() == 0 || sums.den.size() == 0) {
+      sums = {{on_->room, on_->sums.voxels()}, {on_->room, on_->sums.voxels()}};
+      zero(sums);
+    }
+    return sums;
+  }
+
+  template <class T>
+  void add_from_host(std::span<const float> values, const BulkArray<T>& array, std::size_t offset) {
+    if (!array.on_device()) {
+      on_->stream.wait();
+      return add_floats(values, reinterpret_cast<float*>(array.host_data() + offset), on_->room.threads);
+    }
+    auto* target = reinterpret_cast<float*>(array.data() + offset);
     const std::size_t step = 3 * plan_.grid().plane_voxels();
     DeviceArray<float> piece;
     for (std::size_t first = 0; first < values.size(); first += step) {
@@ -180,10 +220,11 @@ class CudaBackend final : public GpuBackend {
       const ScopedTimer timer(finish_setup_s_);
       on_->inserter.reset();
       if (on_->finish_planning.valid()) on_->finish_planning.get();
-      if (!on_->finish_plans) on_->finish_plans = std::make_unique<FinishPlans>(plan_.grid(), on_->stream.get());
+      if (!on_->finish_plans) on_->finish_plans = std::make_unique<FinishPlans>(plan_, on_->stream.get());
     }
     const ScopedTimer timer(finish_s_);
-    return finish_sums(plan_, on_->sums, *on_->finish_plans, request, on_->stream.get());
+    for (const int sum : request.sums) pair(sum);
+    return finish_sums(plan_, on_->sums.pairs, *on_->finish_plans, request, on_->room, on_->stream.get());
   }
 
   Plan plan_;
@@ -201,7 +242,12 @@ class CudaBackend final : public GpuBackend {
 
 std::unique_ptr<GpuBackend> make_backend(const Plan& plan, const BackendOptions& options, int device) {
   open_device(device);  // For its diagnosis. It is quick once the device has been started.
-  return std::make_unique<CudaBackend>(plan, options, device);
+  return std::make_unique<CudaBackend>(plan, options, device, true);
+}
+
+std::unique_ptr<Finisher> make_finisher(const Plan& plan, const BackendOptions& options, int device) {
+  open_device(device);
+  return std::make_unique<CudaBackend>(plan, options, device, false);
 }
 
 }  // namespace recfourier::gpu

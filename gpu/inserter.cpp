@@ -57,10 +57,11 @@ void Inserter::insert(const Batch& batch, const void* device_images) {
 
 void Inserter::submit(const Batch& batch, std::size_t first, std::size_t count, const void* device_images) {
   const std::span<const Particle> particles = batch.particles.subspan(first, count);
-  const Frame& frame = parts_.plan.frame_of(particles.front().optics);
+  const Frame& frame = parts_.plan.batch_frame_of(particles.front().optics);
   SliceSet set = make_slices(parts_.plan, particles);
   if (set.slices.empty()) return;
-  if (count > 1 && set.spectra.size() * spectrum_layout(frame, set.taps).samples > parts_.sizes.samples) {
+  const Footprint footprint = footprint_of(parts_.plan, set);
+  if (count > 1 && set.spectra.size() * spectrum_layout(frame, footprint).samples > parts_.sizes.samples) {
     // Large scales need more taps, and so a wider apron, than was planned for.
     submit(batch, first, count / 2, device_images);
     submit(batch, first + count / 2, count - count / 2, device_images);
@@ -97,7 +98,7 @@ void Inserter::submit(const Batch& batch, std::size_t first, std::size_t count, 
   stage.input = {&frame,
                  {pixels, batch.format, frame.box_px},
                  static_cast<int>(count),
-                 stage.set.taps,
+                 footprint,
                  stage.set.spectra,
                  stage.terms.data(),
                  stage.ids.data(),
@@ -183,7 +184,7 @@ void Inserter::launch_all() {
       stage->images_read.record(stream);
       drop_constant_images(stage->device_slices.planes.data(), static_cast<int>(stage->slices.planes.size()),
                            stage->terms.data(), stage->levels.data(), stream);
-      bricks.insert(stage->set, stage->slices, stage->device_slices, spectra);
+      bricks.insert(stage->set, stage->input.footprint, stage->slices, stage->device_slices, spectra);
       check(cudaMemcpyAsync(stage->bad_id_on_host, bad_id_.data(), sizeof kNoBadImage, cudaMemcpyDeviceToHost, stream));
       check(cudaMemcpyAsync(stage->levels_on_host, stage->levels.data(), stage->input.image_count * sizeof(ImageLevels),
                             cudaMemcpyDeviceToHost, stream));

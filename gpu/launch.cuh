@@ -13,6 +13,7 @@ struct LaunchShape {
   dim3 blocks;
   dim3 threads;
   cudaStream_t stream;
+  std::size_t shared_bytes = 0;
   CallSite where = CallSite::here();
 };
 
@@ -22,6 +23,7 @@ void launch(void (*kernel)(Parameters...), const LaunchShape& shape, Arguments&&
   cudaLaunchConfig_t config{};
   config.gridDim = shape.blocks;
   config.blockDim = shape.threads;
+  config.dynamicSmemBytes = shape.shared_bytes;
   config.stream = shape.stream;
   check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), shape.where);
 }

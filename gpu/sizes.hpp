@@ -24,16 +24,4 @@ BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t e
 /// The bytes of the largest frame's image as float32.
 std::size_t largest_image_bytes(const Plan& plan);
 
-/// The finish transforms its spectrum in pieces, which bounds cuFFT's work area and lets it skip planes of zeros.
-struct FinishSizes {
-  int planes_per_call;           ///< 2-D transforms.
-  int calls;                     ///< Of either kind, to cover the grid.
-  std::size_t columns_per_call;  ///< Transforms along z.
-  std::size_t plane_stride;      ///< calls · columns_per_call, at least a plane.
-  std::size_t spectrum_size;
-  std::size_t real_size;  ///< The planes of one call.
-};
-
-FinishSizes finish_sizes(Grid grid);
-
 }  // namespace recfourier::gpu

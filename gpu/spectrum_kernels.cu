@@ -3,6 +3,7 @@
 #include <cuda_fp16.h>
 
 #include "gpu/launch.cuh"
+#include "gpu/packed_sample.cuh"
 
 namespace recfourier::gpu {
 namespace {
@@ -142,22 +143,13 @@ __global__ void sample_kernel(SampleJob job) {
       const int px = first + i * kWarp;
       if (px > layout.extent || px * px + py * py > layout.written_sq) continue;
       Sample sample{0, 0, 0};
-      if (job.rule.keeps(px, py)) {
+      if (job.rule.keeps(px, py) && terms.keeps(px, py)) {
         const float im = px < 0 ? -f[i].y : f[i].y;
         sample = make_sample<Plain>(job.rule, terms, job.optics + terms.optics, job.mtf_gains, px, py,
                                     f[i].x * cosine - im * sine, f[i].x * sine + im * cosine);
       }
-      job.values[start + px] = {sample.re, sample.im};
-      if (job.weights != nullptr) job.weights[start + px] = sample.weight;
+      job.samples[start + px] = pack(sample);
     }
-  }
-}
-
-__global__ void common_weight_kernel(SampleRule rule, SpectrumLayout layout, float* weights) {
-  const int py = static_cast<int>(blockIdx.x) - layout.extent;
-  float* row = weights + layout.origin + std::ptrdiff_t{py} * layout.pitch;
-  for (int px = static_cast<int>(threadIdx.x) - layout.left; px <= layout.extent; px += kWarp) {
-    row[px] = rule.keeps(px, py) ? sample_density(rule.density, px, py) : 0;
   }
 }
 
@@ -186,10 +178,6 @@ void pad_rows(const PadJob& job, int count, cudaStream_t stream) {
 void write_samples(const SampleJob& job, int count, bool plain, cudaStream_t stream) {
   const dim3 blocks(count, divide_up(2 * job.layout.extent + 1, kRowsPerBlock));
   launch(plain ? sample_kernel<true> : sample_kernel<false>, {blocks, dim3(kWarp, kRowsPerBlock), stream}, job);
-}
-
-void write_common_weights(const SampleRule& rule, const SpectrumLayout& layout, float* weights, cudaStream_t stream) {
-  launch(common_weight_kernel, {dim3(2 * layout.extent + 1), dim3(kWarp), stream}, rule, layout, weights);
 }
 
 }  // namespace recfourier::gpu

@@ -57,12 +57,9 @@ struct SampleJob {
   const SpectrumTerms* terms;
   const OpticsTerms* optics;
   const float* mtf_gains;
-  float2* values;
-  float* weights;  ///< Null without a CTF, when write_common_weights() serves all.
+  uint2* samples;  ///< As packed_sample.cuh has them.
 };
 /// Writes `count` spectra. `plain` says that all their terms are.
 void write_samples(const SampleJob& job, int count, bool plain, cudaStream_t stream);
-
-void write_common_weights(const SampleRule& rule, const SpectrumLayout& layout, float* weights, cudaStream_t stream);
 
 }  // namespace recfourier::gpu

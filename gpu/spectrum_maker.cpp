@@ -48,8 +48,7 @@ SpectrumMaker::SpectrumMaker(const Plan& plan, const BatchSizes& sizes, cudaStre
       stream_(stream),
       transform_(std::make_unique<Transform>(plan.frames().front(), fft_images_, stream)),
       backgrounds_(sizes.images),
-      values_(sizes.samples),
-      weights_(plan.settings().ctf == CtfMode::none ? 0 : sizes.samples) {
+      samples_(sizes.samples) {
   const OpticsTables tables = optics_tables(plan);
   optics_.assign(tables.groups, stream);
   mtf_gains_.assign(tables.mtf_gains, stream);
@@ -65,11 +64,8 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
     transform_ = std::make_unique<Transform>(frame, fft_images_, stream_);
   }
   const SampleRule rule = sample_rule(plan_, frame);
-  const SpectrumLayout layout = spectrum_layout(frame, input.taps);
-  const std::size_t weight_stride = rule.ctf == CtfMode::none ? 0 : layout.samples;
-  values_.reserve(input.terms.size() * layout.samples);
-  weights_.reserve(std::max(layout.samples, input.terms.size() * weight_stride));
-  if (weight_stride == 0) write_common_weights(rule, layout, weights_.data(), stream_);
+  const SpectrumLayout layout = spectrum_layout(frame, input.footprint);
+  samples_.reserve(input.terms.size() * layout.samples);
 
   const bool subtract = plan_.settings().method == Method::least_squares;
   measure_levels({input.images, subtract ? transform_->background_pixels : 0, input.device_ids, input.device_levels,
@@ -90,12 +86,11 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
     transform_->run();
     write_samples(
         {rule, layout, frame.box_px, frame.padded_px, first, fft_images_, transform_->done.data(),
-         input.device_terms + begin, optics_.data(), mtf_gains_.data(), values_.data() + begin * layout.samples,
-         weight_stride == 0 ? nullptr : weights_.data() + begin * weight_stride},
+         input.device_terms + begin, optics_.data(), mtf_gains_.data(), samples_.data() + begin * layout.samples},
         static_cast<int>(end - begin), plain, stream_);
     begin = end;
   }
-  return {layout, values_.data(), weights_.data(), weight_stride};
+  return {layout, samples_.data()};
 }
 
 }  // namespace recfourier::gpu

@@ -12,16 +12,14 @@ namespace recfourier::gpu {
 /// A batch's spectra on the device.
 struct Spectra {
   SpectrumLayout layout;
-  const float2* values;
-  const float* weights;
-  std::size_t weight_stride;  ///< From one spectrum's weights to the next: 0 when all have the same.
+  const uint2* samples;
 };
 
 struct SpectrumInput {
   const Frame* frame;
   StoredImages images;
   int image_count;
-  int taps;
+  Footprint footprint;
   std::span<const SpectrumTerms> terms;
   const SpectrumTerms* device_terms;
   const std::uint32_t* device_ids;
@@ -48,8 +46,7 @@ class SpectrumMaker {
   DeviceArray<OpticsTerms> optics_;
   DeviceArray<float> mtf_gains_;
   DeviceArray<float> backgrounds_;
-  DeviceArray<float2> values_;
-  DeviceArray<float> weights_;
+  DeviceArray<uint2> samples_;
 };
 
 }  // namespace recfourier::gpu

@@ -6,11 +6,14 @@
 #include <exception>
 #include <mutex>
 
+namespace recfourier {
+double knob(const char*, double);
+}
 namespace recfourier::gpu {
 
 Transfer::Transfer(int device, int threads, std::size_t image_bytes, std::size_t host_images) : device_(device) {
   // Smaller slots spend their time in the driver, and more threads than this only contend for the bus.
-  constexpr std::size_t kSlotBytes = std::size_t{4} << 20;
+  const std::size_t kSlotBytes = static_cast<std::size_t>(knob("SLOTKB", 2048)) << 10;
   constexpr int kMostThreads = 32;
   host_images = std::max<std::size_t>(host_images, 1);
   slots_per_lane_ = static_cast<int>(std::min<std::size_t>(kSlotsPerLane, host_images));
@@ -73,7 +76,7 @@ void Transfer::download(const void* source, std::span<std::byte> target) {
                                                       const Event& sent) {
     const std::size_t start = item * slot_bytes_;
     const std::size_t bytes = std::min(slot_bytes_, target.size() - start);
-    check(cudaMemcpyAsync(slot, static_cast<const std::byte*>(source) + start, bytes, cudaMemcpyDeviceToHost, stream));
+    check(cudaMemcpyAsync(slot, static_cast<const std::byte*>(source) + start, bytes, cudaMemcpyDefault, stream));
     sent.record(stream);
     sent.wait();
     std::memcpy(&target[start], slot, bytes);

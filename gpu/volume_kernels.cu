@@ -2,51 +2,13 @@
 
 #include <algorithm>
 
-#include "gpu/launch.cuh"
+#include "gpu/elements.cuh"
+#include "recfourier/core/samples.hpp"
 
 namespace recfourier::gpu {
 namespace {
 
-constexpr int kThreads = 256;
-
-/// One thread for each element of `planes` planes of `plane_size` elements.
-LaunchShape per_element(std::size_t plane_size, int planes, cudaStream_t stream) {
-  return {dim3(static_cast<unsigned>(divide_up(plane_size, kThreads)), planes), dim3(kThreads), stream};
-}
-
-/// This thread's place in such a launch, for rows of `row_length`. It is past the end if y is not below the row count.
-struct Element {
-  __device__ explicit Element(int row_length)
-      : in_plane(blockIdx.x * kThreads + threadIdx.x),
-        x(static_cast<int>(in_plane % row_length)),
-        y(static_cast<int>(in_plane / row_length)),
-        z(static_cast<int>(blockIdx.y)) {}
-  unsigned in_plane;
-  int x, y, z;
-};
-
-/// An element of the work spectrum, and its place in the sums.
-struct Coefficient {
-  __device__ explicit Coefficient(const WorkSpectrum& spectrum) {
-    const Element e(spectrum.grid.row_length());
-    if (e.y >= spectrum.grid.size) return;
-    const int ky = spectrum.grid.unwrap(e.y);
-    const int kz = spectrum.grid.unwrap(e.z);
-    value = spectrum.data + e.z * spectrum.plane_stride + e.in_plane;
-    index = spectrum.grid.index(e.x, ky, kz);
-    length_sq = e.x * e.x + ky * ky + kz * kz;
-  }
-
-  /// round(|k|). A float's root can be one off in a large grid, and shell s holds s² - s < |k|² <= s² + s.
-  __device__ int shell() const {
-    const int s = __float2int_rn(sqrtf(static_cast<float>(length_sq)));
-    return s + (length_sq > s * s + s ? 1 : 0) - (s > 0 && length_sq <= s * s - s ? 1 : 0);
-  }
-
-  float2* value = nullptr;
-  std::size_t index = 0;
-  int length_sq = 0;
-};
+constexpr int kThreads = kElementThreads;
 
 __global__ void scale_and_add_kernel(float a, const float* x, float b, float* y, std::size_t size) {
   const std::size_t i = std::size_t{blockIdx.x} * kThreads + threadIdx.x;
@@ -117,97 +79,107 @@ __device__ int whole_root(int limit) {
 }
 
 /// A thread takes one shell of one plane, and walks the short run of it in each row.
-__global__ void shell_kernel(Grid grid, const float* den, int shell_count, double* totals) {
-  const int shell = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
+__global__ void shell_kernel(Grid grid, const float2* num, DeviceDivisor divisor, int shell_count,
+                             ShellTotals* totals) {
+  const int shell = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   if (shell >= shell_count) return;
   const int kz = static_cast<int>(blockIdx.y) - grid.centre();
   const int outer = shell * shell + shell - kz * kz;
   const int inner = shell == 0 ? -1 : shell * shell - shell - kz * kz;
-  double total = 0;
+  ShellTotals total;
   for (int ky = -grid.reach(); ky <= grid.reach(); ++ky) {
-    const float* row = den + grid.index(0, ky, kz);
+    const std::size_t row = grid.index(0, ky, kz);
     const int last = min(whole_root(outer - ky * ky), grid.reach());
-    for (int kx = whole_root(inner - ky * ky) + 1; kx <= last; ++kx) total += (kx > 0 ? 2.0 : 1.0) * row[kx];
+    for (int kx = whole_root(inner - ky * ky) + 1; kx <= last; ++kx) {
+      const double count = kx > 0 ? 2 : 1;
+      const float den = divisor.den[row + kx];
+      total.den += count * den;
+      if (divisor.offset == nullptr || kx * kx + ky * ky + kz * kz > divisor.radius_sq) continue;
+      const float q = reciprocal(divisor, den, shell);
+      const float2 value = num[row + kx];
+      total.power += count * (value.x * q * value.x + value.y * q * value.y);
+      total.variance += count * (den * q * q);
+    }
   }
   totals[std::size_t{blockIdx.y} * shell_count + shell] = total;
 }
 
-__global__ void divide_kernel(WorkSpectrum spectrum, const float2* values, DeviceDivisor divisor) {
-  const Coefficient k(spectrum);
-  if (k.value == nullptr) return;
-  float2 result{0, 0};
-  if (divisor.offset == nullptr || k.length_sq <= divisor.radius_sq) {
-    result = values == nullptr ? *k.value : values[k.index];
-    if (divisor.offset != nullptr) {
-      const float den = divisor.den[k.index];
-      const float total = den + divisor.offset[k.shell()];
-      // A product, so that sums which overflowed stay NaN and are noticed.
-      const float factor = den > divisor.least_den && total > 0 ? 1 / total : 0;
-      result = {result.x * factor, result.y * factor};
+/// A block takes a small box of voxels, so that its turned image also lies close together.
+constexpr int kRegridX = 8;
+constexpr int kRegridY = 4;
+constexpr int kRegridZ = 4;
+
+/// What one turn brings to the voxel whose image is q: real part, imaginary part and weight.
+__device__ void add_turn(const RegridJob& job, const RegridTurn& turn, const float (&q)[3], float (&total)[3]) {
+  const int reach = job.grid.reach();
+  // At the grid's edges the window slides inwards. The voxels that it gains are out of the blob's reach.
+  const int x = max(0, min(__float2int_rd(q[0]) - 1, reach - 3));
+  const int y = max(-reach, min(__float2int_rd(q[1]) - 1, reach - 3));
+  const int low_z = __float2int_rd(q[2]) - 1;
+  const float edge_share = x == 0 ? 0.5F : 1;
+  for (int z = max(low_z, job.first_z); z <= min(low_z + 3, job.last_z); ++z) {
+    const float dz = static_cast<float>(z) - q[2];
+    const float plane_room = fmaf(-dz, dz, job.window.support_sq);
+    if (plane_room <= 0) continue;
+    float2 value{0, 0};
+    const std::size_t corner = job.grid.index(x, y, z - job.first_z - job.grid.centre());
+#pragma unroll
+    for (int row = 0; row < kRegridTaps; ++row) {
+      const float dy = static_cast<float>(y + row) - q[1];
+      const std::size_t start = corner + row * job.grid.row_length();
+#pragma unroll
+      for (int column = 0; column < kRegridTaps; ++column) {
+        const float dx = static_cast<float>(x + column) - q[0];
+        const float s = fmaf(-dx, dx, fmaf(-dy, dy, plane_room));
+        if (s <= 0) continue;
+        float b = job.window.coefficients[kRegridDegree];
+#pragma unroll
+        for (int i = kRegridDegree - 1; i >= 0; --i) b = fmaf(b, s, job.window.coefficients[i]);
+        if (column == 0) b *= edge_share;
+        const float2 num = __ldg(job.from_num + start + column);
+        value = {fmaf(b, num.x, value.x), fmaf(b, num.y, value.y)};
+        total[2] = fmaf(b, __ldg(job.from_den + start + column), total[2]);
+      }
     }
+    float sine = 0;
+    float cosine = 1;
+    if (turn.turns_per_plane != 0) detail::sincos_turns(-turn.turns_per_plane * static_cast<float>(z), sine, cosine);
+    total[0] += value.x * cosine - value.y * sine;
+    total[1] += turn.imaginary_sign * (value.x * sine + value.y * cosine);
   }
-  *k.value = result;
 }
 
-__global__ void apply_factors_kernel(WorkSpectrum spectrum, const float* factors, bool multiply) {
-  const Coefficient k(spectrum);
-  if (k.value == nullptr) return;
-  const float2 value = multiply ? *k.value : float2{1, 0};
-  const float factor = factors[k.index];
-  *k.value = {value.x * factor, value.y * factor};
-}
+__global__ void regrid_kernel(const __grid_constant__ RegridJob job) {
+  constexpr float kRadius = 0.5F * kRegridTaps;
+  const Grid grid = job.grid;
+  const int across = (grid.row_length() + kRegridX - 1) / kRegridX;
+  const int kx = static_cast<int>(blockIdx.x % across * kRegridX + threadIdx.x % kRegridX);
+  const int ky = static_cast<int>(blockIdx.x / across * kRegridY + threadIdx.x / kRegridX) - grid.centre();
+  const int kz = static_cast<int>(blockIdx.y * kRegridZ + threadIdx.y) - grid.centre();
+  if (kx > grid.centre() || ky > grid.reach() || kz > grid.reach()) return;
 
-__global__ void store_factors_kernel(WorkSpectrum spectrum, const float* ridge, float* factors) {
-  const Coefficient k(spectrum);
-  if (k.value != nullptr) factors[k.index] = k.value->x + ridge[k.shell()];
-}
-
-/// A voxel of the padded box.
-struct Point {
-  __device__ explicit Point(const RealPlanes& planes) {
-    const Grid grid = planes.grid;
-    const Element e(grid.size);
-    if (e.y >= grid.size) return;
-    value = planes.data + std::size_t{1} * e.z * grid.size * grid.size + e.in_plane;
-    x = grid.unwrap(e.x);
-    y = grid.unwrap(e.y);
-    z = grid.unwrap(planes.first + e.z);
+  float total[3] = {};
+  bool touched = false;
+  const bool held = max(kx, -min(ky, kz)) <= grid.reach() && kx * kx + ky * ky + kz * kz <= job.window.radius_sq;
+  for (int i = 0; held && i < job.turn_count; ++i) {
+    const RegridTurn& turn = job.turns[i];
+    float q[3];
+    for (int axis = 0; axis < 3; ++axis) {
+      q[axis] = turn.rows[axis][0] * static_cast<float>(kx) + turn.rows[axis][1] * static_cast<float>(ky) +
+                turn.rows[axis][2] * static_cast<float>(kz);
+    }
+    if (q[0] <= -kRadius || q[2] <= static_cast<float>(job.first_z) - kRadius ||
+        q[2] >= static_cast<float>(job.last_z) + kRadius) {
+      continue;
+    }
+    add_turn(job, turn, q, total);
+    touched = true;
   }
-
-  __device__ int length_sq() const { return x * x + y * y + z * z; }
-  __device__ bool within(int box) const {
-    return min(x, min(y, z)) >= -(box / 2) && max(x, max(y, z)) <= (box - 1) / 2;
-  }
-  __device__ std::size_t index(int box) const {
-    return (std::size_t{1} * (z + box / 2) * box + (y + box / 2)) * box + (x + box / 2);
-  }
-
-  float* value = nullptr;
-  int x = 0, y = 0, z = 0;
-};
-
-__global__ void pad_volume_kernel(RealPlanes planes, const float* volume, int box) {
-  const Point point(planes);
-  if (point.value != nullptr) *point.value = point.within(box) ? volume[point.index(box)] : 0;
-}
-
-__global__ void crop_volume_kernel(RealPlanes planes, float scale, const float* radial, float* volume, int box) {
-  const Point point(planes);
-  if (point.value == nullptr || !point.within(box)) return;
-  volume[point.index(box)] = *point.value * scale * (radial == nullptr ? 1 : radial[point.length_sq()]);
-}
-
-__global__ void scale_planes_kernel(RealPlanes planes, float scale, const float* radial) {
-  const Point point(planes);
-  if (point.value != nullptr) *point.value *= scale * radial[point.length_sq()];
-}
-
-LaunchShape per_coefficient(const WorkSpectrum& spectrum, cudaStream_t stream) {
-  return per_element(spectrum.grid.plane_voxels(), spectrum.grid.size, stream);
-}
-
-LaunchShape per_point(const RealPlanes& planes, cudaStream_t stream) {
-  return per_element(std::size_t{1} * planes.grid.size * planes.grid.size, planes.count, stream);
+  if (job.adds && !touched) return;
+  const std::size_t index = grid.index(kx, ky, kz);
+  const float2 before = job.adds ? job.num[index] : float2{0, 0};
+  job.num[index] = {before.x + total[0], before.y + total[1]};
+  job.den[index] = (job.adds ? job.den[index] : 0) + total[2];
 }
 
 }  // namespace
@@ -241,32 +213,17 @@ void convolve(Grid grid, const Blob& blob, const float* in, float* out, cudaStre
   launch_convolution(grid, blob, in, out, stream);
 }
 
-void plane_shell_totals(Grid grid, const float* den, int shell_count, double* totals, cudaStream_t stream) {
-  launch(shell_kernel, per_element(shell_count, grid.size, stream), grid, den, shell_count, totals);
+void plane_shell_totals(Grid grid, const float2* num, DeviceDivisor divisor, int shell_count, ShellTotals* totals,
+                        cudaStream_t stream) {
+  constexpr int kShells = 64;
+  launch(shell_kernel, {dim3(divide_up(shell_count, kShells), grid.size), dim3(kShells), stream}, grid, num, divisor,
+         shell_count, totals);
 }
 
-void divide_spectrum(WorkSpectrum spectrum, const float2* values, DeviceDivisor divisor, cudaStream_t stream) {
-  launch(divide_kernel, per_coefficient(spectrum, stream), spectrum, values, divisor);
-}
-
-void apply_factors(WorkSpectrum spectrum, const float* factors, bool multiply, cudaStream_t stream) {
-  launch(apply_factors_kernel, per_coefficient(spectrum, stream), spectrum, factors, multiply);
-}
-
-void store_factors(WorkSpectrum spectrum, const float* ridge, float* factors, cudaStream_t stream) {
-  launch(store_factors_kernel, per_coefficient(spectrum, stream), spectrum, ridge, factors);
-}
-
-void pad_volume(RealPlanes planes, const float* volume, int box, cudaStream_t stream) {
-  launch(pad_volume_kernel, per_point(planes, stream), planes, volume, box);
-}
-
-void crop_volume(RealPlanes planes, float scale, const float* radial, float* volume, int box, cudaStream_t stream) {
-  launch(crop_volume_kernel, per_point(planes, stream), planes, scale, radial, volume, box);
-}
-
-void scale_planes(RealPlanes planes, float scale, const float* radial, cudaStream_t stream) {
-  launch(scale_planes_kernel, per_point(planes, stream), planes, scale, radial);
+void regrid(const RegridJob& job, cudaStream_t stream) {
+  const dim3 blocks(divide_up(job.grid.row_length(), kRegridX) * divide_up(job.grid.size, kRegridY),
+                    divide_up(job.grid.size, kRegridZ));
+  launch(regrid_kernel, {blocks, dim3(kRegridX * kRegridY, kRegridZ), stream}, job);
 }
 
 }  // namespace recfourier::gpu

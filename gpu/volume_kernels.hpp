@@ -1,13 +1,15 @@
 #pragma once
 
-// The element-wise steps of the finish. Each function queues one kernel.
+// The steps of the finish that need no transform. Each function queues one kernel.
 
 #include <cstddef>
 #include <span>
 
 #include "gpu/cuda_support.hpp"
 #include "recfourier/core/blob.hpp"
+#include "recfourier/core/finish.hpp"
 #include "recfourier/core/orbit.hpp"
+#include "recfourier/core/regrid.hpp"
 
 namespace recfourier::gpu {
 
@@ -27,16 +29,6 @@ void average_orbits(Grid grid, const GridGroup& group, float2* num, float* den, 
 void convolve(Grid grid, const Blob& blob, const float2* in, float2* out, cudaStream_t stream);
 void convolve(Grid grid, const Blob& blob, const float* in, float* out, cudaStream_t stream);
 
-/// totals[plane · shell_count + shell] = the plane's share of VolumeOps::shell_totals.
-void plane_shell_totals(Grid grid, const float* den, int shell_count, double* totals, cudaStream_t stream);
-
-/// The FFT's half spectrum: [kz][ky][kx] in the FFT's own order, with padded planes.
-struct WorkSpectrum {
-  Grid grid;
-  std::size_t plane_stride;
-  float2* data;
-};
-
 /// A Divisor on the device. A null `offset` stands for the factor 1.
 struct DeviceDivisor {
   const float* den;
@@ -45,26 +37,23 @@ struct DeviceDivisor {
   float least_den;
 };
 
-/// spectrum = divisor · (`values` in Grid's layout or, if that is null, the spectrum itself).
-void divide_spectrum(WorkSpectrum spectrum, const float2* values, DeviceDivisor divisor, cudaStream_t stream);
-/// spectrum = factors, or with `multiply` spectrum · factors. They are in Grid's layout.
-void apply_factors(WorkSpectrum spectrum, const float* factors, bool multiply, cudaStream_t stream);
-/// factors = Re spectrum + ridge[shell].
-void store_factors(WorkSpectrum spectrum, const float* ridge, float* factors, cudaStream_t stream);
+/// totals[plane · shell_count + shell] = the plane's share of VolumeOps::shell_totals. Without an offset, num is not
+/// read.
+void plane_shell_totals(Grid grid, const float2* num, DeviceDivisor divisor, int shell_count, ShellTotals* totals,
+                        cudaStream_t stream);
 
-/// Consecutive z planes of the padded box, with x = 0 first along every axis.
-struct RealPlanes {
+struct RegridJob {
   Grid grid;
-  int first;
-  int count;
-  float* data;
+  RegridWindow window;
+  const RegridTurn* turns;
+  int turn_count;
+  int first_z, last_z;     ///< The planes that are read,
+  const float2* from_num;  ///< from the first of them.
+  const float* from_den;
+  float2* num;
+  float* den;
+  bool adds;  ///< Else every voxel of the grid is overwritten.
 };
-
-/// planes = the volume, with zeros around it.
-void pad_volume(RealPlanes planes, const float* volume, int box, cudaStream_t stream);
-/// The volume's part in these planes = planes · scale · radial[|x|²]. `radial` may be null.
-void crop_volume(RealPlanes planes, float scale, const float* radial, float* volume, int box, cudaStream_t stream);
-/// planes = planes · scale · radial[|x|²].
-void scale_planes(RealPlanes planes, float scale, const float* radial, cudaStream_t stream);
+void regrid(const RegridJob& job, cudaStream_t stream);
 
 }  // namespace recfourier::gpu

@@ -20,6 +20,10 @@ std::unique_ptr<GpuBackend> make_backend(const Plan& /*plan*/, const BackendOpti
   throw Error(kReason);
 }
 
+std::unique_ptr<Finisher> make_finisher(const Plan& /*plan*/, const BackendOptions& /*options*/, int /*device*/) {
+  throw Error(kReason);
+}
+
 void copy_to_host(int /*device*/, const void* /*source*/, std::span<std::byte> /*destination*/) {
   throw Error(kReason);
 }

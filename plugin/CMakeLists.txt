@@ -20,6 +20,7 @@ recfourier_library(plugin
   saved_input.cpp
   selection.cpp
   summary.cpp
+  tilt_series.cpp
   workload.cpp)
 target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata recfourier::engine recfourier::analysis

@@ -14,11 +14,14 @@ struct CrossCheck {
   int cropped_box = 0;        ///< The smaller map that was compared, if memory was short. Else 0.
   SumsDifference difference;  ///< The largest over the devices.
   double tolerance = 0;
+  int map_box = 0;
+  double map_difference = 0;
 
-  bool passed() const { return difference.num <= tolerance && difference.den <= tolerance; }
+  bool passed() const;
 };
 
-/// Sums a sample of the particles on each backend of `placement` and on the reference, and compares the sums.
+/// Sums a sample of the particles on each backend of `placement` and on the reference, and compares the sums. Then it
+/// does the same at a small box with the symmetry, and compares the finished maps too.
 /// The sample is spread over the whole set, and small enough for the reference to take seconds.
 CrossCheck cross_check(const Plan& full, const engine::Job& job, const engine::Placement& placement,
                        const engine::EngineOptions& options, Observer& observer);

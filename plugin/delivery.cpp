@@ -69,7 +69,9 @@ void Delivery::add_full_map(const Analysis& analysis) {
     outputs_.wait(maps_of_earlier_classes_);
     Reconstruction& previous = finished_[finished_.size() - 2];
     Reconstruction counts;
+    counts.class_number = previous.class_number;
     counts.images = previous.images;
+    counts.convergence = previous.convergence;
     previous = std::move(counts);
     journal_.lap("write");
   }

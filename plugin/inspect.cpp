@@ -74,7 +74,8 @@ class Inspection {
 
   void check_plan() {
     if (set_.optics.empty() || std::ranges::any_of(set_.optics, [](const Optics& o) { return o.box_px == 0; })) return;
-    const Plan& plan = plan_.emplace(make_plan(set_, options_));
+    engine::Ranks alone;
+    const Plan& plan = plan_.emplace(make_plan(set_, options_, alone));
     print(plan_facts(plan, symmetry_name(options_, set_)));
   }
 

@@ -4,22 +4,34 @@
 
 #include <utility>
 
+#include "recfourier/analysis/symmetry_check.hpp"
+
 namespace recfourier {
 namespace {
 
-/// Every map of a run passes through here. `part` says which of the class's maps a notice is about.
-Volume make_map(const engine::ClassSums& sums, FinishRequest request, std::string_view part, const Options& options,
-                Observer& observer, const Finish& finish = {}) {
+/// Every map of a run passes through here.
+FinishedMap make_map(const engine::ClassSums& sums, FinishRequest request, Observer& observer,
+                     const Finish& finish = {}) {
   request.poll = [&] { observer.poll(); };
-  FinishedMap finished = finish ? finish(request) : sums.backend.finish(request);
-  const std::string label = options.class_number == kAllClasses ? fmt::format("class {}: ", sums.class_number) : "";
-  for (const std::string& line : finished.notices) observer.notice(fmt::format("{}{}{}", label, part, line));
-  return std::move(finished.volume);
+  return finish ? finish(request) : sums.backend.finish(request);
 }
 
 }  // namespace
 
-Reconstruction make_half_maps(const engine::ClassSums& sums, const Options& options, Observer& observer) {
+void judge_symmetry(const Plan& plan, const engine::ClassSums& sums, const Options& options, Journal& journal) {
+  const std::optional<SymmetryCheck> check = check_symmetry(plan, sums.backend, sums.sums, thread_count(options));
+  if (!check) return;
+  const std::string of_class =
+      options.class_number == kAllClasses ? fmt::format(" of class {}", sums.class_number) : "";
+  journal.tell({{"Agreement",
+                 fmt::format("{:.2f} ± {:.2f} between the particles{} and their symmetry (1 is perfect, noise gives 0)",
+                             check->score, check->standard_error, of_class)}});
+  if (check->doubt.empty()) return;
+  journal.warning(fmt::format("the particles{} do not have the symmetry {}; {}", of_class,
+                              options.symmetry.empty() ? "of the sums" : "of --sym " + options.symmetry, check->doubt));
+}
+
+Reconstruction make_half_maps(const engine::ClassSums& sums, Observer& observer) {
   Reconstruction maps;
   maps.class_number = sums.class_number;
   maps.images = sums.particles[0] + sums.particles[1];
@@ -27,17 +39,20 @@ Reconstruction make_half_maps(const engine::ClassSums& sums, const Options& opti
   maps.half_images = sums.particles;
   maps.independent_halves = sums.independent_halves;
   for (std::size_t half = 0; half < 2; ++half) {
-    maps.halves.push_back(
-        make_map(sums, {.sums = {sums.sums[half]}}, fmt::format("half {}: ", half + 1), options, observer));
+    FinishedMap finished = make_map(sums, {.sums = {sums.sums[half]}}, observer);
+    maps.halves.push_back(std::move(finished.volume));
+    maps.half_convergence.at(half) = finished.convergence;
   }
   return maps;
 }
 
-Volume make_full_map(const engine::ClassSums& sums, const Analysis& analysis, const Options& options,
-                     Observer& observer, const Finish& finish) {
+void add_full_map(Reconstruction& maps, const engine::ClassSums& sums, const Analysis& analysis, const Options& options,
+                  Observer& observer, const Finish& finish) {
   FinishRequest request{.sums = sums.sums, .keep_sums = false};
   if (options.regularize) request.regularizing_fsc = analysis.regularizing_fsc();
-  return make_map(sums, std::move(request), "", options, observer, finish);
+  FinishedMap finished = make_map(sums, std::move(request), observer, finish);
+  maps.map = std::move(finished.volume);
+  maps.convergence = finished.convergence;
 }
 
 }  // namespace recfourier

@@ -209,7 +209,7 @@ std::vector<Entry> method_entries(Personality personality) {
       {{"--refine",
         kSection,
         {whole("N")},
-        "Conjugate-gradient steps of least_squares. They need no second pass over the images. Default: 2."},
+        "The most steps that the solver takes. It stops when the map has converged. Default: 20."},
        [](Options& o, const Values& v) { o.refine_steps = v.integer(); },
        [](const Options& o) { return shown_if(o.refine_steps.has_value(), o.refine_steps.value_or(0)); }},
       {{"--padding",
@@ -230,7 +230,7 @@ std::vector<Entry> method_entries(Personality personality) {
       {{"--blob",
         kSection,
         {real("RADIUS", "1.9"), whole("ORDER", "0"), real("ALPHA", "15")},
-        "The Kaiser-Bessel window, of order 0 to 4. Default: 1.5 0 9.4 for least_squares, 1.9 0 15 for xmipp."},
+        "The Kaiser-Bessel window, of order 0 to 4. Default: 1.5 0 7 for least_squares, 1.9 0 15 for xmipp."},
        [](Options& o, const Values& v) {
          o.blob = BlobShape{v.real(0), v.integer(1), v.real(2)};
        },

@@ -35,6 +35,7 @@ Settings settings_without_symmetry(const Options& options) {
   settings.ewald = options.ewald;
   settings.mask_diameter_angstrom = options.ewald == Ewald::off ? 0 : options.mask_diameter_angstrom;
   settings.map_box = options.box;
+  if (options.backend == BackendChoice::reference) settings.copies = Copies::inserted;
   return settings;
 }
 
@@ -125,6 +126,8 @@ std::vector<std::string> idle_option_notices(const Options& options) {
   note(options.mask_diameter_angstrom != 0 && options.ewald == Ewald::off, "--mask_diameter", "without --ewald");
   note(refining && options.method == Method::xmipp, "--refine", "with --method xmipp");
   note(refining && options.method != Method::xmipp && options.fast, "--refine", "with --fast");
+  note(refining && options.method != Method::xmipp && !options.fast && options.grid_padding < kLeastPaddingToRefine,
+       "--refine", "with a grid padding below 1.5");
   note(options.max_resolution_per_px > 1, "--max_resolution", "above 0.5: it is in cycles per pixel, not angstroms");
   note(!options.devices.empty() && !may_use_gpu(options.backend), "--device", "on the CPU");
   return notices;

@@ -24,11 +24,15 @@ std::string recorded_options(const Options& options) {
   return to_command_line(arguments);
 }
 
-io::MapRecord record_of(const Result& result, const Reconstruction& maps) {
+io::MapRecord record_of(const Result& result, const Reconstruction& maps, const Convergence& solver) {
   io::MapRecord record{.program_version = std::string(version()),
                        .options = recorded_options(result.options),
                        .input_name = result.options.input};
   record.warnings = result.warnings;
+  if (result.options.refine_steps.value_or(0) > 0) {
+    record.solver_steps = solver.steps;
+    record.solver_residual = solver.residual;
+  }
   if (result.table_rows > 0) record.counts.emplace_back("rows", result.table_rows);
   if (maps.class_number != 0) record.counts.emplace_back("class", maps.class_number);
   return record;
@@ -89,7 +93,7 @@ void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> i
 void Outputs::write_halves(const Reconstruction& maps) {
   const MapNames names = map_names(result_->options, maps.class_number);
   for (std::size_t half = 0; half < maps.halves.size(); ++half) {
-    io::MapRecord record = record_of(*result_, maps);
+    io::MapRecord record = record_of(*result_, maps, maps.half_convergence.at(half));
     record.counts.emplace_back("half", half + 1);
     record.counts.emplace_back("particles", maps.half_images.at(half));
     write_volume(names.halves.at(half), maps.halves[half], std::move(record));
@@ -98,7 +102,7 @@ void Outputs::write_halves(const Reconstruction& maps) {
 
 void Outputs::write_map(const Reconstruction& maps) {
   const MapNames names = map_names(result_->options, maps.class_number);
-  io::MapRecord record = record_of(*result_, maps);
+  io::MapRecord record = record_of(*result_, maps, maps.convergence);
   record.counts.emplace_back("particles", maps.images);
   for (std::size_t half = 0; half < maps.halves.size(); ++half) {
     record.counts.emplace_back(fmt::format("half{}_particles", half + 1), maps.half_images.at(half));

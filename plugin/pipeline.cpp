@@ -48,7 +48,7 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
     metadata::ProjectionSet table = metadata::read_projection_set(asked.input, read_options(asked));
     journal.lap("read_table");
     Selection selection = select_particles(table, asked, may_split_by_filament(asked, ranks));
-    Plan plan = make_plan(table, asked);
+    Plan plan = make_plan(table, asked, ranks);
     input = std::make_unique<Workload>(asked, std::move(table), std::move(selection), std::move(plan));
   } else {
     input = open_saved_sums(request.sum_files, asked);
@@ -57,7 +57,7 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   if (ranks.is_writer()) check_outputs_of(request, *input);
   journal.lap("plan");
 
-  const engine::Placement placement = starting.get();
+  const engine::Placement placement = engine::count_sharers(starting.get(), ranks);
   journal.lap("wait_for_device");
   journal.tell(input->facts());
   journal.tell({{"Backend", placement.description}});
@@ -71,9 +71,11 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
     Delivery delivery(request, *input, options, journal);
     while (const std::optional<engine::ClassSums> sums = engine->next()) {
       journal.lap(input->stage_name());
-      Reconstruction& maps = delivery.add_halves(make_half_maps(*sums, options, journal));
+      judge_symmetry(input->plan(), *sums, options, journal);
+      journal.lap("symmetry_check");
+      Reconstruction& maps = delivery.add_halves(make_half_maps(*sums, journal));
       Analysis analysis(maps, options);
-      maps.map = make_full_map(*sums, analysis, options, journal);
+      add_full_map(maps, *sums, analysis, options, journal);
       journal.lap("finish");
       analysis.conclude(journal);
       delivery.add_full_map(analysis);

@@ -57,8 +57,9 @@ metadata::ReadOptions read_options(const Options& options) {
           .tilts = options.tilts};
 }
 
-Plan make_plan(const metadata::ProjectionSet& set, const Options& options) {
-  return {settings_for_tilts(make_settings(options, set.dihedral_axis()), set), set.optics};
+Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engine::Ranks& ranks) {
+  const Settings asked = settings_for_tilts(make_settings(options, set.dihedral_axis()), set);
+  return {engine::settings_to_resume(asked, options.checkpoint, ranks), set.optics};
 }
 
 std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options) {

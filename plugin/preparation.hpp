@@ -21,7 +21,7 @@ Options prepare(const Options& given);
 void check_usage(const Options& options);
 
 metadata::ReadOptions read_options(const Options& options);
-Plan make_plan(const metadata::ProjectionSet& set, const Options& options);
+Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engine::Ranks& ranks);
 /// Every file that a run reads.
 std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options);
 

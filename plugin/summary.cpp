@@ -62,9 +62,9 @@ std::string ctf_text(const Settings& settings) {
 std::string method_text(const Plan& plan) {
   const Settings& settings = plan.settings();
   const BlobShape& blob = plan.blob().shape();
-  std::string text = settings.method == Method::xmipp
-                         ? "xmipp"
-                         : fmt::format("least_squares with {}", counted(settings.refine_steps, "refinement step"));
+  std::string text = settings.method == Method::xmipp ? "xmipp"
+                                                      : fmt::format("least_squares with at most {}",
+                                                                    counted(settings.refine_steps, "refinement step"));
   text += fmt::format(", padding {:g} {:g}, blob {:g} {} {:g}", settings.image_padding, settings.grid_padding,
                       blob.radius_voxels, blob.order, blob.alpha);
   if (settings.fast) text += ", fast";

@@ -174,12 +174,14 @@ def make_set(
     preferred=0.0,
     seed=1,
     gaussians=None,
+    angles=None,
 ):
     """Writes NAME.mrcs, NAME.xmd, NAME.star and NAME_truth.mrc. The tables name the stack without a folder."""
     rng = np.random.default_rng(seed)
     if gaussians is None:
         gaussians = Gaussians.random(rng, radius=0.35 * box - 3).copies(point_group(sym))
-    angles = random_angles(rng, count, preferred)
+    if angles is None:
+        angles = random_angles(rng, count, preferred)
     shifts = rng.uniform(-shift, shift, (count, 2))
     defocus = random_defocus(rng, count) if with_ctf else None
     images = gaussians.project(angles, shifts, box)

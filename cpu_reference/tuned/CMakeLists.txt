@@ -1,6 +1,6 @@
 target_sources(recfourier_cpu_reference PRIVATE
-  batch_budget.cpp blob_inserter.cpp bricks.cpp convolution.cpp cpu_backend.cpp fft_plan.cpp host_volumes.cpp
-  inserter.cpp instruction_set.cpp nearest_inserter.cpp spectra.cpp simd/portable.cpp)
+  batch_budget.cpp blob_inserter.cpp bricks.cpp conversion.cpp convolution.cpp cpu_backend.cpp fft_plan.cpp host_volumes.cpp
+  inserter.cpp instruction_set.cpp nearest_inserter.cpp regrid.cpp spectra.cpp simd/portable.cpp)
 
 # Only these two files may hold instructions that some x86-64 processors lack. instruction_set.cpp picks at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "cpu_reference/tuned/batch_budget.hpp"
-#include "cpu_reference/tuned/convolution.hpp"
 #include "cpu_reference/tuned/host_volumes.hpp"
 #include "cpu_reference/tuned/inserter.hpp"
 #include "cpu_reference/tuned/instruction_set.hpp"
@@ -15,17 +14,6 @@
 
 namespace recfourier::cpu {
 namespace {
-
-constexpr std::size_t kVoxelBytes = sizeof(std::complex<float>) + sizeof(float);
-
-template <class T>
-void add(std::span<const T> from, T* to, int workers) {
-  constexpr std::size_t kPiece = std::size_t{1} << 18;
-  parallel_for(static_cast<int>((from.size() + kPiece - 1) / kPiece), workers, [&](int piece, int /*worker*/) {
-    const std::size_t end = std::min(from.size(), (piece + 1) * kPiece);
-    for (std::size_t i = piece * kPiece; i < end; ++i) to[i] += from[i];
-  });
-}
 
 /// Keeps spectra until its store is full, so the bits do not depend on how the caller cuts its batches.
 class CpuBackend final : public Backend {
@@ -39,12 +27,12 @@ class CpuBackend final : public Backend {
         optics_(optics_tables(plan_)),
         sums_(options.sum_count) {}
 
-  std::size_t batch_size() const override { return budget(plan_.frames().front()).images; }
+  std::size_t batch_size() const override { return budget(plan_.batch_frame_of(0)).images; }
 
   void insert(const Batch& batch) override {
     check_batch(plan_, batch.particles, options_.sum_count);
     if (batch.particles.empty()) return;
-    open_frame(plan_.frame_of(batch.particles.front().optics));
+    open_frame(plan_.batch_frame_of(batch.particles.front().optics));
     const std::size_t per_image = spectra_per_image(plan_);
     for (std::size_t first = 0; first < batch.particles.size();) {
       const std::size_t count = std::min(store_->room() / per_image, batch.particles.size() - first);
@@ -85,8 +73,8 @@ class CpuBackend final : public Backend {
   void add_planes(int sum, PlaneRange planes, std::span<const std::complex<float>> num,
                   std::span<const float> den) override {
     check_planes(plan_, options_, sum, planes, num.size(), den.size());
-    add(num, pair(sum).num.data() + offset(planes), threads_);
-    add(den, pair(sum).den.data() + offset(planes), threads_);
+    add_floats(as_floats(num), reinterpret_cast<float*>(pair(sum).num.data() + offset(planes)), threads_);
+    add_floats(den, pair(sum).den.data() + offset(planes), threads_);
   }
 
   void clear() override {
@@ -100,14 +88,14 @@ class CpuBackend final : public Backend {
     wait();
     free_batches();
     const ScopedTimer timer(finish_seconds_);
-    const auto& operators = plan_.symmetry().grid_operators;
-    if (request.keep_sums && request.sums.size() == 1 && operators.size() == 1 && !plan_.settings().fast) {
-      return make_volume(request, pair(request.sums.front()), false);
-    }
-    Sums total = add_up(request);
-    symmetrize(total, operators, threads_);
-    if (plan_.settings().fast) convolve(total, plan_.blob(), threads_);
-    return make_volume(request, total, true);
+    std::vector<Sums*> pairs(request.sums.size());
+    std::ranges::transform(request.sums, pairs.begin(), [&](int sum) { return &pair(sum); });
+    HostVolumes volumes(plan_, kernels_, std::move(pairs), request, threads_);
+    FinishedMap map{.volume = {}, .convergence = make_map(plan_, request, volumes)};
+    map.volume.box = plan_.map_box();
+    map.volume.voxel_angstrom = plan_.voxel_angstrom();
+    map.volume.voxels = volumes.take_map();
+    return map;
   }
 
   std::vector<StageTime> stage_times() override {
@@ -168,32 +156,6 @@ class CpuBackend final : public Backend {
 
   std::size_t offset(PlaneRange planes) const { return plan_.grid().plane_voxels() * (planes.first - held_.first); }
 
-  /// The request's pairs as one that may be overwritten.
-  Sums add_up(const FinishRequest& request) {
-    std::span<const int> rest = request.sums;
-    const bool in_place = !request.keep_sums && std::ranges::count(rest, rest.front()) == 1;
-    Sums total = in_place ? std::exchange(pair(rest.front()), {}) : Sums(plan_.grid());
-    if (in_place) rest = rest.subspan(1);
-    for (const int sum : rest) {
-      add<std::complex<float>>(pair(sum).num, total.num.data(), threads_);
-      add<float>(pair(sum).den, total.den.data(), threads_);
-    }
-    if (!request.keep_sums) {
-      for (const int sum : rest) sums_[sum] = {};
-    }
-    return total;
-  }
-
-  FinishedMap make_volume(const FinishRequest& request, Sums& sums, bool expendable) const {
-    HostVolumes volumes(plan_, kernels_, sums, expendable, threads_);
-    Refinement refinement = make_map(plan_, request, volumes);
-    Volume volume;
-    volume.box = plan_.map_box();
-    volume.voxel_angstrom = plan_.voxel_angstrom();
-    volume.voxels = volumes.take_map();
-    return {std::move(volume), refinement.steps_kept, std::move(refinement.notices)};
-  }
-
   const Plan plan_;
   const BackendOptions options_;
   const Kernels& kernels_;
@@ -227,15 +189,12 @@ std::unique_ptr<Backend> make_backend(const Plan& plan, const BackendOptions& op
 MemoryNeed memory_need(const Plan& plan, int threads) {
   threads = std::max(threads, 1);
   MemoryNeed need{.plane_bytes = kVoxelBytes * plan.grid().plane_voxels()};
-  for (const Frame& frame : plan.frames()) {
+  for (const Frame& frame : plan.batch_frames()) {
     const BatchCosts costs(plan, frame);
     need.least_batch_bytes = std::max(need.least_batch_bytes, costs.least_bytes());
     need.good_batch_bytes = std::max(need.good_batch_bytes, costs.good_bytes(threads));
   }
   need.last_finish_bytes = HostVolumes::bytes(plan, threads);
-  if (plan.settings().fast) {
-    need.last_finish_bytes = std::max(need.last_finish_bytes, convolution_bytes(plan.grid(), plan.blob()));
-  }
   need.finish_bytes = need.last_finish_bytes + kVoxelBytes * plan.grid().voxels();
   return need;
 }

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
+
+#include "cpu_reference/tuned/convolution.hpp"
+#include "cpu_reference/tuned/regrid.hpp"
 
 namespace recfourier::cpu {
 namespace {
@@ -29,7 +33,6 @@ int useful_workers(const Plan& plan, int workers) {
 
 std::size_t worker_floats(const Plan& plan) {
   const int size = plan.grid().size;
-  if (!refines(plan)) return transform_scratch_floats(size, plan.map_box());
   return transform_scratch_floats(size, size) + Scratch::aligned(std::size_t{1} * size * size);
 }
 
@@ -70,31 +73,78 @@ void scale_radially(float* plane, int box, int z, std::span<const double> radial
 
 }  // namespace
 
-HostVolumes::HostVolumes(const Plan& plan, const Kernels& kernels, Sums& sums, bool expendable, int workers)
-    : kernels_(kernels),
-      sums_(sums),
-      expendable_(expendable),
+HostVolumes::HostVolumes(const Plan& plan, const Kernels& kernels, std::vector<Sums*> pairs,
+                         const FinishRequest& request, int workers)
+    : plan_(plan),
+      kernels_(kernels),
+      request_(request),
+      pairs_(std::move(pairs)),
       workers_(useful_workers(plan, workers)),
       box_(plan.map_box()),
       size_(plan.grid().size),
       map_plane_voxels_(std::size_t{1} * box_ * box_),
       fft_(size_),
-      planes_(stack_planes(plan) * stack_plane_floats(size_, kernels.lanes)),
-      scratch_(workers_, worker_floats(plan)) {}
+      scratch_(workers_, worker_floats(plan)) {
+  if (!request.keep_sums) own_total();
+}
 
 std::size_t HostVolumes::bytes(const Plan& plan, int workers) {
-  const int size = plan.grid().size;
+  const Grid grid = plan.grid();
   const std::size_t map = std::size_t{1} * plan.map_box() * plan.map_box() * plan.map_box();
-  std::size_t volumes = map;
+  std::size_t floats = map;
   if (refines(plan)) {
     // Two slots are in use when num goes, and T comes after it.
-    const std::size_t at_the_end = kSlotCount * map + normal_floats(size);
-    const std::size_t freed = 2 * plan.grid().voxels();
-    volumes = std::max(2 * map + freed, at_the_end) - freed;
+    const std::size_t at_the_end = kSlotCount * map + normal_floats(grid.size);
+    const std::size_t freed = 2 * grid.voxels();
+    floats = std::max(2 * map + freed, at_the_end) - freed;
   }
-  return sizeof(float) * (volumes + stack_planes(plan) * stack_plane_floats(size) +
-                          useful_workers(plan, workers) * worker_floats(plan));
+  floats += stack_planes(plan) * stack_plane_floats(grid.size);
+  if (plan.imposes()) floats = std::max({floats, 3 * grid.voxels(), grid.size * stack_plane_floats(grid.size)});
+  if (plan.settings().fast) floats = std::max(floats, convolution_bytes(grid, plan.blob()) / sizeof(float));
+  return sizeof(float) * (floats + useful_workers(plan, workers) * worker_floats(plan));
 }
+
+Sums& HostVolumes::total() { return pairs_.size() == 1 ? *pairs_.front() : own_total(); }
+
+Sums& HostVolumes::own_total() {
+  if (pairs_.front() == &own_) return own_;
+  std::span<Sums* const> rest = pairs_;
+  const bool in_place = !request_.keep_sums && std::ranges::count(rest, rest.front()) == 1;
+  own_ = in_place ? std::exchange(*rest.front(), {}) : Sums(plan_.grid());
+  if (in_place) rest = rest.subspan(1);
+  for (const Sums* pair : rest) {
+    add_floats(as_floats(pair->num), reinterpret_cast<float*>(own_.num.data()), workers_);
+    add_floats(pair->den, own_.den.data(), workers_);
+  }
+  if (!request_.keep_sums) {
+    for (Sums* pair : rest) *pair = {};
+  }
+  pairs_ = {&own_};
+  return own_;
+}
+
+void HostVolumes::apodise(std::span<const double> radial) {
+  auto* num = reinterpret_cast<float*>(own_total().num.data());
+  const PlaneStack whole = stack(size_, -(size_ / 2), size_);
+  parallel_for(size_, workers_, [&](int row, int worker) {
+    kernels_.synthesize_row(whole, row, num, nullptr, nullptr, scratch_.of(worker));
+  });
+  scale_in_real_space(whole, radial);
+  parallel_for(size_, workers_,
+               [&](int row, int worker) { kernels_.analyze_row(whole, row, num, scratch_.of(worker)); });
+  planes_ = {};
+}
+
+void HostVolumes::regrid() {
+  Sums result(plan_.grid());
+  add_regridded(plan_, kernels_, total().planes(), result.planes(), workers_, request_.poll);
+  own_ = std::move(result);
+  pairs_ = {&own_};
+}
+
+void HostVolumes::average() { symmetrize(own_total(), plan_.symmetry().grid_operators, workers_); }
+
+void HostVolumes::convolve() { cpu::convolve(own_total(), plan_.blob(), workers_); }
 
 float* HostVolumes::slot(Slot which) {
   HostArray<float>& voxels = slots_.at(static_cast<std::size_t>(which));
@@ -106,32 +156,47 @@ HostArray<float> HostVolumes::take_map() { return std::move(slots_[static_cast<s
 
 PlaneStack HostVolumes::stack(int box, int first_z, int planes) {
   const PlaneShape shape{fft_.tables(), box, size_, size_ / 2 / kernels_.lanes + 1};
-  return {shape, first_z, planes, stack_plane_floats(size_, kernels_.lanes), planes_.data()};
+  const std::size_t floats_each = stack_plane_floats(size_, kernels_.lanes);
+  if (planes_.empty()) planes_ = HostArray<float>(std::max(planes, stack_planes(plan_)) * floats_each);
+  return {shape, first_z, planes, floats_each, planes_.data()};
 }
 
-std::vector<double> HostVolumes::shell_totals(int shell_count) {
-  const Grid grid = sums_.grid;
-  const int reach = grid.reach();
-  std::vector<std::vector<double>> by_plane(reach + 1);
+std::vector<ShellTotals> HostVolumes::shell_totals(int shell_count, const Divisor* divisor) {
+  const Sums& sums = total();
+  const int reach = sums.grid.reach();
+  std::vector<std::vector<ShellTotals>> by_plane(reach + 1);
   parallel_for(reach + 1, workers_, [&](int kz, int /*worker*/) {
-    std::vector<double>& totals = by_plane[kz];
-    totals.resize(size_ + 1);
+    std::vector<ShellTotals>& totals = by_plane[kz];
+    totals.resize(shell_count);
     for (int ky = 0; ky <= reach; ++ky) {
       // These four rows cross the same shells. On an axis some of them are one and the same.
-      const auto row = [&](int y, int z) { return sums_.den.data() + grid.index(0, y, z); };
+      const auto row = [&](int y, int z) { return sums.grid.index(0, y, z); };
       const std::array rows{row(ky, kz), row(-ky, kz), row(ky, -kz), row(-ky, -kz)};
       const double share = (ky == 0 ? 0.5 : 1) * (kz == 0 ? 0.5 : 1);
       const int across_sq = ky * ky + kz * kz;
-      auto shell = static_cast<int>(std::lround(std::sqrt(across_sq)));
-      for (int kx = 0; kx <= reach && shell < shell_count; ++kx) {
+      int shell = shell_of(across_sq);
+      for (int kx = 0; kx <= reach; ++kx) {
         shell += kx * kx + across_sq > shell * shell + shell ? 1 : 0;
-        totals[shell] += (kx == 0 ? share : 2 * share) * (1.0 * rows[0][kx] + rows[1][kx] + rows[2][kx] + rows[3][kx]);
+        if (shell >= shell_count) break;
+        const bool divided = divisor != nullptr && kx * kx + across_sq <= divisor->radius_sq;
+        ShellTotals four;
+        for (const std::size_t start : rows) {
+          const double den = sums.den[start + kx];
+          four.den += den;
+          if (!divided || !(den > divisor->least_den && den + divisor->offset[shell] > 0)) continue;
+          const double q = 1 / (den + divisor->offset[shell]);
+          const std::complex<double> num = sums.num[start + kx];
+          four.power += (num.real() * num.real() + num.imag() * num.imag()) * q;
+          four.variance += den * q * q;
+        }
+        const double count = kx == 0 ? share : 2 * share;
+        totals[shell] += {count * four.den, count * four.power, count * four.variance};
       }
     }
   });
-  std::vector<double> totals(shell_count);
-  for (const std::vector<double>& plane : by_plane) {
-    for (int shell = 0; shell < std::min(shell_count, size_ + 1); ++shell) totals[shell] += plane[shell];
+  std::vector<ShellTotals> totals(shell_count);
+  for (const std::vector<ShellTotals>& plane : by_plane) {
+    for (int shell = 0; shell < shell_count; ++shell) totals[shell] += plane[shell];
   }
   return totals;
 }
@@ -149,53 +214,59 @@ void HostVolumes::to_real_space(std::span<const double> radial, Slot out) {
 void HostVolumes::synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) {
   const PlaneStack planes = map_stack();
   const FloatDivisor factor(divisor != nullptr ? *divisor : Divisor{}, size_);
-  const auto* num = reinterpret_cast<const float*>(sums_.num.data());
+  const Sums& sums = total();
   parallel_for(size_, workers_, [&](int row, int worker) {
-    kernels_.synthesize_row(planes, row, num, sums_.den.data(), divisor != nullptr ? &factor.view : nullptr,
-                            scratch_.of(worker));
+    kernels_.synthesize_row(planes, row, as_floats(sums.num).data(), sums.den.data(),
+                            divisor != nullptr ? &factor.view : nullptr, scratch_.of(worker));
   });
   to_real_space(radial, out);
 }
 
-void HostVolumes::prepare_normal(std::span<const double> radial, std::span<const double> ridge) {
-  if (expendable_) sums_.num = {};
-  // den is real and even, and so is its transform: the planes z >= 0 are enough.
-  const PlaneStack half = stack(size_, 0, size_ / 2 + 1);
-  parallel_for(size_, workers_, [&](int row, int worker) {
-    kernels_.synthesize_row(half, row, nullptr, sums_.den.data(), nullptr, scratch_.of(worker));
-  });
-  parallel_for(half.planes, workers_, [&](int z, int worker) {
-    float* spectrum = half.data + z * half.plane_floats;
+void HostVolumes::scale_in_real_space(const PlaneStack& planes, std::span<const double> radial) {
+  parallel_for(planes.planes, workers_, [&](int i, int worker) {
+    float* spectrum = planes.data + i * planes.plane_floats;
     float* scratch = scratch_.of(worker);
     float* plane = scratch + transform_scratch_floats(size_, size_);
-    kernels_.inverse_plane(half.shape, spectrum, plane, scratch);
-    scale_radially(plane, size_, z, radial);
-    kernels_.forward_plane(half.shape, plane, 0, spectrum, scratch);
-  });
-  normal_ = HostArray<float>(normal_floats(size_, kernels_.lanes));
-  const std::vector<float> ridge_table = shell_table(ridge, size_);
-  parallel_for(size_, workers_, [&](int row, int worker) {
-    kernels_.normal_row(half, row, ridge_table.data(), normal_.data(), scratch_.of(worker));
+    kernels_.inverse_plane(planes.shape, spectrum, plane, scratch);
+    scale_radially(plane, size_, planes.first_z + i, radial);
+    kernels_.forward_plane(planes.shape, plane, 0, spectrum, scratch);
   });
 }
 
-void HostVolumes::filter(const float* values, const ShellDivisor* divisor, Slot in, Slot out) {
+void HostVolumes::prepare_normal(std::span<const double> radial) {
+  const float* den = total().den.data();
+  own_.num = {};
+  // den is real and even, and so is its transform: the planes z >= 0 are enough.
+  const PlaneStack half = stack(size_, 0, size_ / 2 + 1);
+  parallel_for(size_, workers_, [&](int row, int worker) {
+    kernels_.synthesize_row(half, row, nullptr, den, nullptr, scratch_.of(worker));
+  });
+  scale_in_real_space(half, radial);
+  normal_ = HostArray<float>(normal_floats(size_, kernels_.lanes));
+  parallel_for(size_, workers_,
+               [&](int row, int worker) { kernels_.normal_row(half, row, normal_.data(), scratch_.of(worker)); });
+}
+
+void HostVolumes::filter(const float* values, const ShellDivisor* divisor, const float* offset, Slot in, Slot out) {
   const PlaneStack planes = map_stack();
   const float* voxels = slot(in);
   parallel_for(box_, workers_, [&](int z, int worker) {
     kernels_.forward_plane(planes.shape, voxels + z * map_plane_voxels_, 0, planes.data + z * planes.plane_floats,
                            scratch_.of(worker));
   });
-  parallel_for(size_, workers_,
-               [&](int row, int worker) { kernels_.filter_row(planes, row, values, divisor, scratch_.of(worker)); });
+  parallel_for(size_, workers_, [&](int row, int worker) {
+    kernels_.filter_row(planes, row, values, divisor, offset, scratch_.of(worker));
+  });
   to_real_space({}, out);
 }
 
-void HostVolumes::apply_normal(Slot in, Slot out) { filter(normal_.data(), nullptr, in, out); }
+void HostVolumes::apply_normal(std::span<const double> offset, Slot in, Slot out) {
+  filter(normal_.data(), nullptr, shell_table(offset, size_).data(), in, out);
+}
 
 void HostVolumes::divide(const Divisor& divisor, Slot in, Slot out) {
   const FloatDivisor factor(divisor, size_);
-  filter(sums_.den.data(), &factor.view, in, out);
+  filter(total().den.data(), &factor.view, nullptr, in, out);
 }
 
 double HostVolumes::dot(Slot a, Slot b) {

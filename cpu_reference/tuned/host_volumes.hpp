@@ -16,32 +16,44 @@ namespace recfourier::cpu {
 /// transformed in x and y, and each column goes forward along z, through its filter and back while it is in cache.
 class HostVolumes final : public VolumeOps {
  public:
-  /// `sums` must outlive it. If they are `expendable`, num is freed once it has served.
-  HostVolumes(const Plan& plan, const Kernels& kernels, Sums& sums, bool expendable, int workers);
+  /// It works on the total of `pairs`, and empties them unless the request keeps them. The arguments must outlive it.
+  HostVolumes(const Plan& plan, const Kernels& kernels, std::vector<Sums*> pairs, const FinishRequest& request,
+              int workers);
 
-  /// The most that it adds to the memory of expendable sums.
+  /// The most that it adds to the memory of sums that are not kept.
   static std::size_t bytes(const Plan& plan, int workers);
 
-  std::vector<double> shell_totals(int shell_count) override;
+  void apodise(std::span<const double> radial) override;
+  void regrid() override;
+  void average() override;
+  void convolve() override;
+  std::vector<ShellTotals> shell_totals(int shell_count, const Divisor* divisor) override;
   void synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) override;
-  void prepare_normal(std::span<const double> radial, std::span<const double> ridge) override;
-  void apply_normal(Slot in, Slot out) override;
+  void prepare_normal(std::span<const double> radial) override;
+  void apply_normal(std::span<const double> offset, Slot in, Slot out) override;
   void divide(const Divisor& divisor, Slot in, Slot out) override;
   double dot(Slot a, Slot b) override;
   void combine(double a, Slot x, double b, Slot y) override;
 
   HostArray<float> take_map();
+  Sums take_sums() { return std::move(own_total()); }
 
  private:
+  /// The total to read, and the total to change.
+  Sums& total();
+  Sums& own_total();
   float* slot(Slot which);
   PlaneStack stack(int box, int first_z, int planes);
   PlaneStack map_stack() { return stack(box_, -(box_ / 2), box_); }
-  void filter(const float* values, const ShellDivisor* divisor, Slot in, Slot out);
+  void scale_in_real_space(const PlaneStack& planes, std::span<const double> radial);
+  void filter(const float* values, const ShellDivisor* divisor, const float* offset, Slot in, Slot out);
   void to_real_space(std::span<const double> radial, Slot out);
 
+  const Plan& plan_;
   const Kernels& kernels_;
-  Sums& sums_;
-  bool expendable_;
+  const FinishRequest& request_;
+  std::vector<Sums*> pairs_;  ///< Whose total is meant. Only &own_ once that has taken their place.
+  Sums own_;
   int workers_;
   int box_;
   int size_;

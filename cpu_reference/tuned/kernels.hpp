@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "recfourier/core/levels.hpp"
+#include "recfourier/core/regrid.hpp"
 #include "recfourier/core/samples.hpp"
 #include "recfourier/core/slices.hpp"
 
@@ -160,6 +161,15 @@ inline constexpr int kNearestEdge = 32;
 inline constexpr int kNearestStride[3] = {4, 4 * (kNearestEdge + 4), 4 * ((kNearestEdge + 4) * kNearestEdge + 4)};
 inline constexpr int kNearestFloats = kNearestEdge * kNearestStride[2];
 
+/// The planes from kz = `first_z` to `last_z` of a pair of sums. For each turn, `phases` has a pair of floats for each.
+struct RegridSource {
+  RegridWindow window;
+  int size;
+  int first_z, last_z;
+  const float* num;  ///< At the first of them.
+  const float* den;
+};
+
 /// `scratch` is a thread's own: transform_scratch_floats() for transforms, plane_scratch_floats() for bricks.
 struct Kernels {
   int lanes;
@@ -170,7 +180,7 @@ struct Kernels {
   void (*forward_plane)(const PlaneShape& shape, const float* real, float background, float* spectrum, float* scratch);
   /// Unnormalised, and cropped to the box.
   void (*inverse_plane)(const PlaneShape& shape, const float* spectrum, float* real, float* scratch);
-  /// make_sample() for every tile, in every case but --useCTF. `weights` is written only with --ctf.
+  /// make_sample() for every tile, in every case but --useCTF. `weights` may be null.
   void (*make_samples)(const SampleSource& source, const PlaneShape& shape, const float* transform, const Tiles& tiles,
                        float* values, float* weights);
 
@@ -191,11 +201,18 @@ struct Kernels {
   /// stack = IFFT(num · divisor), or IFFT(num) without a divisor, or IFFT(den) without num.
   void (*synthesize_row)(const PlaneStack& stack, int row, const float* num, const float* den,
                          const ShellDivisor* divisor, float* scratch);
-  /// normal = Re FFT(stack) + ridge[shell], for an even volume held from z = 0. It is [row][block][kz][lane].
-  void (*normal_row)(const PlaneStack& stack, int row, const float* ridge, float* normal, float* scratch);
-  /// stack = IFFT(FFT(stack) · filter). The filter is a `normal`, or with a divisor it is den.
-  void (*filter_row)(const PlaneStack& stack, int row, const float* filter, const ShellDivisor* divisor,
-                     float* scratch);
+  /// normal = Re FFT(stack), for an even volume held from z = 0. It is [row][block][kz][lane].
+  void (*normal_row)(const PlaneStack& stack, int row, float* normal, float* scratch);
+  /// num = FFT(stack), and 0 beyond the grid's reach.
+  void (*analyze_row)(const PlaneStack& stack, int row, float* num, float* scratch);
+  /// stack = IFFT(FFT(stack) · filter). The filter is the divisor's factor for den = `values`, or without a divisor it
+  /// is offset[shell] + `values`, a `normal`. `offset` is padded like a ShellDivisor's.
+  void (*filter_row)(const PlaneStack& stack, int row, const float* values, const ShellDivisor* divisor,
+                     const float* offset, float* scratch);
+
+  /// Adds what one turn brings from `source` to the row of voxels at (ky, kz).
+  void (*regrid_row)(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int kz,
+                     float* num, float* den);
 };
 
 namespace avx512 {

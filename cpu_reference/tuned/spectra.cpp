@@ -22,6 +22,9 @@ int tiles_in_row(const SampleRule& rule, int row) {
   return count;
 }
 
+/// Without a CTF, and with one pixel size, every spectrum's weights are the density.
+bool has_own_weights(const Plan& plan) { return plan.settings().ctf != CtfMode::none || plan.shares_batch_frames(); }
+
 std::size_t image_floats(const Frame& frame) { return Scratch::aligned(std::size_t{1} * frame.box_px * frame.box_px); }
 std::size_t stored_floats(const Frame& frame) { return std::max(image_floats(frame), kReadBytes / sizeof(float)); }
 std::size_t transform_floats(const Frame& frame) { return plane_floats(2 * frame.reach + 1, frame.reach + 1); }
@@ -78,6 +81,7 @@ SpectrumStore::SpectrumStore(const Plan& plan, const Frame& frame, const OpticsT
       shape_{fft_.tables(), frame.box_px, 2 * frame.reach + 1, frame.reach / kernels.lanes + 1},
       background_mask_(image_floats(frame)),
       background_pixels_(plan.settings().method == Method::least_squares ? count_background(frame.box_px) : 0),
+      own_weights_(has_own_weights(plan)),
       spectrum_floats_(spectrum_bytes(plan, frame) / sizeof(float)),
       capacity_(capacity),
       spectra_(capacity * spectrum_floats_),
@@ -88,8 +92,7 @@ SpectrumStore::SpectrumStore(const Plan& plan, const Frame& frame, const OpticsT
 }
 
 std::size_t SpectrumStore::spectrum_bytes(const Plan& plan, const Frame& frame) {
-  // Without a CTF every spectrum's weights are the density.
-  const std::size_t channels = plan.settings().ctf == CtfMode::none ? 2 : 3;
+  const std::size_t channels = has_own_weights(plan) ? 3 : 2;
   return channels * kTileSamples * sizeof(float) * TileLayout::count_tiles(sample_rule(plan, frame));
 }
 
@@ -107,7 +110,7 @@ SpectrumStore::Workspace SpectrumStore::workspace(int worker) {
 
 Spectrum SpectrumStore::spectrum(std::size_t index) const {
   const float* values = spectra_.data() + index * spectrum_floats_;
-  return {values, rule_.ctf == CtfMode::none ? tiles().density : values + 2 * kTileSamples * tiles().count};
+  return {values, own_weights_ ? values + 2 * kTileSamples * tiles().count : tiles().density};
 }
 
 std::vector<ImageLevels> SpectrumStore::append(const Batch& batch, std::size_t first,
@@ -163,7 +166,7 @@ PixelTotals SpectrumStore::transform_image(const std::byte* stored, PixelFormat 
 
 void SpectrumStore::write_spectrum(const SpectrumTerms& terms, const float* transform, std::size_t index) {
   float* values = spectra_.data() + index * spectrum_floats_;
-  float* weights = values + 2 * kTileSamples * tiles().count;
+  float* weights = own_weights_ ? values + 2 * kTileSamples * tiles().count : nullptr;
   const SampleSource source{rule_, terms, &optics_.groups[terms.optics], optics_.mtf_gains.data()};
   if (rule_.ctf == CtfMode::divided) {
     divided_samples(source, transform, values, weights);
@@ -172,7 +175,7 @@ void SpectrumStore::write_spectrum(const SpectrumTerms& terms, const float* tran
   }
 }
 
-// --useCTF needs its CTF in double, so it goes one sample at a time.
+// --useCTF needs its phase in 64 bits, so it goes one sample at a time.
 void SpectrumStore::divided_samples(const SampleSource& source, const float* transform, float* values,
                                     float* weights) const {
   const int lanes = kernels_.lanes;
@@ -184,7 +187,7 @@ void SpectrumStore::divided_samples(const SampleSource& source, const float* tra
       const int px = first_px + i % kTileEdge;
       const int py = first_py + i / kTileEdge;
       Sample sample{};
-      if (rule_.keeps(px, py)) {
+      if (rule_.keeps(px, py) && source.terms.keeps(px, py)) {
         const float* at = columns + (py + frame_.reach) * shape_.blocks * 2 * lanes + i % kTileEdge;
         sample = make_sample<false>(rule_, source.terms, source.optics, source.mtf_gains, px, py, at[0], at[lanes]);
       }

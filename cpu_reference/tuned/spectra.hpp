@@ -72,6 +72,7 @@ class SpectrumStore {
   PlaneShape shape_;
   std::vector<float> background_mask_;
   int background_pixels_;  ///< 0 if nothing is subtracted.
+  bool own_weights_;
   std::size_t spectrum_floats_;
   std::size_t capacity_;
   std::size_t size_ = 0;

@@ -42,6 +42,12 @@ int make_maps(Invocation& call, const Request& request, engine::Ranks& ranks) {
     for (const std::string& name : product.files) console.outcome(fmt::format("Wrote {}", name));
   }
   if (verbosity >= 2) {
+    for (const Reconstruction& maps : product.result.classes) {
+      if (product.result.options.refine_steps == 0) break;
+      console.summary(fmt::format("Solver{}: {} steps, residual {:.2e}",
+                                  maps.class_number == 0 ? "" : fmt::format(", class {}", maps.class_number),
+                                  maps.convergence.steps, maps.convergence.residual));
+    }
     for (const StageTime& stage : product.result.timings) {
       console.summary(fmt::format("{:<16}{:8.3f} s", stage.name, stage.seconds));
     }

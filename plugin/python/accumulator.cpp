@@ -20,10 +20,12 @@ std::unique_ptr<Backend> make_whole_backend(const Plan& plan, const engine::Plac
   const engine::EngineOptions engine = engine_options(options);
   const engine::SumLayout layout{.halves = options.half_maps ? 2 : 1};
   engine::Hardware hardware = engine::hardware_for(plan, placement, engine, engine::Ranks{});
-  hardware.need.last_finish_bytes = hardware.need.finish_bytes;  // The sums outlive every finish.
+  // The sums outlive every finish, so the total of two halves needs room of its own.
+  hardware.need.finish_bytes += options.half_maps ? plan.grid().size * hardware.need.plane_bytes : 0;
+  hardware.need.last_finish_bytes = hardware.need.finish_bytes;
   const engine::MemoryProblem problem = engine::memory_problem(plan, layout, hardware, engine);
   const engine::MemoryPlan memory = engine::plan_memory(problem);
-  if (memory.finish != engine::FinishPlace::backend) {
+  if (!memory.finishes_in_place()) {
     throw Error(fmt::format(
         "a Reconstructor holds its whole grid, which does not fit in {} of {} memory ({}); lower map_box "
         "or padding, or call reconstruct(), which can take several passes",
@@ -48,6 +50,8 @@ std::vector<std::string> Maps::save(const std::string& path) const {
   copy.images = maps.images;
   copy.half_images = maps.half_images;
   copy.fsc = maps.fsc;
+  copy.convergence = maps.convergence;
+  copy.half_convergence = maps.half_convergence;
   copy.map = Volume(maps.map.box, maps.map.voxel_angstrom);
   gpu::copy_to_host(device(), device_voxels.get(), std::as_writable_bytes(std::span(copy.map.voxels)));
   for (const Volume& half : maps.halves) {
@@ -125,20 +129,21 @@ Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warning
   const engine::ClassSums sums{
       .backend = backend(), .sums = options_.half_maps ? std::vector{0, 1} : std::vector{0}, .particles = images_};
 
+  judge_symmetry(plan_, sums, options_, journal);
   Maps maps;
   const auto finish_and_keep_sums = [&](FinishRequest request) {
     request.keep_sums = true;
     if (!on_device) return backend().finish(request);
     gpu::DeviceMap finished = gpu_backend().finish_on_device(request);
     maps.device_voxels = std::move(finished.voxels);
-    FinishedMap without_voxels{.volume = {}, .notices = std::move(finished.notices)};
+    FinishedMap without_voxels{.volume = {}, .convergence = finished.convergence};
     without_voxels.volume.box = plan_.map_box();
     without_voxels.volume.voxel_angstrom = plan_.voxel_angstrom();
     return without_voxels;
   };
-  Reconstruction& found = maps.result.classes.emplace_back(make_half_maps(sums, options_, journal));
+  Reconstruction& found = maps.result.classes.emplace_back(make_half_maps(sums, journal));
   Analysis analysis(found, options_);
-  found.map = make_full_map(sums, analysis, options_, journal, finish_and_keep_sums);
+  add_full_map(found, sums, analysis, options_, journal, finish_and_keep_sums);
   analysis.conclude(journal);
   journal.poll();
 

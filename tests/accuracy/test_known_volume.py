@@ -7,10 +7,10 @@ import phantom
 
 # Each set's options for the phantom and for the program, and the error allowed.
 SETS = {
-    "even": ({}, [], 0.003),
-    "odd_box": ({"box": 33}, [], 0.003),
-    "ctf": ({"with_ctf": True, "pixel": 5.0}, ["--ctf"], 0.003),
-    "preferred": ({"preferred": 0.8}, [], 0.015),
+    "even": ({}, [], 0.0015),
+    "odd_box": ({"box": 33}, [], 0.0015),
+    "ctf": ({"with_ctf": True, "pixel": 5.0}, ["--ctf"], 0.0015),
+    "preferred": ({"preferred": 0.8}, [], 0.012),
     "d3": ({"sym": "d3", "count": 120}, ["--sym", "d3"], 0.003),
 }
 

@@ -89,7 +89,7 @@ TEST_P(Transforms, FinishAGridOfSeveralChunks) {
   };
   const FinishedMap map = map_of(cpu::make_backend(plan, {.threads = 2}, GetParam()));
   const FinishedMap expected = map_of(reference::make_backend(plan));
-  EXPECT_EQ(map.refine_steps_kept, 1);
+  EXPECT_EQ(map.convergence.steps, 1);
   EXPECT_LE(map_difference(map.volume, expected.volume), 2e-5);  // float32 against float64.
 }
 

@@ -63,7 +63,7 @@ class StoredFile : public testing::TestWithParam<SumsKind> {
   std::string path = folder / "stored.h5";
   Plan plan{{}, {{.box_px = 8}}};
   engine::PlaneBuffer buffer{plan.grid(), plan.grid().size};
-  engine::Planes planes = buffer.holding({0, plan.grid().size});
+  Planes planes = buffer.holding({0, plan.grid().size});
   std::mt19937_64 random{1};
 };
 

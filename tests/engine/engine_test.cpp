@@ -118,16 +118,16 @@ TEST(Planes, SymmetrizingInBlocksMatchesTheWholeGridInMemory) {
       const auto part = [&](Sums& whole, PlaneRange range) {
         const std::size_t first = range.first * grid.plane_voxels();
         const std::size_t count = range.count * grid.plane_voxels();
-        return engine::Planes{range, {whole.num.data() + first, count}, {whole.den.data() + first, count}};
+        return Planes{range, {whole.num.data() + first, count}, {whole.den.data() + first, count}};
       };
       engine::stream_symmetrized(
           plan,
-          [&](const engine::Planes& planes) {
+          [&](const Planes& planes) {
             engine::set_to_zero(planes);
             engine::add(part(sums, planes.range), planes);
           },
-          [&](const engine::Planes& planes) { engine::add(planes, part(found, planes.range)); },
-          engine::symmetrizing_bytes(plan), 2);
+          [&](const Planes& planes) { engine::add(planes, part(found, planes.range)); },
+          3 * grid.plane_voxels() * kVoxelBytes, 2);
 
       symmetrize(sums, plan.symmetry().grid_operators, 1);
       EXPECT_LT(difference(found, sums).num, 1e-6) << group << " " << padding;

@@ -28,7 +28,7 @@ void expect_flat_transform(Backend& backend, const Plan& plan) {
 
   const Grid grid = plan.grid();
   engine::PlaneBuffer buffer(grid, kFarEnd.count);
-  const engine::Planes planes = buffer.holding(kFarEnd);
+  const Planes planes = buffer.holding(kFarEnd);
   engine::source_of(backend, 0)(planes);
   const std::size_t on_axis = grid.index(0, 0, -grid.centre());
   EXPECT_GT(planes.den[on_axis], 100);
@@ -65,18 +65,18 @@ TEST(LargeGrid, SymmetrizingReachesPastTwoToThe31Voxels) {
   const Plan plan({.symmetry = point_group("d2").value_or(std::vector<Matrix3>{})}, {{.box_px = kBox}});
   const Grid grid = plan.grid();
   const auto in_plane = [&](int kx, int ky) { return grid.index(kx, ky, -grid.centre()); };
-  const auto last_plane_has_one_voxel = [&](const engine::Planes& planes) {
+  const auto last_plane_has_one_voxel = [&](const Planes& planes) {
     engine::set_to_zero(planes);
     if (planes.range.first + planes.range.count != grid.size) return;
     planes.den[(planes.range.count - 1) * grid.plane_voxels() + in_plane(5, 7)] = 4;
   };
   // The two-fold axis on x takes the last plane to plane 1, which is in the first block.
   struct Enough {};
-  const auto check = [&](const engine::Planes& block) {
+  const auto check = [&](const Planes& block) {
     EXPECT_EQ(block.den[grid.plane_voxels() + in_plane(5, -7)], 1);
     throw Enough{};
   };
-  const std::size_t two_planes = 2 * grid.plane_voxels() * engine::kVoxelBytes;
+  const std::size_t two_planes = 2 * grid.plane_voxels() * kVoxelBytes;
   EXPECT_THROW(engine::stream_symmetrized(plan, last_plane_has_one_voxel, check, two_planes, 1), Enough);
 }
 

@@ -11,11 +11,9 @@ import pytest
 import phantom
 
 DATA = Path(__file__).parent / "data"
-# The blob is that of release 1.0.0's defaults, which wrote the files.
-COMMANDS = {
-    "d3": ["--ctf", "--half_maps", "--sym", "d3", "--blob", 1.5, 0, 9.4],
-    "helix": ["--ctf", "--helix", 22, 5, 5, "--blob", 1.5, 0, 9.4],
-}
+COMMANDS = {"d3": ["--ctf", "--half_maps", "--sym", "d3"], "helix": ["--ctf", "--helix", 22, 5, 5]}
+# Release 1.0.0 had this blob by default, and inserted every copy.
+AS_IN_VERSION_1 = ["--blob", 1.5, 0, 9.4, "--backend", "reference"]
 
 
 @pytest.fixture
@@ -38,7 +36,7 @@ def test_sums_of_version_1_give_their_map(run, stored_set, assert_same_maps, tmp
     expected = np.load(DATA / f"{name}_map_version1.npy")
     assert phantom.difference(phantom.read_map(tmp_path / "unrefined.mrc"), expected) < 1e-5
     run(*merge, "-o", "merged.mrc")
-    run(*stored_set, *COMMANDS[name], "-o", "plain.mrc")
+    run("-i", "ctf_set.star", *COMMANDS[name], *AS_IN_VERSION_1, "-o", "plain.mrc")
     assert_same_maps("merged", "plain", maps)
 
 
@@ -48,7 +46,7 @@ def test_checkpoints_of_version_1_resume_with_any_refine(run, stored_set, assert
     for stem, options in [("resumed", []), ("unrefined", ["--refine", 0])]:
         shutil.copy(DATA / f"{name}_checkpoint_version1.h5", tmp_path / "run.ckpt")
         assert "resuming" in run(*job, *options, "--checkpoint", "run.ckpt", "-o", f"{stem}.mrc").stderr
-    run(*job, "-o", "plain.mrc")
+    run("-i", "ctf_set.star", *COMMANDS[name], *AS_IN_VERSION_1, "-o", "plain.mrc")
     assert_same_maps("resumed", "plain", maps)
     expected = np.load(DATA / f"{name}_map_version1.npy")
     assert phantom.difference(phantom.read_map(tmp_path / "unrefined.mrc"), expected) < 1e-5

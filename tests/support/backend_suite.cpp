@@ -84,7 +84,7 @@ TEST_P(AgainstReference, Matches) {
   const FinishedMap map = backend->finish({});
   const FinishedMap expected = exact->finish({});
   EXPECT_LE(map_difference(map.volume, expected.volume), tolerance);
-  EXPECT_EQ(map.refine_steps_kept, expected.refine_steps_kept);
+  EXPECT_EQ(map.convergence.steps, expected.convergence.steps);
   EXPECT_EQ(map.volume.voxel_angstrom, plan.voxel_angstrom());
 }
 

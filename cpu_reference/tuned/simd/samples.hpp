@@ -130,12 +130,12 @@ struct Samples {
 RECFOURIER_INLINE Floats apply_optics(const SampleSource& source, Floats x, Floats y, Samples& samples) {
   const OpticsTerms& optics = *source.optics;
   const double* m = optics.magnification;
-  const auto step = static_cast<float>(source.rule.step_per_angstrom);
+  const auto step = static_cast<float>(source.terms.step_per_angstrom);
   const Floats kx = step * (static_cast<float>(m[0]) * x + static_cast<float>(m[1]) * y);
   const Floats ky = step * (static_cast<float>(m[2]) * x + static_cast<float>(m[3]) * y);
   samples.phase_turns += aberration_turns(optics.odd_turns, 1, optics.odd_degree, kx, ky);
   if (optics.mtf_offset >= 0) {
-    const Floats at = square_root(x * x + y * y) * (kMtfIntervals / static_cast<float>(source.rule.reach + 1));
+    const Floats at = square_root(x * x + y * y) * (step * optics.mtf_intervals_angstrom);
     samples.gain *= interpolate(source.mtf_gains + optics.mtf_offset, smaller(at, splat(kMtfIntervals)));
   }
   return -aberration_turns(optics.even_turns, 0, optics.even_degree, kx, ky);
@@ -196,7 +196,9 @@ void fill_tiles(const SampleSource source, const PlaneShape& shape, const float*
       for (int part = 0; part < kParts; ++part) {
         const Floats x = part_columns() + static_cast<float>(px);
         const Floats y = part_rows(part) + static_cast<float>(py);
-        const Floats density = load(tiles.density + tile * kTileSamples + part * kLanes);
+        const Floats density = x * x + y * y <= static_cast<float>(terms.radius_sq)
+                                   ? load(tiles.density + tile * kTileSamples + part * kLanes)
+                                   : Floats{};
         const float* const* own_rows = rows + part * kLanes / kTileEdge;
         Samples samples{.value = {load_rows(own_rows, offset), load_rows(own_rows, offset + kLanes)},
                         .gain = density * terms.value_scale,
@@ -211,7 +213,7 @@ void fill_tiles(const SampleSource source, const PlaneShape& shape, const float*
       float* out = values + 2 * tile * kTileSamples;
       for (int part = 0; part < kParts; ++part) stream(out + part * kLanes, tile_values[part].re);
       for (int part = 0; part < kParts; ++part) stream(out + kTileSamples + part * kLanes, tile_values[part].im);
-      if (source.rule.ctf != CtfMode::weighted) continue;
+      if (weights == nullptr) continue;
       for (int part = 0; part < kParts; ++part)
         stream(weights + tile * kTileSamples + part * kLanes, tile_weights[part]);
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu_reference/tuned/simd/nearest.hpp"
+#include "cpu_reference/tuned/simd/regrid.hpp"
 #include "cpu_reference/tuned/simd/samples.hpp"
 #include "cpu_reference/tuned/simd/scatter.hpp"
 #include "cpu_reference/tuned/simd/volume.hpp"
@@ -19,7 +20,9 @@ inline constexpr Kernels kKernels{
     .gather_nearest = gather_nearest,
     .synthesize_row = synthesize_row,
     .normal_row = normal_row,
+    .analyze_row = analyze_row,
     .filter_row = filter_row,
+    .regrid_row = regrid_row,
 };
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

@@ -88,7 +88,7 @@ RECFOURIER_INLINE std::size_t normal_offset(const PlaneShape& shape, int row, in
   return (static_cast<std::size_t>(row) * shape.blocks + block) * shape.fft.size * kLanes;
 }
 
-inline void normal_row(const PlaneStack& stack, int row_index, const float* ridge, float* normal, float* scratch) {
+inline void normal_row(const PlaneStack& stack, int row_index, float* normal, float* scratch) {
   const FftTables& fft = stack.shape.fft;
   const GridRow row(stack, row_index);
   for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
@@ -101,15 +101,35 @@ inline void normal_row(const PlaneStack& stack, int row_index, const float* ridg
       float* out = normal + normal_offset(stack.shape, row_index, first + b);
       for (int plane = 0; plane < fft.size; ++plane) {
         const int kz = plane - fft.size / 2;
-        const Floats value = data[fft.position[wrap(kz, fft.size)]].re;
-        store(out + plane * kLanes, value + shell_values(ridge, row.distance_sq(first + b, kz)));
+        store(out + plane * kLanes, data[fft.position[wrap(kz, fft.size)]].re);
+      }
+    }
+  }
+}
+
+inline void analyze_row(const PlaneStack& stack, int row_index, float* num, float* scratch) {
+  const FftTables& fft = stack.shape.fft;
+  const GridRow row(stack, row_index);
+  const int reach = (fft.size - 1) / 2;
+  for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
+    const Columns columns(fft, as_blocks(scratch), first, stack.shape.blocks);
+    columns.read(row.planes);
+    columns.transform_all();
+    for (int plane = 0; plane < fft.size; ++plane) {
+      const int kz = plane - fft.size / 2;
+      for (int b = 0; b < columns.count(); ++b) {
+        const Ints held = lane_numbers() + (first + b) * kLanes <= (smaller(kz, row.ky) < -reach ? -1 : reach);
+        const Block value = columns.buffer(b)[fft.position[wrap(kz, fft.size)]] * (held ? splat(1) : Floats{});
+        float* to = num + 2 * row.offset(first + b, plane);
+        store_first(to, zip<0>(value.re, value.im), 2 * row.voxels_from(first + b));
+        store_first(to + kLanes, zip<1>(value.re, value.im), 2 * row.voxels_from(first + b) - kLanes);
       }
     }
   }
 }
 
 inline void filter_row(const PlaneStack& stack, int row_index, const float* filter, const ShellDivisor* divisor,
-                       float* scratch) {
+                       const float* offset, float* scratch) {
   const FftTables& fft = stack.shape.fft;
   const GridRow row(stack, row_index);
   for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
@@ -135,7 +155,8 @@ inline void filter_row(const PlaneStack& stack, int row_index, const float* filt
           const Floats den = load_first(filter + row.offset(block, plane), row.voxels_from(block));
           factor = divisor_values(*divisor, den, row.distance_sq(block, kz), row.scale);
         } else {
-          factor = load(filter + normal_offset(stack.shape, row_index, block) + plane * kLanes) * row.scale;
+          factor = row.scale * (load(filter + normal_offset(stack.shape, row_index, block) + plane * kLanes) +
+                                shell_values(offset, row.distance_sq(block, kz)));
         }
         back.buffer(b)[k] = forward.buffer(b)[fft.position[k]] * factor;
       }

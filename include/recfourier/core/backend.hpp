@@ -23,7 +23,7 @@ namespace recfourier {
 /// A backend calls it from several threads at once. What it throws comes out of Backend::insert.
 using ImageReader = std::function<void(std::size_t first, std::size_t count, std::byte* out)>;
 
-/// Particles whose images share one Frame and one pixel format.
+/// Particles whose images share one batch frame (Plan::batch_frame_of) and one pixel format.
 struct Batch {
   std::span<const Particle> particles;
   PixelFormat format;
@@ -57,6 +57,8 @@ struct MemoryNeed {
   std::size_t good_batch_bytes = 0;   ///< Batches that lose little speed.
   std::size_t finish_bytes = 0;       ///< finish() with keep_sums.
   std::size_t last_finish_bytes = 0;  ///< finish() without.
+  /// The least that finish() works with, when the sums and the rest lie in host memory. 0 if it cannot do that.
+  std::size_t spilling_finish_bytes = 0;
 };
 
 struct FinishRequest {
@@ -69,10 +71,15 @@ struct FinishRequest {
   std::function<void()> poll{};
 };
 
+/// How far the solver went.
+struct Convergence {
+  int steps = 0;
+  double residual = 0;  ///< √(r · Q(r) / rhs · v₀) after them. 0 if the map is not refined.
+};
+
 struct FinishedMap {
   Volume volume;
-  int refine_steps_kept = 0;
-  std::vector<std::string> notices{};
+  Convergence convergence{};
 };
 
 struct StageTime {
@@ -82,9 +89,9 @@ struct StageTime {
 
 /// Holds pairs of sums, and turns them into maps. One thread uses it at a time.
 ///
-/// The sums that it holds become those of docs/method.md when averaged over the plan's grid operators
-/// (symmetrize() in core/sums.hpp). Averaging is linear and can be repeated, so planes from any backend,
-/// rank or saved file can be added in any state. finish() averages for itself.
+/// Its sums hold the copies that Settings::copies says, once they are averaged over the plan's grid operators
+/// (symmetrize() in core/sums.hpp). Averaging is linear and can be repeated, so planes from any backend, rank or
+/// saved file of the same plan can be added. finish() averages for itself, and imposes pending copies.
 class Finisher {
  public:
   Finisher() = default;

@@ -8,6 +8,10 @@
 
 namespace recfourier {
 
+/// B comes close to zero in the corners of the padded box, so least_squares takes it no farther out than |x| / P =
+/// this.
+inline constexpr double kFarthestFraction = 0.7;
+
 /// The Kaiser-Bessel window b(r), with integral 1, and its transform B.
 class Blob {
  public:

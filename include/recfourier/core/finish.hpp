@@ -1,8 +1,8 @@
 #pragma once
 
+#include <cmath>
 #include <limits>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "recfourier/core/backend.hpp"
@@ -10,21 +10,41 @@
 
 namespace recfourier {
 
+inline int shell_of(double distance_sq) { return static_cast<int>(std::lround(std::sqrt(distance_sq))); }
+
 /// The factor 1 / (den + offset[shell]) where |k|² <= radius_sq, den > least_den and the sum is positive; else 0.
 /// A voxel's shell is round(|k|), and `offset` has an entry for every shell of the grid, corners included.
 struct Divisor {
   std::vector<double> offset;
   int radius_sq = std::numeric_limits<int>::max();
   double least_den = -std::numeric_limits<double>::infinity();
+
+  double factor(int distance_sq, double den) const {
+    if (distance_sq > radius_sq || !(den > least_den)) return 0;
+    const double total = den + offset[shell_of(distance_sq)];
+    return total > 0 ? 1 / total : 0;
+  }
+};
+
+/// Totals over one shell of the whole grid, where voxels with kx > 0 count twice. q is a Divisor's factor.
+struct ShellTotals {
+  double den = 0;
+  double power = 0;     ///< |num|² q
+  double variance = 0;  ///< den q²
+
+  RECFOURIER_SHARED void operator+=(const ShellTotals& other) {
+    den += other.den;
+    power += other.power;
+    variance += other.variance;
+  }
 };
 
 /// The volumes of the map's size that the finish works on. Only `map` is used when there is no refinement.
-enum class Slot { map, residual, direction, scratch };
-inline constexpr int kSlotCount = 4;
+enum class Slot { map, scratch, search, direction, image };
+inline constexpr int kSlotCount = 5;
 
-/// What a backend supplies for make_map(), over one pair of sums that is already symmetrized and,
-/// with --fast, convolved with the blob. IFFT divides by P³, and M crops to the map's box.
-/// A `radial` table multiplies the voxel at x by radial[|x|²], with x centred.
+/// What a backend supplies for make_map(), over the total of a request's pairs of sums. IFFT divides by P³, and M crops
+/// to the map's box. A `radial` table multiplies the voxel at x by radial[|x|²], with x centred.
 class VolumeOps {
  public:
   VolumeOps() = default;
@@ -32,14 +52,25 @@ class VolumeOps {
   VolumeOps& operator=(const VolumeOps&) = delete;
   virtual ~VolumeOps() = default;
 
-  /// For shells 0 to shell_count - 1, the total of den over the whole grid: voxels with kx > 0 count twice.
-  virtual std::vector<double> shell_totals(int shell_count) = 0;
+  // These four replace the total. The pairs that it came from stay as they are, if the request keeps them.
+
+  /// num = FFT(IFFT(num) · radial), within the grid's reach.
+  virtual void apodise(std::span<const double> radial) = 0;
+  /// Adds up the copies of core/regrid.hpp.
+  virtual void regrid() = 0;
+  /// Averages over the plan's grid operators.
+  virtual void average() = 0;
+  /// Convolves with the plan's blob.
+  virtual void convolve() = 0;
+
+  /// For shells 0 to shell_count - 1. Without a divisor, only den is set.
+  virtual std::vector<ShellTotals> shell_totals(int shell_count, const Divisor* divisor) = 0;
   /// out = M IFFT(num · divisor) · radial, or the same without a divisor if it is null.
   virtual void synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) = 0;
-  /// Sets T = Re FFT(IFFT(den) · radial) + ridge[shell]. num is not used after this, so T may take its place.
-  virtual void prepare_normal(std::span<const double> radial, std::span<const double> ridge) = 0;
-  /// out = M IFFT(T · FFT(in)).
-  virtual void apply_normal(Slot in, Slot out) = 0;
+  /// Sets T = Re FFT(IFFT(den) · radial). num is not used after this, so T may take its place.
+  virtual void prepare_normal(std::span<const double> radial) = 0;
+  /// out = M IFFT((T + offset[shell]) · FFT(in)).
+  virtual void apply_normal(std::span<const double> offset, Slot in, Slot out) = 0;
   /// out = M IFFT(divisor · FFT(in)).
   virtual void divide(const Divisor& divisor, Slot in, Slot out) = 0;
   /// Summed in double, in a fixed order.
@@ -48,12 +79,14 @@ class VolumeOps {
   virtual void combine(double a, Slot x, double b, Slot y) = 0;
 };
 
-struct Refinement {
-  int steps_kept = 0;
-  std::vector<std::string> notices;
-};
+/// What the sums that make_map() divides have been multiplied by in real space, by |x|², for a box of this size inside
+/// the padded one: B, or B · B₂ once they are regridded.
+std::vector<double> apodisation(const Plan& plan, int box);
+
+/// The first step of make_map(): it leaves sums that hold every copy, spread by the blob.
+void complete_sums(const Plan& plan, const FinishRequest& request, VolumeOps& ops);
 
 /// Leaves the plan's map in Slot::map. Throws Error if it is not finite.
-Refinement make_map(const Plan& plan, const FinishRequest& request, VolumeOps& ops);
+Convergence make_map(const Plan& plan, const FinishRequest& request, VolumeOps& ops);
 
 }  // namespace recfourier

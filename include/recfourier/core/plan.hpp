@@ -22,6 +22,7 @@ struct Frame {
   double spacing_voxels = 1;  ///< The distance between samples, on the grid.
   double value_scale = 1;     ///< Multiplies F: ratios of pixel sizes, and the sign of the contrast.
   double weight_scale = 1;    ///< Multiplies y and w, so that images of every frame count the same.
+  std::uint32_t batch_frame = 0;
 
   /// The frequency of p = 1.
   double step_per_angstrom() const { return 1 / (padded_px * pixel_angstrom); }
@@ -33,11 +34,16 @@ class Plan {
   /// The map takes the box and pixel size of optics[0]. Throws UsageError or Error for what cannot work.
   Plan(Settings settings, std::vector<Optics> optics);
 
-  /// With its defaults resolved: blob, map_box and mask_diameter_angstrom are set, and refine_steps is what will run.
+  /// With its defaults resolved: blob, map_box and mask_diameter_angstrom are set, and refine_steps and copies are what
+  /// will run.
   const Settings& settings() const { return settings_; }
   const std::vector<Optics>& optics() const { return optics_; }
   const Blob& blob() const { return blob_; }
   const SymmetrySplit& symmetry() const { return symmetry_; }
+  /// Whether the sums pass through the second blob, or have done so, for copies that do not lie on the grid.
+  bool regrids() const;
+  /// Whether the finish has yet to do that.
+  bool imposes() const { return regrids() && settings_.copies == Copies::pending; }
 
   int map_box() const { return settings_.map_box; }
   double voxel_angstrom() const { return voxel_angstrom_; }
@@ -48,6 +54,11 @@ class Plan {
   const std::vector<Frame>& frames() const { return frames_; }
   std::uint32_t frame_index(std::uint32_t optics_group) const { return frame_of_optics_.at(optics_group); }
   const Frame& frame_of(std::uint32_t optics_group) const { return frames_[frame_index(optics_group)]; }
+  /// Images of one box and about one pixel size go in the same batches, laid out for the frame with the most samples.
+  const Frame& batch_frame_of(std::uint32_t optics_group) const { return frames_[frame_of(optics_group).batch_frame]; }
+  /// Those frames, and whether any serves others than itself.
+  std::vector<Frame> batch_frames() const;
+  bool shares_batch_frames() const { return batch_frames().size() < frames_.size(); }
 
   /// (The mean MTF of all groups) / (this group's), or 1 if it has no curve.
   double mtf_gain(std::uint32_t optics_group, double frequency_per_angstrom) const;
@@ -58,6 +69,7 @@ class Plan {
  private:
   void check_blob();
   void add_frames();
+  void choose_batch_frames();
 
   Settings settings_;
   std::vector<Optics> optics_;

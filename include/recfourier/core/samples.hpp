@@ -10,13 +10,14 @@
 #include "recfourier/core/limits.hpp"
 #include "recfourier/core/particle.hpp"
 #include "recfourier/core/settings.hpp"
+#include "recfourier/core/xmipp_envelope.hpp"
 
 namespace recfourier {
 
 /// The density compensation ρ(p).
 enum class Density { flat, radial, doubled_axis };
 
-/// What all spectra of one frame have in common.
+/// What all spectra of one batch frame have in common.
 struct SampleRule {
   int radius_sq;
   int reach;
@@ -24,7 +25,6 @@ struct SampleRule {
   CtfMode ctf;
   bool phase_flipped;
   double min_ctf;
-  double step_per_angstrom;  ///< The frequency of p = 1.
   float mask_diameter_angstrom;
 
   RECFOURIER_SHARED bool keeps(int px, int py) const {
@@ -37,17 +37,16 @@ inline constexpr int kMtfIntervals = 2048;
 struct OpticsTerms {
   double magnification[4];
   double wavelength_angstrom;
-  double spherical_aberration_angstrom;
-  double amplitude_phase_rad;  ///< asin of the amplitude contrast.
-  XmippCtfTerms xmipp;
-  double chromatic_angstrom2;  ///< The chromatic envelope is exp(-(this · k²)²).
+  XmippEnvelope<float> envelope;
+  XmippEnvelope<double> exact_envelope;
   /// Γ and Θ in turns, as polynomials in the magnified frequency (1/Å). Each holds its degrees (0, 2, ... or
   /// 1, 3, ...) in rising order, and within degree n the coefficients of xⁿ, xⁿ⁻¹y, ... yⁿ.
   float even_turns[limits::kMaxEvenZernikeTerms];
   float odd_turns[limits::kMaxOddZernikeTerms];
   int even_degree;  ///< -1 if there is no such term.
   int odd_degree;
-  int mtf_offset;  ///< Of kMtfIntervals + 2 gains over |p| from 0 to the frame's reach + 1; -1 if it has none.
+  int mtf_offset;                ///< Of kMtfIntervals + 2 gains over |k| from 0; -1 if it has none.
+  float mtf_intervals_angstrom;  ///< Times |k|, the place among them.
   bool premultiplied;
 };
 
@@ -55,6 +54,8 @@ struct OpticsTerms {
 struct SpectrumTerms {
   std::uint32_t image;
   std::uint32_t optics;
+  int radius_sq;                       ///< Of its own frame, which may keep fewer samples than the rule.
+  double step_per_angstrom;            ///< The frequency of p = 1.
   float shift_x_turns, shift_y_turns;  ///< F is multiplied by exp(-2πi (px · shift_x + py · shift_y))
   float value_scale;                   ///< and by this.
   /// With --ctf, k² = k2_xx px² + k2_xy px py + k2_yy py² in 1/Å²,
@@ -68,6 +69,11 @@ struct SpectrumTerms {
   /// The formulas above are all that is needed: no Zernike term, MTF, premultiplication, --ewald or --useCTF.
   bool plain;
   ParticleCtf ctf;
+  /// With --useCTF, χ₀ / 2π in units of 2⁻⁶⁴: the coefficients of 1; px², px py, py²; px⁴, px³ py, ... py⁴.
+  /// It divides by values near zero, and whole numbers that wrap around keep those exact at any order of the CTF.
+  std::uint64_t chi_fixed[9];
+
+  RECFOURIER_SHARED bool keeps(int px, int py) const { return px * px + py * py <= radius_sq; }
 };
 
 struct Sample {
@@ -104,34 +110,29 @@ RECFOURIER_SHARED float aberration_turns(const float* coefficients, int degree, 
   }
 }
 
-/// Xmipp's CTF. In double, because --useCTF divides by values near zero and switches rule at a threshold.
-RECFOURIER_SHARED double xmipp_ctf(const OpticsTerms& optics, const ParticleCtf& ctf, double kx, double ky) {
-  constexpr double kPi = 3.14159265358979323846;
-  const XmippCtfTerms& terms = optics.xmipp;
-  const double lambda = optics.wavelength_angstrom;
-  const double k2 = kx * kx + ky * ky;
-  const double k = sqrt(k2);
-  const double twice_angle_rad = ctf.defocus_angle_deg * (kPi / 90);
-  const double u = ctf.defocus_u_angstrom;
-  const double v = ctf.defocus_v_angstrom;
-  const double defocus_k2 =
-      0.5 *
-      ((u + v) * k2 + (u - v) * ((kx * kx - ky * ky) * cos(twice_angle_rad) + 2 * kx * ky * sin(twice_angle_rad)));
-  const double spherical_k4 = optics.spherical_aberration_angstrom * lambda * lambda * k2 * k2;
-  double chi = kPi * lambda * (defocus_k2 - 0.5 * spherical_k4) + optics.amplitude_phase_rad;
-  const double plate = terms.phase_plate_radius_per_angstrom;
-  if (fabs(plate) >= 0.0005) chi += ctf.phase_shift_rad * (1 - exp(-k2 / (2 * plate * plate)));
+/// Xmipp's CTF. The envelope's arguments have float32's precision in either type.
+template <class Real>
+RECFOURIER_SHARED Real xmipp_ctf(const XmippEnvelope<Real>& envelope, float wavelength_angstrom, const SpectrumTerms& t,
+                                 int px, int py) {
+  const auto x = static_cast<Real>(px);
+  const auto y = static_cast<Real>(py);
+  const Real k2 = (t.k2_xx * x + t.k2_xy * y) * x + t.k2_yy * y * y;
+  const Real slope =
+      -(4 * t.chi_4 * k2 * k2 + 2 * ((t.chi_xx * x + t.chi_xy * y) * x + t.chi_yy * y * y)) / wavelength_angstrom;
 
-  const double chromatic = optics.chromatic_angstrom2 * k2;
-  const double cone = k2 > 0 ? kPi * terms.convergence_cone_rad * (spherical_k4 - defocus_k2) / k : 0;
-  const double drift = kPi * k * terms.transversal_displacement_angstrom;
-  double envelope = exp(-chromatic * chromatic - cone * cone);
-  if (terms.longitudinal_displacement_angstrom != 0) {
-    envelope *= j0(kPi * lambda * terms.longitudinal_displacement_angstrom * k2);
-  }
-  if (drift != 0) envelope *= sin(drift) / drift;
-  envelope += terms.envelope_r0 + terms.envelope_r1_angstrom * k + terms.envelope_r2_angstrom2 * k2;
-  return terms.gain * terms.gain * ctf.scale * fmax(envelope, 0.0) * sin(chi);
+  const auto wide = [](int product) { return static_cast<std::uint64_t>(std::int64_t{product}); };
+  const std::uint64_t xx = wide(px * px);
+  const std::uint64_t xy = wide(px * py);
+  const std::uint64_t yy = wide(py * py);
+  const std::uint64_t* c = t.chi_fixed;
+  const std::uint64_t chi =
+      c[0] + xx * (c[1] + c[4] * xx + c[5] * xy + c[6] * yy) + xy * (c[2] + c[7] * yy) + yy * (c[3] + c[8] * yy);
+  // Measured from the nearest zero of the sine, the angle keeps its relative precision there.
+  const bool opposite = (chi + (std::uint64_t{1} << 62U)) >> 63U != 0;
+  const auto from_zero = static_cast<std::int32_t>(chi >> 31U);
+  const Real angle_rad = static_cast<Real>(from_zero) * static_cast<Real>(3.14159265358979323846 * 0x1p-32) +
+                         t.ctf.phase_shift_rad * envelope.plate_share(k2);
+  return (opposite ? -t.ctf.scale : t.ctf.scale) * envelope.value(k2, slope) * std::sin(angle_rad);
 }
 
 /// The transform of a uniform ball, 3 (sin x - x cos x) / x³.
@@ -188,14 +189,14 @@ RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms
     float chi_turns = detail::chi_turns(terms, x, y, k2);
     if constexpr (!Plain) {
       const double* m = optics->magnification;
-      const auto step = static_cast<float>(rule.step_per_angstrom);
+      const auto step = static_cast<float>(terms.step_per_angstrom);
       const float kx = step * (static_cast<float>(m[0]) * x + static_cast<float>(m[1]) * y);
       const float ky = step * (static_cast<float>(m[2]) * x + static_cast<float>(m[3]) * y);
       chi_turns -= detail::aberration_turns<0>(optics->even_turns, optics->even_degree, kx, ky);
       phase_turns += detail::aberration_turns<1>(optics->odd_turns, optics->odd_degree, kx, ky);
       phase_turns += terms.rise_turns_angstrom2 * k2;
       if (optics->mtf_offset >= 0) {
-        const float at = sqrtf(x * x + y * y) * kMtfIntervals / static_cast<float>(rule.reach + 1);
+        const float at = sqrtf(x * x + y * y) * (step * optics->mtf_intervals_angstrom);
         const float* near = mtf_gains + optics->mtf_offset + static_cast<int>(at);
         gain *= near[0] + (at - floorf(at)) * (near[1] - near[0]);
       }
@@ -219,13 +220,17 @@ RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms
       gain *= 0.5F * flip * envelope;
     }
   } else if (!Plain && rule.ctf == CtfMode::divided) {
-    const double* m = optics->magnification;
-    double c = detail::xmipp_ctf(*optics, terms.ctf, rule.step_per_angstrom * (m[0] * px + m[1] * py),
-                                 rule.step_per_angstrom * (m[2] * px + m[3] * py));
-    if (rule.phase_flipped) c = fabs(c);
-    const bool inverted = fabs(c) >= rule.min_ctf;
-    gain *= static_cast<float>(inverted ? 1 / c : c);
-    if (!inverted) sample.weight *= static_cast<float>(fabs(c));
+    const auto lambda = static_cast<float>(optics->wavelength_angstrom);
+    const auto threshold = static_cast<float>(rule.min_ctf);
+    float c = detail::xmipp_ctf(optics->envelope, lambda, terms, px, py);
+    bool inverted = fabsf(c) >= threshold;
+    // The rule jumps at the threshold, so a close call, about one in a million, is made in double.
+    if (fabsf(fabsf(c) - threshold) < 1e-4F * threshold) {
+      inverted = fabs(detail::xmipp_ctf(optics->exact_envelope, lambda, terms, px, py)) >= rule.min_ctf;
+    }
+    if (rule.phase_flipped) c = fabsf(c);
+    gain *= inverted ? 1 / c : c;
+    if (!inverted) sample.weight *= fabsf(c);
   }
 
   float sine = 0;

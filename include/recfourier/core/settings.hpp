@@ -17,12 +17,26 @@ enum class CtfMode {
 
 enum class Ewald { off, positive, negative };
 
+/// Where the copies that symmetry makes of each image stand in a pair of sums.
+enum class Copies {
+  pending,   ///< Each image is there once, and the finish imposes the symmetry.
+  inserted,  ///< Each copy was inserted like an image.
+  imposed,   ///< The finish's first step has been taken. Such sums take no more images.
+};
+
 struct BlobShape {
   double radius_voxels = 0;
   int order = 0;
   double alpha = 0;
   bool operator==(const BlobShape&) const = default;
 };
+
+/// Those of least_squares. Files of format version 1 were made with the first.
+inline constexpr BlobShape kDefaultBlob{1.5, 0, 7};
+inline constexpr BlobShape kFirstDefaultBlob{1.5, 0, 9.4};
+
+/// With less grid padding the normal operator wraps around, and steps make the map worse.
+inline constexpr double kLeastPaddingToRefine = 1.5;
 
 struct Helix {
   double twist_deg = 0;
@@ -39,7 +53,7 @@ struct Settings {
   double max_resolution_per_px = 0.5;  ///< Cycles per pixel of the first optics group. Above 0.5 counts as 0.5.
   std::optional<BlobShape> blob{};     ///< Else the method's own.
   bool fast = false;
-  int refine_steps = 2;
+  int refine_steps = 20;  ///< At most.
   CtfMode ctf = CtfMode::none;
   bool phase_flipped = false;
   double min_ctf = 0.01;
@@ -49,6 +63,7 @@ struct Settings {
   Ewald ewald = Ewald::off;
   double mask_diameter_angstrom = 0;  ///< The particle's, for `ewald`. 0 is the width of the box.
   int map_box = 0;                    ///< 0 is the first optics group's box.
+  Copies copies = Copies::pending;    ///< A plan makes it `inserted` where nothing else would serve.
 };
 
 /// Throws UsageError, naming the option, for values that are wrong whatever the images are.

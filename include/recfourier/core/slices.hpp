@@ -38,12 +38,13 @@ struct SliceSet {
   float radius_voxels = 0;
 };
 
-/// More than one with --helix, which shifts each copy, and with --ewald, which has two side bands.
+/// More than one where the copies of a helix are inserted, since each is shifted, and for the side bands of --ewald.
 int spectra_per_image(const Plan& plan);
 int slices_per_image(const Plan& plan);
 
-/// Uses one symmetry operator from each coset, weighted by the number of grid operators. A particle of weight 0
-/// gives nothing. SpectrumTerms::image is the position in `particles`, which share one frame.
+/// Uses one symmetry operator from each coset if the copies are inserted, and weights by the number of grid operators.
+/// A particle of weight 0 gives nothing. SpectrumTerms::image is the position in `particles`, which share a batch
+/// frame.
 SliceSet make_slices(const Plan& plan, std::span<const Particle> particles);
 
 /// The constants for one frame's spectra.

@@ -74,6 +74,10 @@ std::unique_ptr<Engine> reconstruct(const Plan& plan, Job job, const Placement& 
 /// That of the checkpoint at `path`, or nothing if there is none yet. Throws Error if it cannot be read.
 std::optional<Provenance> checkpoint_provenance(const std::string& path);
 
+/// Collective. A job goes on in the form in which its checkpoint began it: with the same Settings::copies, and with the
+/// default blob of the release that wrote the file.
+Settings settings_to_resume(Settings settings, const std::string& path, Ranks& ranks);
+
 /// The files of a merge.
 struct SavedSums {
   /// Reads their headers. Throws Error if one is unreadable, if their parameters differ (naming the difference),

@@ -31,8 +31,14 @@ struct MemoryProblem {
   std::string backend_limit{};  ///< Where backend_bytes comes from, for messages.
 };
 
-/// Where the sums become a map, from best to worst.
-enum class FinishPlace : std::uint8_t { backend, host, disk };
+/// Where the sums become a map. From best to worst: backend, spilled, streamed, host, disk.
+enum class FinishPlace : std::uint8_t {
+  backend,
+  host,
+  disk,
+  spilled,   ///< By the device that holds the sums, which moves what it has no room for to host memory.
+  streamed,  ///< By a device, from slabs that were put together in host memory.
+};
 
 struct MemoryPlan {
   int classes_per_pass = 1;  ///< 1 if there are slabs.
@@ -40,6 +46,8 @@ struct MemoryPlan {
   FinishPlace finish = FinishPlace::backend;
   std::size_t backend_bytes = 0;  ///< BackendOptions::memory_bytes for the backends that insert.
   std::size_t finish_bytes = 0;   ///< The same for the one that finishes elsewhere.
+
+  bool finishes_in_place() const { return finish == FinishPlace::backend || finish == FinishPlace::spilled; }
 };
 
 /// Takes the fewest passes that leave room for batches of a fair size.

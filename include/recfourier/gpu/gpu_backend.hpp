@@ -45,8 +45,7 @@ MemoryNeed memory_need(const Plan& plan);
 /// A map left in device memory: box³ floats, complete when it is returned. It outlives its backend.
 struct DeviceMap {
   std::shared_ptr<float> voxels;
-  int refine_steps_kept = 0;
-  std::vector<std::string> notices{};
+  Convergence convergence{};
 };
 
 class GpuBackend : public Backend {
@@ -60,6 +59,10 @@ class GpuBackend : public Backend {
 
 /// Keeps its own copy of `plan`.
 std::unique_ptr<GpuBackend> make_backend(const Plan& plan, const BackendOptions& options = {}, int device = 0);
+
+/// For sums that do not fit on the device. They lie in host memory, and the device finishes them within
+/// `options.memory_bytes`. It takes none of that before finish().
+std::unique_ptr<Finisher> make_finisher(const Plan& plan, const BackendOptions& options, int device = 0);
 
 /// Copies from a device's memory, for callers that have no CUDA of their own.
 void copy_to_host(int device, const void* source, std::span<std::byte> destination);

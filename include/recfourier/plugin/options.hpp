@@ -44,7 +44,7 @@ struct Options {
   double max_resolution_per_px = 0.5;
   std::optional<BlobShape> blob;
   bool fast = false;
-  std::optional<int> refine_steps;  ///< Else 2, where the method refines.
+  std::optional<int> refine_steps;  ///< At most. Else 20, where the method refines.
   int box = 0;                      ///< 0 is the images' box.
   bool invert_contrast = false;
 

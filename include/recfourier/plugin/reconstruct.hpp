@@ -33,6 +33,8 @@ struct Reconstruction {
   std::vector<double> fsc;
   std::optional<double> resolution_angstrom;  ///< Where the FSC falls through 0.143.
   bool independent_halves = true;             ///< False if they share images. There is then no resolution.
+  Convergence convergence{};
+  std::array<Convergence, 2> half_convergence{};
 };
 
 struct Result {

@@ -15,11 +15,15 @@
 #define __device__
 #define __global__
 #define __grid_constant__
-#define __shared__ static thread_local
+#define __shared__ thread_local
 #define __launch_bounds__(...)
 
 struct alignas(8) float2 {
   float x, y;
+};
+
+struct alignas(8) uint2 {
+  unsigned x, y;
 };
 
 struct dim3 {
@@ -35,6 +39,7 @@ struct Machine {
   int device_count = 1;
   bool has_kernels = true;
   std::size_t total_bytes = std::size_t{8} << 30;
+  int shared_bytes = 228 << 10;  ///< Of a multiprocessor.
   std::size_t used_bytes = 0;
   std::size_t peak_bytes = 0;
   long launches_until_failure = -1;
@@ -63,6 +68,8 @@ inline int __float2int_rn(float x) { return static_cast<int>(std::rint(x)); }
 inline int __float2int_ru(float x) { return static_cast<int>(std::ceil(x)); }
 inline int __float2int_rd(float x) { return static_cast<int>(std::floor(x)); }
 inline int __float_as_int(float x) { return std::bit_cast<int>(x); }
+inline unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) { return high << shift | low >> (32 - shift); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline void atomicMin(unsigned* place, unsigned value) { *place = std::min(*place, value); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
@@ -85,9 +92,9 @@ enum cudaError_t {
   cudaErrorNoKernelImageForDevice,
   cudaErrorLaunchFailure,
 };
-enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
+enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDefault };
 inline constexpr unsigned cudaEventDefault = 0, cudaEventBlockingSync = 1, cudaEventDisableTiming = 2;
-inline constexpr unsigned cudaStreamNonBlocking = 1, cudaHostRegisterDefault = 0;
+inline constexpr unsigned cudaStreamNonBlocking = 1, cudaHostRegisterMapped = 2;
 using cudaStream_t = struct EmulatedStream*;
 using cudaEvent_t = struct EmulatedEvent*;
 struct cudaFuncAttributes {};
@@ -102,6 +109,7 @@ struct cudaDeviceProp {
 };
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
+  std::size_t dynamicSmemBytes;
   cudaStream_t stream;
 };
 
@@ -123,6 +131,15 @@ inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes
                                    cudaStream_t /*stream*/) {
   return cudaMemcpy(to, from, bytes, kind);
 }
+enum cudaDeviceAttr { cudaDevAttrMaxSharedMemoryPerMultiprocessor };
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attribute*/, int /*device*/) {
+  *value = emulator::machine().shared_bytes;
+  return cudaSuccess;
+}
+inline cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /*flags*/) {
+  *on_device = on_host;
+  return cudaSuccess;
+}
 inline cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t /*stream*/) {
   std::memset(to, value, bytes);
   return cudaSuccess;
@@ -139,7 +156,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, 
 
 // Where everything is done at once, these have nothing to do.
 inline constexpr auto kNothingToDo = [](auto... /*arguments*/) { return cudaSuccess; };
-inline constexpr auto cudaGetLastError = kNothingToDo, cudaSetDevice = kNothingToDo, cudaHostRegister = kNothingToDo,
+inline constexpr auto cudaGetLastError = kNothingToDo, cudaGetDevice = kNothingToDo, cudaDeviceSynchronize = kNothingToDo, cudaSetDevice = kNothingToDo, cudaHostRegister = kNothingToDo,
                       cudaHostUnregister = kNothingToDo, cudaStreamCreateWithFlags = kNothingToDo,
                       cudaStreamSynchronize = kNothingToDo, cudaStreamDestroy = kNothingToDo,
                       cudaStreamWaitEvent = kNothingToDo, cudaEventCreateWithFlags = kNothingToDo,

@@ -1,0 +1,130 @@
+#include "core/shells.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+
+#include "recfourier/core/regrid.hpp"
+
+namespace recfourier {
+double knob(const char* n, double d) {
+  const char* v = std::getenv(n);
+  return v ? std::atof(v) : d;
+}
+namespace {
+
+int all_shells(Grid grid) { return shell_of(3.0 * grid.centre() * grid.centre()) + 1; }
+
+/// How far a sample is spread.
+double spread_voxels(const Plan& plan) {
+  return plan.blob().shape().radius_voxels + (plan.regrids() ? kRegridBlob.radius_voxels : 0);
+}
+
+Shells::Table voxels_by_shell(const Plan& plan) {
+  const Grid grid = plan.grid();
+  const int shells = std::min(static_cast<int>(plan.radius_voxels() + spread_voxels(plan)) + 2, all_shells(grid));
+  // Shell s holds s² - s < |k|² <= s² + s.
+  const std::vector<std::uint32_t> points = points_by_radius_sq(-grid.reach(), grid.reach(), shells * (shells - 1));
+  Shells::Table voxels(shells);
+  for (int s = 0; s < shells; ++s) {
+    for (int r2 = s == 0 ? 0 : s * s - s + 1; r2 <= s * s + s; ++r2) voxels[s] += points[r2];
+  }
+  return voxels;
+}
+
+Shells::Table means_of(const std::vector<ShellTotals>& totals, double ShellTotals::*member,
+                       const Shells::Table& voxels) {
+  Shells::Table means(voxels.size());
+  for (std::size_t s = 0; s < means.size(); ++s) means[s] = voxels[s] > 0 ? totals[s].*member / voxels[s] : 0;
+  return means;
+}
+
+/// White noise gives a power in proportion to ρ. The outer shell with the least power has the least signal.
+Shells::Table noise_power(const Shells::Table& power, double radius) {
+  const int last = static_cast<int>(radius) - 2;
+  double level = last < 1 ? 0 : std::numeric_limits<double>::infinity();
+  for (int s = std::max(1, std::min(last, static_cast<int>(radius / 2))); s <= last; ++s) {
+    level = std::min(level, power[s] / s);
+  }
+  Shells::Table noise(power.size());
+  for (std::size_t s = 0; s < noise.size(); ++s) noise[s] = level * std::max(static_cast<double>(s), 1.0 / 6);
+  return noise;
+}
+
+}  // namespace
+
+std::vector<std::uint32_t> points_by_radius_sq(int low, int high, int largest_sq) {
+  std::vector<std::uint32_t> in_plane(largest_sq + 1);
+  for (int y = low; y <= high; ++y) {
+    for (int x = low; x <= high; ++x) {
+      if (x * x + y * y <= largest_sq) ++in_plane[x * x + y * y];
+    }
+  }
+  std::vector<std::uint32_t> counts(largest_sq + 1);
+  for (int z = 0; z <= std::max(-low, high); ++z) {
+    const bool both_signs = z > 0 && -z >= low && z <= high;
+    for (int r2 = z * z; r2 <= largest_sq; ++r2) counts[r2] += in_plane[r2 - z * z] << (both_signs ? 1 : 0);
+  }
+  return counts;
+}
+
+Shells::Shells(const Plan& plan, VolumeOps& ops, bool with_noise) : plan_(plan), voxels_(voxels_by_shell(plan)) {
+  const auto count = static_cast<int>(voxels_.size());
+  means_ = means_of(ops.shell_totals(count, nullptr), &ShellTotals::den, voxels_);
+  // Images of a coarser optics group leave the outer shells empty.
+  int last = count - 1;
+  while (last > 0 && !(means_[last] > 0)) --last;
+  data_radius_ = last >= plan.radius_voxels() ? plan.radius_voxels() : last - plan.blob().shape().radius_voxels;
+  means_.resize(all_shells(plan.grid()));
+  if (!with_noise) return;
+
+  const Divisor first = divisor(kLeastDamping, Table(means_.size()), plan.radius_voxels());
+  const std::vector<ShellTotals> totals = ops.shell_totals(count, &first);
+  power_ = means_of(totals, &ShellTotals::power, voxels_);
+  variance_ = means_of(totals, &ShellTotals::variance, voxels_);
+  noise_ = noise_power(power_, data_radius_);
+}
+
+Divisor Shells::divisor(double damping, const Table& extra, double radius) const {
+  Divisor result{.offset = extra, .radius_sq = radius < 0 ? -1 : static_cast<int>(radius * radius + 1e-6)};
+  for (std::size_t s = 0; s < means_.size(); ++s) result.offset[s] += damping * means_[s];
+  return result;
+}
+
+Shells::Table Shells::ridge(std::span<const double> fsc) const {
+  Table ridge(means_.size());
+  for (std::size_t s = 0; !fsc.empty() && s < voxels_.size(); ++s) {
+    const double at = static_cast<double>(s) * plan_.map_box() / plan_.grid().size;
+    const auto below = static_cast<std::size_t>(at);
+    const auto known = [&](std::size_t shell) { return fsc[std::min(shell, fsc.size() - 1)]; };
+    const double f = std::max(0.0, std::lerp(known(below), known(below + 1), at - static_cast<double>(below)));
+    const double g = std::clamp(2 * f / (1 + f), 0.001, 0.999);  // The signal's share in the full map.
+    // The FSC is set by the noise of the poorly sampled directions, and d̄ by the others.
+    const bool by_noise = plan_.settings().method == Method::least_squares && variance_[s] > 0;
+    ridge[s] = (by_noise ? 1 / variance_[s] : means_[s]) * (1 - g) / g;
+  }
+  return ridge;
+}
+
+Shells::Table Shells::pull() const {
+  const double kBias = knob("EPS", 0.3);  // ε, the error of v₀ as a share of the signal.
+  constexpr double kMost = 10;
+  Table pull(means_.size());
+  for (std::size_t s = 0; s < voxels_.size(); ++s) {
+    const double bias = kBias * kBias * std::max(power_[s] - noise_[s], 0.0);
+    pull[s] = means_[s] * (noise_[s] < kMost * bias ? noise_[s] / bias : kMost);
+  }
+  return pull;
+}
+
+double Shells::noise_energy(const Table& ridge) const {
+  double energy = 0;
+  for (std::size_t s = 0; s < voxels_.size(); ++s) {
+    const double kept = 1 / (1 + ridge[s] * variance_[s]);
+    energy += voxels_[s] * noise_[s] * variance_[s] * kept * kept;
+  }
+  return energy / std::pow(plan_.grid().size, 3);
+}
+
+}  // namespace recfourier

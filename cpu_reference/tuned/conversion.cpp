@@ -1,0 +1,42 @@
+#include <algorithm>
+#include <functional>
+
+#include "cpu_reference/tuned/host_volumes.hpp"
+#include "cpu_reference/tuned/instruction_set.hpp"
+#include "recfourier/cpu_reference/cpu_backend.hpp"
+
+namespace recfourier::cpu {
+
+void convert_sums(Sums& sums, const Plan& from, const Plan& to, int threads) {
+  const Kernels& kernels = kernels_for(usable_instruction_sets().back());
+  const FinishRequest in_place{.keep_sums = false};
+  const auto change = [&](const std::function<void(HostVolumes&)>& step) {
+    HostVolumes volumes(from, kernels, {&sums}, in_place, threads);
+    step(volumes);
+    sums = volumes.take_sums();
+  };
+  if (from.settings().copies == Copies::pending && to.settings().copies != Copies::pending) {
+    change([&](HostVolumes& volumes) { complete_sums(from, in_place, volumes); });
+  }
+  // Sums whose copies stay pending have the blob's apodisation alone, but B₂ cancels in the ratio.
+  std::vector<double> ratio = apodisation(to, to.grid().size);
+  std::ranges::transform(ratio, apodisation(from, to.grid().size), ratio.begin(), std::divides{});
+  if (std::ranges::all_of(ratio, [](double factor) { return factor == 1; })) return;
+
+  change([&](HostVolumes& volumes) { volumes.apodise(ratio); });
+  HostArray<std::complex<float>> values = std::exchange(sums.num, HostArray<std::complex<float>>(sums.den.size()));
+  std::ranges::copy(sums.den, sums.num.begin());
+  change([&](HostVolumes& volumes) { volumes.apodise(ratio); });
+  std::ranges::transform(sums.num, sums.den.begin(), [](std::complex<float> weight) { return weight.real(); });
+  sums.num = std::move(values);
+}
+
+bool needs_conversion(const Plan& from, const Plan& to) {
+  // With --fast the blob comes in only at the finish.
+  return (from.blob().shape() != to.blob().shape() && !to.settings().fast) || from.regrids() != to.regrids() ||
+         from.imposes() != to.imposes();
+}
+
+std::size_t conversion_bytes(Grid grid) { return 3 * sizeof(std::complex<float>) * grid.voxels(); }
+
+}  // namespace recfourier::cpu
