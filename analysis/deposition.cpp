@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -34,8 +35,11 @@ std::string star_name(std::string name) {
   if (parsed && parsed->format == io::FileFormat::mrc && !name.ends_with(".mrc") && !name.ends_with(":mrc")) {
     name += ":mrc";
   }
-  if (name.find_first_of(" \t\"'#") == std::string::npos && !name.starts_with('_')) return name;
+  // STAR has no escapes, and a name must not end its line or its quotes.
   const char quote = name.find('"') == std::string::npos ? '"' : '\'';
+  std::ranges::replace_if(
+      name, [quote](char c) { return c == '\n' || c == '\r' || c == quote; }, '?');
+  if (name.find_first_of(" \t\"'#") == std::string::npos && !name.starts_with('_')) return name;
   return quote + name + quote;
 }
 
@@ -52,7 +56,7 @@ std::string fsc_loop(const Findings& findings, double solvent_factor) {
        {"FourierShellCorrelationCorrected", of(fsc.corrected)},
        {"FourierShellCorrelationParticleMaskFraction",
         [&](int shell) {
-          return solvent_factor * fsc.unmasked[shell] / (1 + (solvent_factor - 1) * std::abs(fsc.unmasked[shell]));
+          return solvent_factor * fsc.unmasked[shell] / (1 + (solvent_factor - 1) * fsc.unmasked[shell]);
         }},
        {"FourierShellCorrelationUnmaskedMaps", of(fsc.unmasked)},
        {"FourierShellCorrelationMaskedMaps", of(fsc.masked)},

@@ -189,6 +189,10 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   HalfSpectra spectra(half1, half2, settings.threads);
   result.plain_fsc = curve(correlations(spectra.shells(Mates::counted)));
   fsc.corrected = fsc.unmasked = spectra.fsc();
+  if (!settings.independent) {
+    findings.notices.emplace_back("the halves are not independent, so there is no mask, B factor or sharpened map");
+    return std::nullopt;
+  }
   if (!shares_signal(curve(fsc.unmasked))) {
     findings.warnings.emplace_back(
         "no resolution: the half maps agree no better than noise does, so there is no mask, B factor or sharpened map "

@@ -85,13 +85,16 @@ Hardware hardware_for(const Plan& plan, const Placement& placement, const Engine
 }
 
 MemoryProblem memory_problem(const Plan& plan, const SumLayout& layout, const Hardware& hardware,
-                             const EngineOptions& /*options*/) {
+                             const EngineOptions& options) {
   const Grid grid = plan.grid();
   const std::size_t map_bytes = sizeof(float) * plan.map_box() * plan.map_box() * plan.map_box();
   // Two chunks are in transit between backends, a third is being added, and a fourth goes to or from a file.
   std::size_t extra_bytes = 4 * chunk_planes(grid) * grid.plane_voxels() * kVoxelBytes;
-  // Two half maps and their transforms for the FSC, and the maps of the previous class while they are written.
-  if (layout.halves > 1) extra_bytes += 4 * map_bytes;
+  // Two half maps and their analysis, and the maps of the previous class while they are written.
+  if (layout.halves > 1) {
+    extra_bytes += 2 * map_bytes +
+                   (options.analysis_bytes ? options.analysis_bytes(plan, layout.classes.size() > 1) : 2 * map_bytes);
+  }
   if (layout.classes.size() > 1) extra_bytes += (layout.halves > 1 ? 3 : 1) * map_bytes;
   return {.planes = grid.size,
           .classes = static_cast<int>(layout.classes.size()),

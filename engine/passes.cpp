@@ -157,7 +157,7 @@ ClassSums Passes::hand_over(int class_position) {
   for (int half = 0; half < halves; ++half) {
     const int pair = class_position * halves + half;
     sums.sums.push_back(first_sum + half);
-    sums.particles.at(half) = header_.particles[pair];
+    sums.particles.at(half % 2) += sums.pair_particles.emplace_back(header_.particles[pair]);
     if (!saved_) continue;
     const ScopedTimer timer = stopwatch_.time("save_sums");
     const auto save = [&, &file = *saved_](const Planes& planes) {

@@ -5,6 +5,7 @@ recfourier_library(plugin
   analysis.cpp
   cross_check.cpp
   delivery.cpp
+  given_halves.cpp
   half_split.cpp
   inspect.cpp
   journal.cpp
@@ -17,10 +18,12 @@ recfourier_library(plugin
   preparation.cpp
   printable.cpp
   reconstruct.cpp
+  reslog.cpp
   saved_input.cpp
   selection.cpp
   summary.cpp
   tilt_series.cpp
+  validation.cpp
   workload.cpp)
 target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata recfourier::engine recfourier::analysis

@@ -17,14 +17,14 @@ class Analysis {
   /// Starts on the half maps in the background, while the full map is finished. The arguments must outlive it.
   Analysis(Reconstruction& maps, const Options& options);
 
-  /// Waits for the curve that --regularize filters the full map by.
-  std::vector<double> regularizing_fsc() const { return fsc_.get().correlation; }
+  /// Waits for the curve that --regularize filters the full map by: the corrected one, if there is a validation.
+  std::vector<double> regularizing_fsc() const;
 
   /// Once the full map is there: completes the Reconstruction, and tells the figures.
   void conclude(Journal& journal);
 
   /// After conclude(): the class's part of --report.
-  report::MapSection report_section(const Input& input) const;
+  report::MapSection report_section(const Origin& input) const;
 
  private:
   Reconstruction& maps_;

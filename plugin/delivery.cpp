@@ -38,10 +38,14 @@ std::string timings_json(const Result& result, std::size_t images, int passes) {
 
 }  // namespace
 
-Delivery::Delivery(const Request& request, const Input& input, const Options& options, Journal& journal)
+Delivery::Delivery(const Request& request, const Origin& input, const Options& options, Journal& journal)
     : request_(request), input_(input), journal_(journal) {
   result_.options = options;
   result_.table_rows = input.table_rows();
+  if (request.write_files && options.validate && options.given_halves.empty() &&
+      map_names(options, 0).map.format == io::FileFormat::hdf5) {
+    journal.notice("RELION and EMDB do not take HDF5 maps: for them, end -o in .mrc");
+  }
   if (!request.keep_maps) return;
   result_.input_files = input.files();
   if (!options.save_sums.empty()) result_.input_files.push_back(options.save_sums);

@@ -14,7 +14,7 @@ namespace recfourier {
 class Delivery {
  public:
   /// `options` are those in effect. The references must outlive it.
-  Delivery(const Request& request, const Input& input, const Options& options, Journal& journal);
+  Delivery(const Request& request, const Origin& input, const Options& options, Journal& journal);
 
   /// Starts a class. The result stays in place, for the caller to complete.
   Reconstruction& add_halves(Reconstruction halves);
@@ -28,7 +28,7 @@ class Delivery {
   void write_report();
 
   const Request& request_;
-  const Input& input_;
+  const Origin& input_;
   Journal& journal_;
   Result result_;
   report::Report report_;

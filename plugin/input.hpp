@@ -12,19 +12,27 @@
 
 namespace recfourier {
 
-/// What a run gets its sums from: a table's particles (Workload), or the files of a merge.
-class Input {
+/// Where a run's maps come from, as far as its outputs tell of that.
+class Origin {
  public:
-  Input() = default;
-  Input(const Input&) = delete;
-  Input& operator=(const Input&) = delete;
-  virtual ~Input() = default;
+  Origin() = default;
+  Origin(const Origin&) = delete;
+  Origin& operator=(const Origin&) = delete;
+  virtual ~Origin() = default;
 
+  /// Every file that the run reads.
+  virtual std::vector<std::string> files() const = 0;
+  // Saved sums and half maps have no table and no particles.
+  virtual std::size_t table_rows() const { return 0; }
+  virtual std::vector<EulerAngles> views(int /*class_number*/) const { return {}; }
+};
+
+/// What a run gets its sums from: a table's particles (Workload), or the files of a merge.
+class Input : public Origin {
+ public:
   virtual const Plan& plan() const = 0;
   /// The run's, with what the input decides.
   virtual const Options& options() const = 0;
-  /// Every file that it reads.
-  virtual std::vector<std::string> files() const = 0;
   /// The classes that will get maps. {0} when classes are not kept apart.
   virtual std::vector<int> classes() const = 0;
   /// What was read and will be applied.
@@ -38,9 +46,6 @@ class Input {
   /// What the timings call the engine's work.
   virtual const char* stage_name() const = 0;
 
-  // Saved sums have no table and no particles.
-  virtual std::size_t table_rows() const { return 0; }
-  virtual std::vector<EulerAngles> views(int /*class_number*/) const { return {}; }
   /// For messages, by Particle::id.
   virtual std::string image_name(std::uint32_t /*id*/) const { return "an image"; }
 };

@@ -9,7 +9,9 @@
 #include "plugin/journal.hpp"
 #include "plugin/outputs.hpp"
 #include "plugin/preparation.hpp"
+#include "plugin/reslog.hpp"
 #include "plugin/summary.hpp"
+#include "plugin/validation.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
 
 namespace recfourier {
@@ -28,6 +30,9 @@ class Inspection {
     describe_table();
     attempt([&] { check_selection(); });
     attempt([&] { check_plan(); });
+    attempt([&] {
+      if (plan_) Validator::for_plan(options_, *plan_);
+    });
     attempt([&] { check_backend(); });
     attempt([&] { check_memory(); });
     attempt([&] { check_files(); });
@@ -87,7 +92,8 @@ class Inspection {
 
   void check_memory() {
     if (!plan_ || !placement_) return;
-    std::istringstream lines(engine::describe_memory(*plan_, selection_.layout, *placement_, engine_options(options_)));
+    std::istringstream lines(engine::describe_memory(*plan_, engine_layout(selection_.layout, options_), *placement_,
+                                                     engine_options(options_)));
     for (std::string line; std::getline(lines, line);) journal_.outcome(line);
   }
 

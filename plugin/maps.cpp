@@ -39,7 +39,9 @@ Reconstruction make_half_maps(const engine::ClassSums& sums, Observer& observer)
   maps.half_images = sums.particles;
   maps.independent_halves = sums.independent_halves;
   for (std::size_t half = 0; half < 2; ++half) {
-    FinishedMap finished = make_map(sums, {.sums = {sums.sums[half]}}, observer);
+    FinishRequest request{.sums = {}};
+    for (std::size_t pair = half; pair < sums.sums.size(); pair += 2) request.sums.push_back(sums.sums[pair]);
+    FinishedMap finished = make_map(sums, std::move(request), observer);
     maps.halves.push_back(std::move(finished.volume));
     maps.half_convergence.at(half) = finished.convergence;
   }

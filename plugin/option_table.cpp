@@ -182,6 +182,53 @@ std::vector<Entry> output_entries(Personality personality) {
   };
 }
 
+std::vector<Entry> validation_entries(Personality /*personality*/) {
+  constexpr std::string_view kSection = "Validation";
+  return {
+      flag<&Options::validate>(
+          {"--validate",
+           kSection,
+           {},
+           "Also write a mask, the sharpened map and the files for EMDB and RELION, and print the corrected "
+           "resolution, the B factor and the anisotropy. Implies --half_maps. Each option below implies it."}),
+      text<&Options::mask>({"--mask",
+                            kSection,
+                            {path("FILE")},
+                            "A mask from 0 to 1, of the map's box and voxel. Default: an automatic one."}),
+      {{"--b_factor",
+        kSection,
+        {real("X")},
+        "The B factor to apply, in square angstroms. A negative one sharpens. Default: fitted."},
+       [](Options& o, const Values& v) { o.b_factor_angstrom_sq = v.real(); },
+       [](const Options& o) {
+         return shown_if(o.b_factor_angstrom_sq.has_value(), o.b_factor_angstrom_sq.value_or(0));
+       }},
+      {{"--mtf",
+        kSection,
+        {path("FILE"), real("PIXEL", "0")},
+        "Divide the sharpened map by the detector's MTF, from a STAR file of RELION's. PIXEL is the detector's, in "
+        "angstroms. The default, 0, is the images' pixel."},
+       [](Options& o, const Values& v) {
+         o.mtf = v.text();
+         o.detector_pixel_angstrom = v.real(1);
+       },
+       [](const Options& o) { return shown_if(!o.mtf.empty(), o.mtf, o.detector_pixel_angstrom); }},
+      {{"--local_resolution",
+        kSection,
+        {real("SPACING", "25")},
+        "Also write MAP_locres.EXT, from windows SPACING angstroms apart. Default: 25."},
+       [](Options& o, const Values& v) { o.local_spacing_angstrom = v.real(); },
+       [](const Options& o) {
+         return shown_if(o.local_spacing_angstrom.has_value(), o.local_spacing_angstrom.value_or(0));
+       }},
+      flag<&Options::reslog>(
+          {"--reslog",
+           kSection,
+           {},
+           "Also find the resolution of four smaller subsets in the same pass, and the B factor that it follows."}),
+  };
+}
+
 std::vector<Entry> method_entries(Personality personality) {
   constexpr std::string_view kSection = "Reconstruction";
   return {
@@ -378,8 +425,8 @@ std::vector<Entry> xmipp_entries(Personality /*personality*/) {
 
 std::vector<Entry> entries(Personality personality) {
   std::vector<Entry> all;
-  for (const auto section :
-       {input_entries, tilt_entries, output_entries, method_entries, ctf_entries, machine_entries, xmipp_entries}) {
+  for (const auto section : {input_entries, tilt_entries, output_entries, validation_entries, method_entries,
+                             ctf_entries, machine_entries, xmipp_entries}) {
     for (Entry& entry : section(personality)) all.push_back(std::move(entry));
   }
   return all;
@@ -425,9 +472,17 @@ Options make_options(std::span<const Argument> arguments, Personality personalit
   return options;
 }
 
+bool validate_takes(std::string_view option) {
+  constexpr auto kTaken = std::to_array<std::string_view>(
+      {"-o", "--validate", "--mask", "--b_factor", "--mtf", "--local_resolution", "--sampling", "--helix", "--report",
+       "--timings", "--thr", "--max_memory", "--strict", "-v", "-h"});
+  return std::ranges::count(kTaken, option) > 0;
+}
+
 std::vector<Argument> to_arguments(const Options& options) {
   std::vector<Argument> arguments;
   for (const Entry& entry : entries(options.personality)) {
+    if (!options.given_halves.empty() && !validate_takes(entry.spec.name)) continue;
     if (Shown values = entry.show(options)) arguments.push_back({std::string(entry.spec.name), std::move(*values)});
   }
   return arguments;

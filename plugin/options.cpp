@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <filesystem>
 
 #include "recfourier/core/error.hpp"
@@ -43,11 +44,19 @@ void validate_selection(const Options& options) {
   require(options.subset >= 0 && options.subset <= 2, "--subset must be 1 or 2");
   require(options.class_number >= kAllClasses, "--class must be a number from 1, or all");
   require(options.subset == 0 || !options.half_maps,
-          "--subset takes one half, but --half_maps and --regularize need both");
+          "--subset takes one half, but --half_maps, --regularize and --validate need both");
   if (options.prepare_fsc.empty()) return;
   require(!options.half_maps,
-          "--prepare_fsc splits the rows in its own way, so it excludes --half_maps and --regularize");
+          "--prepare_fsc splits the rows in its own way, so it excludes --half_maps, --regularize and --validate");
   require(options.class_number != kAllClasses, "--prepare_fsc names one pair of maps, so it excludes --class all");
+}
+
+void validate_analysis(const Options& options) {
+  require(std::isfinite(options.b_factor_angstrom_sq.value_or(0)), "--b_factor must be a number");
+  require(options.detector_pixel_angstrom >= 0, "--mtf needs a positive pixel size");
+  require(options.local_spacing_angstrom.value_or(5) >= 5, "--local_resolution needs a spacing of at least 5 Å");
+  require(!options.reslog || (options.save_sums.empty() && options.checkpoint.empty()),
+          "--reslog keeps subsets apart, which stored sums do not, so it excludes --save_sums and --checkpoint");
 }
 
 void validate_machine(const Options& options) {
@@ -87,11 +96,16 @@ void validate(const Options& options) {
   const Options whole = normalized(options);
   validate_selection(whole);
   validate_machine(whole);
+  validate_analysis(whole);
   validate(settings_without_symmetry(whole));
 }
 
 Options normalized(Options options) {
-  if (options.regularize) options.half_maps = true;
+  if (!options.mask.empty() || options.b_factor_angstrom_sq || !options.mtf.empty() || options.local_spacing_angstrom ||
+      options.reslog) {
+    options.validate = true;
+  }
+  if (options.regularize || options.validate) options.half_maps = true;
   if (options.ewald != Ewald::off) options.ctf = CtfMode::weighted;
   return options;
 }

@@ -53,12 +53,29 @@ MapNames map_names(const Options& options, int class_number) {
   MapNames names{.map = {stem + extension, name->format}};
   for (const int half : {1, 2}) {
     if (options.half_maps) {
-      names.halves.push_back({fmt::format("{}_half{}{}", stem, half, extension), name->format});
+      if (options.given_halves.empty()) {
+        names.halves.push_back({fmt::format("{}_half{}{}", stem, half, extension), name->format});
+      }
       names.fsc = stem + "_fsc.star";
     } else if (!options.prepare_fsc.empty()) {
       names.halves.push_back({fmt::format("{}_{}_recons.vol", options.prepare_fsc, half), io::FileFormat::spider});
     }
   }
+  if (!options.validate) return names;
+  const auto half_name = [&](int half) {
+    return options.given_halves.empty() ? names.halves.at(half).path : options.given_halves.at(half);
+  };
+  names.validation = {.map = names.map.path,
+                      .half1 = half_name(0),
+                      .half2 = half_name(1),
+                      .mask = stem + "_mask" + extension,
+                      .sharpened = stem + "_sharp" + extension,
+                      .local_resolution = options.local_spacing_angstrom ? stem + "_locres" + extension : "",
+                      .fsc_xml = stem + "_fsc.xml",
+                      .postprocess_star = stem + "_postprocess.star"};
+  names.validation_json = stem + "_validation.json";
+  std::error_code absent;
+  names.mask_is_given = std::filesystem::equivalent(options.mask, names.validation.mask, absent);
   return names;
 }
 
@@ -69,6 +86,12 @@ PlannedOutputs planned_outputs(const Options& options, std::span<const int> clas
     outputs.maps.push_back(names.map.path);
     for (const io::VolumeName& half : names.halves) outputs.maps.push_back(half.path);
     if (!names.fsc.empty()) outputs.others.push_back(names.fsc);
+    if (!options.validate) continue;
+    const analysis::DepositionNames& more = names.validation;
+    if (!names.mask_is_given) outputs.maps.push_back(more.mask);
+    outputs.maps.push_back(more.sharpened);
+    if (!more.local_resolution.empty()) outputs.maps.push_back(more.local_resolution);
+    outputs.others.insert(outputs.others.end(), {more.fsc_xml, more.postprocess_star, names.validation_json});
   }
   for (const std::string* path : {&options.report, &options.timings, &options.save_sums, &options.checkpoint}) {
     if (!path->empty()) outputs.others.push_back(*path);
@@ -91,6 +114,7 @@ void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> i
 }
 
 void Outputs::write_halves(const Reconstruction& maps) {
+  if (!result_->options.given_halves.empty()) return;
   const MapNames names = map_names(result_->options, maps.class_number);
   for (std::size_t half = 0; half < maps.halves.size(); ++half) {
     io::MapRecord record = record_of(*result_, maps, maps.half_convergence.at(half));
@@ -103,15 +127,36 @@ void Outputs::write_halves(const Reconstruction& maps) {
 void Outputs::write_map(const Reconstruction& maps) {
   const MapNames names = map_names(result_->options, maps.class_number);
   io::MapRecord record = record_of(*result_, maps, maps.convergence);
-  record.counts.emplace_back("particles", maps.images);
-  for (std::size_t half = 0; half < maps.halves.size(); ++half) {
+  if (maps.images > 0) record.counts.emplace_back("particles", maps.images);
+  for (std::size_t half = 0; maps.images > 0 && half < maps.halves.size(); ++half) {
     record.counts.emplace_back(fmt::format("half{}_particles", half + 1), maps.half_images.at(half));
   }
   record.fsc = maps.fsc;
   write_volume(names.map, maps.map, std::move(record));
   if (!names.fsc.empty()) {
-    metadata::write_fsc_table(files_.emplace_back(names.fsc), maps.fsc, maps.map.box, maps.map.voxel_angstrom);
+    metadata::write_fsc_table(files_.emplace_back(names.fsc), maps.fsc, maps.map.box, maps.map.voxel_angstrom,
+                              maps.validation ? maps.validation->findings.fsc.corrected : maps.fsc);
   }
+  if (maps.validation) write_validation(maps, names);
+}
+
+void Outputs::write_validation(const Reconstruction& maps, const MapNames& names) {
+  const analysis::Validation& validation = *maps.validation;
+  const analysis::Findings& findings = validation.findings;
+  analysis::DepositionNames written = names.validation;
+  const auto write_if_made = [&](std::string& name, const Volume& volume) {
+    if (volume.box == 0) return name.clear();
+    write_volume({name, names.map.format}, volume, record_of(*result_, maps, {}));
+  };
+  if (!names.mask_is_given) write_if_made(written.mask, validation.mask);
+  write_if_made(written.sharpened, validation.sharpened);
+  write_if_made(written.local_resolution, validation.local_resolution);
+
+  if (!findings.resolution) written.fsc_xml.clear();
+  if (validation.mask.box == 0) written.postprocess_star.clear();
+  if (!written.fsc_xml.empty()) write_text(written.fsc_xml, fsc_xml(findings));
+  if (!written.postprocess_star.empty()) write_text(written.postprocess_star, postprocess_star(findings, written));
+  write_text(names.validation_json, validation_json(findings, written));
 }
 
 void Outputs::write_text(const std::string& path, std::string_view text) { files_.emplace_back(path).append(text); }

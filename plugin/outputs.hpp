@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "recfourier/analysis/deposition.hpp"
 #include "recfourier/io/staged_file.hpp"
 #include "recfourier/io/volume_file.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
@@ -23,6 +24,9 @@ struct MapNames {
   io::VolumeName map;
   std::vector<io::VolumeName> halves{};
   std::string fsc{};
+  analysis::DepositionNames validation{};  ///< With --validate. Its maps have the format of `map`.
+  std::string validation_json{};
+  bool mask_is_given = false;  ///< --mask names the very file that the mask would go to, so it is left alone.
 };
 
 /// Throws UsageError if -o names no format.
@@ -45,7 +49,7 @@ class Outputs {
   explicit Outputs(const Result& result) : result_(&result) {}
 
   void write_halves(const Reconstruction& maps);
-  /// The full map, and the FSC if it has one.
+  /// The full map, and the FSC and the validation if it has them.
   void write_map(const Reconstruction& maps);
   void write_text(const std::string& path, std::string_view text);
   /// Takes a file that was written elsewhere.
@@ -59,6 +63,7 @@ class Outputs {
   std::vector<std::string> commit();
 
  private:
+  void write_validation(const Reconstruction& maps, const MapNames& names);
   void write_volume(const io::VolumeName& name, const Volume& volume, io::MapRecord record);
 
   const Result* result_;

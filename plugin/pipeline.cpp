@@ -10,6 +10,8 @@
 #include "plugin/maps.hpp"
 #include "plugin/outputs.hpp"
 #include "plugin/preparation.hpp"
+#include "plugin/reslog.hpp"
+#include "plugin/validation.hpp"
 #include "plugin/workload.hpp"
 
 namespace recfourier {
@@ -25,6 +27,7 @@ Options checked_options(const Request& request) {
     options.timings.clear();
   }
   if (request.sum_files.empty()) check_usage(options);
+  options.given_halves.clear();
   return options;
 }
 
@@ -55,6 +58,7 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   }
   journal.poll();
   if (ranks.is_writer()) check_outputs_of(request, *input);
+  const std::optional<Validator> validator = Validator::for_plan(asked, input->plan());
   journal.lap("plan");
 
   const engine::Placement placement = engine::count_sharers(starting.get(), ranks);
@@ -74,6 +78,12 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
       judge_symmetry(input->plan(), *sums, options, journal);
       journal.lap("symmetry_check");
       Reconstruction& maps = delivery.add_halves(make_half_maps(*sums, journal));
+      if (validator) {
+        journal.lap("finish");
+        validator->validate(maps, input->views(maps.class_number), journal);
+        if (options.reslog) add_reslog(maps, *sums, options, journal);
+        journal.lap("validate");
+      }
       Analysis analysis(maps, options);
       add_full_map(maps, *sums, analysis, options, journal);
       journal.lap("finish");

@@ -27,4 +27,7 @@ struct Product {
 Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& ranks,
                      Stopwatch stopwatch = Stopwatch());
 
+/// The same from the options' `given_halves` on.
+Product validate_given_halves(const Request& request, Observer& observer, Stopwatch stopwatch = Stopwatch());
+
 }  // namespace recfourier

@@ -1,6 +1,7 @@
 #include "plugin/preparation.hpp"
 
 #include "plugin/tilt_series.hpp"
+#include "plugin/validation.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier {
@@ -65,7 +66,7 @@ Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engin
 std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options) {
   std::vector<std::string> files = set.input_files;
   if (names_symmetry_file(options)) files.push_back(options.symmetry);
-  return files;
+  return with_validation_inputs(std::move(files), options);
 }
 
 std::future<engine::Placement> start_backend(const Options& options, const engine::Ranks& ranks) {
@@ -86,6 +87,11 @@ engine::EngineOptions engine_options(const Options& options) {
   if (options.max_memory_bytes > 0) engine.max_memory_bytes = options.max_memory_bytes;
   if (options.buffer_images > 0) engine.host_images = options.buffer_images;
   engine.checkpoint_interval_seconds = options.checkpoint_interval_seconds.value_or(engine.checkpoint_interval_seconds);
+  if (options.validate) {
+    engine.analysis_bytes = [options](const Plan& plan, bool several_classes) {
+      return validation_bytes(options, plan.map_box(), plan.voxel_angstrom(), several_classes);
+    };
+  }
   return engine;
 }
 

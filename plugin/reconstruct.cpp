@@ -19,6 +19,18 @@ Result reconstruct(const Options& options) {
   return reconstruct(options, silent);
 }
 
+Result validate_half_maps(const std::string& half1, const std::string& half2, const Options& options,
+                          Observer& observer) {
+  Request request{.options = options, .write_files = false, .keep_maps = true};
+  request.options.given_halves = {half1, half2};
+  return validate_given_halves(request, observer).result;
+}
+
+Result validate_half_maps(const std::string& half1, const std::string& half2, const Options& options) {
+  Observer silent;
+  return validate_half_maps(half1, half2, options, silent);
+}
+
 std::vector<std::string> save(const Result& result, const std::string& path) {
   if (result.classes.empty()) throw Error("the result holds no map to save");
   Result header;

@@ -16,6 +16,7 @@ Workload::Workload(Options options, metadata::ProjectionSet set, Selection selec
       plan_(std::move(plan)),
       reader_(set_.stacks) {
   order_for_reading(selection_.particles, set_, plan_);
+  if (options_.reslog) subsets_ = split_into_subsets(selection_, set_);
 }
 
 std::vector<std::string> Workload::files() const { return input_files(set_, options_); }
@@ -35,7 +36,7 @@ std::unique_ptr<engine::Engine> Workload::start(const engine::Placement& placeme
   const engine::EngineOptions engine = engine_options(options_);
   if (options_.cross_check && ranks.is_writer()) {
     // A job that does not fit should be refused now, and not be checked at a box that it will never have.
-    engine::describe_memory(plan_, selection_.layout, placement, engine, ranks);
+    engine::describe_memory(plan_, engine_layout(selection_.layout, options_), placement, engine, ranks);
     announce(cross_check(plan_, job(), placement, engine, journal), journal);
     journal.lap("cross_check");
   }
@@ -65,8 +66,8 @@ std::vector<EulerAngles> Workload::views(int class_number) const {
 }
 
 engine::Job Workload::job() const {
-  return {.particles = selection_.particles,
-          .layout = selection_.layout,
+  return {.particles = options_.reslog ? subsets_.particles : selection_.particles,
+          .layout = engine_layout(selection_.layout, options_),
           .format_of = [this](const Particle& particle) { return set_.stacks[set_.images[particle.id].stack].format; },
           .read = [this](std::span<const Particle> particles, std::byte* out) { read(particles, out); },
           .locate =
@@ -77,7 +78,7 @@ engine::Job Workload::job() const {
           .input_name = set_.table,
           .cut_outs = tilt_pixels_.cut_outs(),
           .source_bytes = tilt_image_bytes(set_),
-          .particle_counts = selection_.counts};
+          .particle_counts = options_.reslog ? subsets_.counts : selection_.counts};
 }
 
 void Workload::read(std::span<const Particle> particles, std::byte* out) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "plugin/input.hpp"
+#include "plugin/reslog.hpp"
 #include "plugin/selection.hpp"
 #include "plugin/tilt_series.hpp"
 #include "recfourier/io/stack_reader.hpp"
@@ -42,6 +43,7 @@ class Workload final : public Input {
   Options options_;
   metadata::ProjectionSet set_;  ///< Its particles have moved to the selection.
   Selection selection_;
+  Subsets subsets_;  ///< With --reslog, the particles as the engine gets them.
   Plan plan_;
   io::StackReader reader_;
   TiltPixels tilt_pixels_{set_, plan_};

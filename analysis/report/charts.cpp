@@ -225,6 +225,7 @@ std::string guinier_chart(const analysis::Findings& findings) {
     const int end = &series.values == &guinier.sharpened ? resolved : last;
     for (int shell = 1; shell <= end && shell < std::ssize(series.values) && series.values[shell] > 0; ++shell) {
       points.push_back(point(shell, std::log(series.values[shell])));
+      if (points.back()[1] < 0) break;
     }
     if (!points.empty()) chart.curve(series.style, points);
   }

@@ -124,9 +124,21 @@ Options job_options(const CommandLine& line, Personality personality) {
 
 bool merge_takes(std::string_view option) {
   constexpr auto kTaken = std::to_array<std::string_view>(
-      {"-o", "--half_maps", "--regularize", "--report", "--timings", "--save_sums", "--subset", "--class", "--refine",
-       "--backend", "--device", "--thr", "--max_memory", "-v", "-h", "--strict"});
+      {"-o",      "--half_maps", "--regularize", "--report", "--timings",  "--save_sums",  "--subset",
+       "--class", "--refine",    "--backend",    "--device", "--thr",      "--max_memory", "-v",
+       "-h",      "--strict",    "--validate",   "--mask",   "--b_factor", "--mtf",        "--local_resolution"});
   return std::ranges::count(kTaken, option) > 0;
+}
+
+Options validate_options(const CommandLine& line) {
+  for (const Argument& argument : line.arguments) {
+    if (!validate_takes(argument.name)) {
+      throw UsageError(fmt::format("validate does not take {}: it starts from finished half maps", argument.name));
+    }
+  }
+  Options options = make_options(line.arguments);
+  options.given_halves = line.leading;
+  return options;
 }
 
 Options merge_options(const CommandLine& line) {

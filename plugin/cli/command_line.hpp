@@ -42,4 +42,7 @@ bool merge_takes(std::string_view option);
 /// The options of a merge. The leading words are its files.
 Options merge_options(const CommandLine& line);
 
+/// The same for the validate command, whose leading words are the half maps.
+Options validate_options(const CommandLine& line);
+
 }  // namespace recfourier::cli

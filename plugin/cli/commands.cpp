@@ -36,7 +36,8 @@ int make_maps(Invocation& call, const Request& request, engine::Ranks& ranks) {
   const int verbosity = ranks.is_writer() ? request.options.verbosity : 0;
   Console console(verbosity);
   call.stopwatch.lap("start_up");
-  const Product product = run_pipeline(request, console, ranks, call.stopwatch);
+  const Product product = call.command == "validate" ? validate_given_halves(request, console, call.stopwatch)
+                                                     : run_pipeline(request, console, ranks, call.stopwatch);
 
   if (verbosity >= 1) {
     for (const std::string& name : product.files) console.outcome(fmt::format("Wrote {}", name));
@@ -73,14 +74,19 @@ int reconstruct_command(Invocation& call, const CommandLine& line) {
   return EXIT_SUCCESS;
 }
 
-int merge_command(Invocation& call, const CommandLine& line) {
+/// A command that only the writer works on.
+template <Request (*make_request)(const CommandLine&)>
+int command_of_one_rank(Invocation& call, const CommandLine& line) {
   join_ranks(call, line);
-  const Request request{.options = merge_options(line), .sum_files = line.leading};
+  const Request request = make_request(line);
   engine::Ranks alone;
   if (!line.validate_only && call.ranks->is_writer()) return make_maps(call, request, alone);
   call.ranks->finish();
   return EXIT_SUCCESS;
 }
+
+Request merge_request(const CommandLine& line) { return {.options = merge_options(line), .sum_files = line.leading}; }
+Request validate_request(const CommandLine& line) { return {.options = validate_options(line)}; }
 
 int inspect_command(Invocation& call, const CommandLine& line) {
   const Options options = job_options(line, call.program.personality);
@@ -122,7 +128,10 @@ constexpr auto kCommands = std::to_array<Command>({
     {"", "-i TABLE -o MAP [options]", "make a 3-D map from aligned particle images", with_options<reconstruct_command>},
     {"inspect", "-i TABLE [options]", "check everything and print the plan, reading no pixels",
      with_options<inspect_command>},
-    {"merge", "SUMS... -o MAP", "make one map from files of --save_sums", with_options<merge_command>},
+    {"merge", "SUMS... -o MAP", "make one map from files of --save_sums",
+     with_options<command_of_one_rank<merge_request>>},
+    {"validate", "HALF1 HALF2 -o MAP", "mask, sharpen and judge any program's half maps",
+     with_options<command_of_one_rank<validate_request>>},
     {"simulate", "-o PREFIX [options]", "make projections of a known volume", simulate_command},
     {"compare", "MAP REFERENCE", "print the error and the FSC of a map", compare_command},
     {"devices", "", "list the GPUs, or say why there is none", with_options<devices_command>},

@@ -16,7 +16,7 @@ constexpr std::size_t kWidth = 100;
 
 constexpr std::string_view kExamples = R"(
 Examples:
-  reconstruct-fourier -i run_data.star -o map.mrc --ctf --sym d7 --half_maps --report map.html
+  reconstruct-fourier -i run_data.star -o map.mrc --ctf --sym d7 --validate --report map.html
   reconstruct-fourier -i particles.cs --passthrough passthrough.cs -o map.mrc --ctf
   reconstruct-fourier -i images.xmd -o map.vol --method xmipp
 )";
@@ -34,6 +34,7 @@ constexpr auto kEveryday = std::to_array<Blurb>({
     {"--sym", "A point group, such as c7, d2 or i2."},
     {"--helix", "Helical symmetry: degrees, angstroms and units."},
     {"--half_maps", "Also write the half maps and their FSC, and print the resolution."},
+    {"--validate", "Also mask and sharpen, and write the files for EMDB."},
     {"--class", "Use only class N. With 'all', make a map of each."},
     {"--box", "Make a smaller map of the same field of view."},
     {"--datadir", "Look for the image files here first."},
@@ -126,19 +127,25 @@ std::string help(const Program& program, std::string_view command, std::string_v
   }
 
   const bool merge = command == "merge";
-  // The page of a merge is short as it is, and Xmipp's users expect the whole list.
-  if (option == kEverydayOptions && !merge && !is_xmipp(program.personality))
+  const bool validates = command == "validate";
+  // Their pages are short as they are, and Xmipp's users expect the whole list.
+  if (option == kEverydayOptions && !merge && !validates && !is_xmipp(program.personality))
     return usage(program) + everyday_options(table);
   std::string text = !merge ? usage(program)
                             : "Usage: reconstruct-fourier merge SUMS... -o MAP [options]\n\n"
                               "Adds files of --save_sums, and makes the map of all their particles.\n";
+  if (validates) {
+    text =
+        "Usage: reconstruct-fourier validate HALF1 HALF2 -o MAP [options]\n\n"
+        "Does what --validate does, for any program's unfiltered half maps. MAP is their mean.\n";
+  }
   std::string_view section;
   for (const OptionSpec& spec : table) {
-    if (spec.help.empty() || (merge && !merge_takes(spec.name))) continue;
+    if (spec.help.empty() || (merge && !merge_takes(spec.name)) || (validates && !validate_takes(spec.name))) continue;
     if (spec.section != section) text += fmt::format("\n{}:\n", section = spec.section);
     text += entry(spec);
   }
-  if (!merge && program.personality == Personality::native) text += kExamples;
+  if (!merge && !validates && program.personality == Personality::native) text += kExamples;
   return text + "\nExit status: 0 for success, 1 for a failed run, 2 for wrong usage.\n";
 }
 

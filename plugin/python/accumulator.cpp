@@ -46,10 +46,12 @@ std::vector<std::string> Maps::save(const std::string& path) const {
   Result on_host;
   on_host.options = result.options;
   on_host.warnings = result.warnings;
+  on_host.input_files = result.input_files;
   Reconstruction& copy = on_host.classes.emplace_back();
   copy.images = maps.images;
   copy.half_images = maps.half_images;
   copy.fsc = maps.fsc;
+  copy.validation = maps.validation;
   copy.convergence = maps.convergence;
   copy.half_convergence = maps.half_convergence;
   copy.map = Volume(maps.map.box, maps.map.voxel_angstrom);
@@ -66,6 +68,7 @@ std::vector<std::string> Maps::save(const std::string& path) const {
 Accumulator::Accumulator(const Options& options, const Optics& optics, Observer& observer)
     : plan_(make_settings(options), {optics}), process_(getpid()) {
   if (options.devices.size() > 1) throw UsageError("a Reconstructor uses one GPU, so device takes one id");
+  validator_ = Validator::for_plan(options, plan_);
   const engine::Ranks alone;
   const engine::Placement placement = start_backend(options, alone).get();
   Journal journal(observer, options.strict);
@@ -98,7 +101,11 @@ void Accumulator::insert(std::span<const Particle> particles, PixelFormat format
                                     count * image_bytes);
                       }});
   }
-  for (const Particle& particle : particles) images_.at(particle.sum) += particle.weight > 0 ? 1 : 0;
+  for (const Particle& particle : particles) {
+    if (particle.weight == 0) continue;
+    ++images_.at(particle.sum);
+    if (validator_) views_.push_back(particle.angles);
+  }
 }
 
 void Accumulator::wait() {
@@ -114,6 +121,7 @@ void Accumulator::wait() {
 void Accumulator::clear() {
   backend().clear();
   images_ = {};
+  views_.clear();
   late_failure_ = nullptr;
 }
 
@@ -142,12 +150,14 @@ Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warning
     return without_voxels;
   };
   Reconstruction& found = maps.result.classes.emplace_back(make_half_maps(sums, journal));
+  if (validator_) validator_->validate(found, views_, journal);
   Analysis analysis(found, options_);
   add_full_map(found, sums, analysis, options_, journal, finish_and_keep_sums);
   analysis.conclude(journal);
   journal.poll();
 
   maps.result.options = options_;
+  maps.result.input_files = with_validation_inputs({}, options_);
   journal.copy_to(maps.result);
   return maps;
 }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "plugin/journal.hpp"
+#include "plugin/validation.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
 
@@ -61,6 +62,8 @@ class Accumulator {
   Remarks remarks_;  ///< On the options. Every result repeats them.
   std::unique_ptr<Backend> backend_;
   std::array<std::size_t, 2> images_{};
+  std::optional<Validator> validator_;
+  std::vector<EulerAngles> views_;  ///< Kept only for the validator.
   std::exception_ptr late_failure_;
   pid_t process_;
 };

@@ -76,6 +76,47 @@ Maps reconstruct_table(const Options& options, bool write, nb::handle listener) 
   return maps;
 }
 
+Maps validate_halves(Options options, const nb::bytes& half1, const nb::bytes& half2, bool write, nb::handle listener) {
+  options.given_halves = {to_string(half1), to_string(half2)};
+  Maps maps;
+  run_apart(listener, [&](Observer& observer) {
+    maps.result = validate_given_halves({.options = options, .write_files = write, .keep_maps = true}, observer).result;
+  });
+  return maps;
+}
+
+/// The members of the package's Validation, or None.
+nb::object validation_members(Reconstruction& maps) {
+  if (!maps.validation) return nb::none();
+  const analysis::Findings& findings = maps.validation->findings;
+  const auto angstrom = [](const std::optional<Resolution>& found) {
+    return found ? std::optional(found->angstrom) : std::nullopt;
+  };
+  const auto view = [&](Volume& volume) {
+    return volume.box > 0 ? nb::cast(view_of(volume, nb::find(maps))) : nb::none();
+  };
+  const analysis::ResLog reslog = findings.reslog.value_or(analysis::ResLog{});
+  nb::dict by_count;
+  for (const analysis::ResLogPoint& point : reslog.points)
+    by_count[nb::int_(point.particles)] = point.resolution_angstrom;
+  nb::dict members;
+  members["resolution"] = angstrom(findings.resolution);
+  members["unmasked_resolution"] = angstrom(findings.unmasked_resolution);
+  members["b_factor"] = findings.b_factor_angstrom_sq;
+  members["cfar"] = findings.cfar;
+  members["scf"] = findings.scf;
+  members["mask"] = view(maps.validation->mask);
+  members["sharpened"] = view(maps.validation->sharpened);
+  members["local_resolution"] = view(maps.validation->local_resolution);
+  members["unmasked_fsc"] = findings.fsc.unmasked;
+  members["masked_fsc"] = findings.fsc.masked;
+  members["randomized_fsc"] = findings.fsc.randomized;
+  members["corrected_fsc"] = findings.fsc.corrected;
+  members["reslog"] = by_count;
+  members["reslog_b_factor"] = reslog.b_factor_angstrom_sq;
+  return members;
+}
+
 void bind_options(nb::module_& module) {
   nb::dict counts;
   for (const OptionSpec& spec : option_table()) counts[to_text(spec.keyword())] = spec.values.size();
@@ -89,6 +130,7 @@ void bind_options(nb::module_& module) {
       .def_prop_ro("divides_by_ctf", [](const Options& o) { return o.ctf == CtfMode::divided; })
       .def_ro("half_maps", &Options::half_maps)
       .def_ro("verbosity", &Options::verbosity)
+      .def("validate", validate_halves, "half1"_a, "half2"_a, "write"_a, "listener"_a)
       .def("reconstruct", reconstruct_table, "write"_a, "listener"_a);
 }
 
@@ -100,6 +142,7 @@ void bind_maps(nb::module_& module) {
       .def_ro("resolution_angstrom", &Reconstruction::resolution_angstrom)
       .def_prop_ro("box", [](const Reconstruction& maps) { return maps.map.box; })
       .def_prop_ro("voxel_angstrom", [](const Reconstruction& maps) { return maps.map.voxel_angstrom; })
+      .def("validation", validation_members)
       .def("map", [](Reconstruction& maps) { return view_of(maps.map, nb::find(maps)); })
       .def("halves", [](Reconstruction& maps) {
         nb::list halves;

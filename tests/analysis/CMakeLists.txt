@@ -1,1 +1,1 @@
-recfourier_test(analysis SOURCES fsc_test.cpp LINK recfourier::analysis)
+recfourier_test(analysis SOURCES fsc_test.cpp validation_test.cpp LINK recfourier::analysis)

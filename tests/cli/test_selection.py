@@ -56,7 +56,7 @@ def test_the_fsc_and_the_resolution_are_those_of_the_halves(run, tmp_path):
 
     below = 1 + np.argmax(curve[1:] < 0.143)
     shell = below - (0.143 - curve[below]) / (curve[below - 1] - curve[below])
-    printed = re.fullmatch(r"Resolution at FSC 0.143: ([\d.]+) Å\n", done.stdout)
+    printed = re.fullmatch(r"Resolution at FSC 0.143: ([\d.]+) Å \(unmasked\)\n", done.stdout)
     assert float(printed[1]) == pytest.approx(24 * data.pixel / shell, abs=0.01)
 
 

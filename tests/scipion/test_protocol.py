@@ -57,7 +57,38 @@ def test_summary_and_methods(finished):
 
 def test_no_copy_of_the_stack(finished):
     written = {path.name for path in Path(finished._getExtraPath()).iterdir()}
-    assert written == {"particles.star", "map.mrc", "map_half1.mrc", "map_half2.mrc", "map_fsc.star"}
+    maps = {f"map{part}.mrc" for part in ("", "_half1", "_half2", "_mask", "_sharp")}
+    assert written == maps | {
+        "particles.star",
+        "map_fsc.star",
+        "map_fsc.xml",
+        "map_postprocess.star",
+        "map_validation.json",
+    }
+
+
+def test_mask_sharpened_map_and_corrected_fsc_are_outputs(launch, import_particles, run, tmp_path):
+    data = phantom.make_set(tmp_path, box=40, count=400, pixel=2, with_ctf=True, snr=0.1)
+    particles = import_particles(data)
+    protocol = launch(Reconstruct, inputParticles=particles, localResolution=True, **CPU)
+    run(
+        "validate",
+        *map(os.path.abspath, protocol.outputVolume.getHalfMaps(asList=True)),
+        "-o",
+        "x.mrc",
+        "--local_resolution",
+    )
+    for output, part in [("Mask", "mask"), ("Sharpened", "sharp"), ("LocalResolution", "locres")]:
+        volume = getattr(protocol, f"output{output}")
+        assert volume.getSamplingRate() == 2
+        assert np.array_equal(phantom.read_map(volume.getFileName()), phantom.read_map(tmp_path / f"x_{part}.mrc"))
+    corrected = np.array(phantom.read_star(tmp_path / "x_fsc.star")["fsc"]["rlnGoldStandardFsc"], float)
+    np.testing.assert_allclose(list(protocol.outputCorrectedFSC.getData()[1]), corrected, atol=1e-6)
+    assert any(line.startswith("B factor: -") for line in protocol.summary())
+
+    again = launch(Reconstruct, inputParticles=particles, inputMask=protocol.outputMask, **CPU)
+    assert "--mask " in Path(again.getStdoutLog()).read_text()
+    assert not again.hasAttribute("outputLocalResolution")
 
 
 def test_mpi_gives_the_same_map(launch, ctf_particles, finished):

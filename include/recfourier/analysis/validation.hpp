@@ -30,6 +30,7 @@ struct ValidationSettings {
   std::optional<double> b_factor_angstrom_sq{};    ///< In place of the fit. A negative one sharpens.
   std::vector<MtfPoint> mtf{};                     ///< By rising frequency. Empty for none.
   std::optional<double> local_spacing_angstrom{};  ///< Between the windows of local resolution, if that is wanted.
+  bool independent = true;  ///< False if the halves share images, so that their FSC means nothing.
   int threads = 1;
   std::function<void()> poll = [] {};  ///< Called between the long steps, on the caller's thread. It may throw.
 };

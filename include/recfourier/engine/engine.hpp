@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -25,17 +26,20 @@ struct EngineOptions {
   std::string save_sums{};
   std::string checkpoint{};
   double checkpoint_interval_seconds = 600;
+  /// The host memory that the caller's analysis of a class takes, if that is more than a plain FSC.
+  std::function<std::size_t(const Plan&, bool several_classes)> analysis_bytes{};
 };
 
 /// One class, with everything added. It is valid until the next call of Engine::next.
 struct ClassSums {
   Finisher& backend;
   int class_number = 0;
-  /// The class's pair of sums, or one for each half. Only the last finish of a class may pass keep_sums = false,
-  /// and it must, since the memory plan counts on it.
+  /// The class's pair of sums, or those of halves 1 and 2 in turn. Only the last finish of a class may pass
+  /// keep_sums = false, and it must, since the memory plan counts on it.
   std::vector<int> sums;
-  std::array<std::size_t, 2> particles{};  ///< In each of `sums`.
+  std::array<std::size_t, 2> particles{};  ///< In each half.
   bool independent_halves = true;
+  std::vector<std::size_t> pair_particles{};  ///< In each of `sums`.
 };
 
 /// A job under way, from which the caller pulls one class after another. This base has no work, like a spare rank.

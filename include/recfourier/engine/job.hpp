@@ -19,7 +19,7 @@ namespace recfourier::engine {
 /// Which sums a run keeps apart.
 struct SumLayout {
   std::vector<int> classes{0};  ///< Class numbers, rising. {0} when classes are not kept apart.
-  int halves = 1;               ///< 1 or 2.
+  int halves = 1;               ///< 1 or 2. A job that stores no sums may have several pairs for each half, in turn.
 };
 
 struct ImageLocation {

@@ -46,6 +46,9 @@ struct Argument {
 /// malformed or out of range. Numbers are read the same in every locale. -i may be absent.
 Options make_options(std::span<const Argument> arguments, Personality personality = Personality::native);
 
+/// Whether the option of that name bears on half maps that are given as files.
+bool validate_takes(std::string_view option);
+
 /// The arguments that give these options, by name and in the table's order. Flags that are off are left out.
 std::vector<Argument> to_arguments(const Options& options);
 /// One line, quoted for a POSIX shell.

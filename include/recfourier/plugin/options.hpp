@@ -75,6 +75,15 @@ struct Options {
   bool strict = false;  ///< A warning is an Error.
   metadata::OddAberrations odd_aberrations = metadata::OddAberrations::on;
   metadata::TiltOptions tilts{};
+
+  bool validate = false;  ///< The options below imply it, and it implies half_maps.
+  std::string mask{};
+  std::optional<double> b_factor_angstrom_sq{};
+  std::string mtf{};
+  double detector_pixel_angstrom = 0;              ///< Of `mtf`. 0 is the images' pixel.
+  std::optional<double> local_spacing_angstrom{};  ///< --local_resolution, which takes 25 by default.
+  bool reslog = false;
+  std::vector<std::string> given_halves{};  ///< Set by validate_half_maps(), whose halves are files already.
 };
 
 /// The defaults of a personality. Options{} has the native ones.

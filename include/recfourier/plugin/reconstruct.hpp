@@ -10,11 +10,13 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "recfourier/analysis/validation.hpp"
 #include "recfourier/core/backend.hpp"
 #include "recfourier/core/volume.hpp"
 #include "recfourier/plugin/observer.hpp"
@@ -35,6 +37,8 @@ struct Reconstruction {
   bool independent_halves = true;             ///< False if they share images. There is then no resolution.
   Convergence convergence{};
   std::array<Convergence, 2> half_convergence{};
+  /// With `validate`: the mask, the sharpened map and the figures. `resolution_angstrom` is then the corrected one.
+  std::shared_ptr<analysis::Validation> validation{};
 };
 
 struct Result {
@@ -54,7 +58,13 @@ struct Result {
 Result reconstruct(const Options& options, Observer& observer);
 Result reconstruct(const Options& options);
 
-/// Writes a result's maps and FSC as run() would with `-o path`: all of them, or none. Returns their names.
+/// Validates any program's half maps in memory, and takes their mean for the map. Of the options it heeds those that
+/// the validate command takes, but for the ones that name an output.
+Result validate_half_maps(const std::string& half1, const std::string& half2, const Options& options,
+                          Observer& observer);
+Result validate_half_maps(const std::string& half1, const std::string& half2, const Options& options = {});
+
+/// Writes a result's maps, FSC and validation as run() would with `-o path`: all of them, or none. Returns their names.
 std::vector<std::string> save(const Result& result, const std::string& path);
 
 /// Does what the command line does: reconstructs, and writes every output that the options name. Returns their names.

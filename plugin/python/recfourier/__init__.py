@@ -1,15 +1,16 @@
 """Cryo-EM 3-D reconstruction by direct Fourier inversion, on a GPU or the CPU.
 
 reconstruct() makes a map from a table of particles, and a Reconstructor makes one from arrays in memory.
+validate() masks, sharpens and judges any program's half maps.
 Importing this package does not start CUDA.
 """
 
 from . import _native
 from ._devices import Devices, Gpu, devices
 from ._errors import Error, MapWarning, Notice, UsageError
-from ._reconstruct import reconstruct
+from ._reconstruct import reconstruct, validate
 from ._reconstructor import Reconstructor
-from ._result import ClassMaps, DeviceMap, Result
+from ._result import ClassMaps, DeviceMap, Result, Validation
 
 __all__ = [
     "ClassMaps",
@@ -22,8 +23,10 @@ __all__ = [
     "Reconstructor",
     "Result",
     "UsageError",
+    "Validation",
     "devices",
     "reconstruct",
+    "validate",
 ]
 
 __version__: str = _native.VERSION

@@ -15,15 +15,37 @@ from ._errors import UsageError
 FileName = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
-class MapOptions(TypedDict, total=False):
+class _CommonOptions(TypedDict, total=False):
+    sampling: float | None
+    helix: Sequence[float] | None
+    thr: int | Literal["all"] | None
+    max_memory: int | str | None
+    strict: bool | None
+    validate: bool | None
+    mask: FileName | None
+    b_factor: float | None
+    mtf: FileName | tuple[FileName, float] | None
+    local_resolution: bool | float | None
+
+
+class _OutputOptions(TypedDict, total=False):
+    output: FileName | None
+    report: FileName | None
+    timings: FileName | None
+    verbose: int | None
+
+
+class ValidateOptions(_CommonOptions, _OutputOptions, total=False):
+    """The keywords of validate()."""
+
+
+class MapOptions(_CommonOptions, total=False):
     """The keywords of both reconstruct() and Reconstructor."""
 
-    sampling: float | None
     invert_contrast: bool | None
     half_maps: bool | None
     regularize: bool | None
     sym: FileName | None
-    helix: Sequence[float] | None
     method: Literal["least_squares", "xmipp"] | None
     refine: int | None
     padding: float | Sequence[float] | None
@@ -38,13 +60,10 @@ class MapOptions(TypedDict, total=False):
     mask_diameter: float | None
     backend: Literal["auto", "gpu", "cpu", "reference"] | None
     device: int | Sequence[int] | None
-    thr: int | Literal["all"] | None
-    max_memory: int | str | None
     bufferSize: int | None
-    strict: bool | None
 
 
-class TableOptions(MapOptions, total=False):
+class TableOptions(MapOptions, _OutputOptions, total=False):
     """The keywords of reconstruct()."""
 
     datadir: FileName | None
@@ -60,16 +79,13 @@ class TableOptions(MapOptions, total=False):
     tomo_hand: Literal[1, -1] | None
     max_tilt: float | None
     max_dose: float | None
-    output: FileName | None
     box: int | None
+    reslog: bool | None
     prepare_fsc: FileName | None
-    report: FileName | None
-    timings: FileName | None
     save_sums: FileName | None
     checkpoint: FileName | None
     checkpoint_interval: float | None
     cross_check: bool | None
-    verbose: int | None
     fftOnGPU: bool | None
     iter: Literal[1] | None
     mpi_job_size: int | None
@@ -104,7 +120,7 @@ def make_options(keywords: Mapping[str, object]) -> _native.Options:
             arguments.append((name, []))  # The library refuses it, and names the nearest.
         elif value is None:
             continue
-        elif _native.VALUE_COUNTS[name] > 0:
+        elif _native.VALUE_COUNTS[name] > 0 and not (name == "local_resolution" and isinstance(value, bool | np.bool_)):
             is_switched_level = name == "verbose" and isinstance(value, bool)
             arguments.append((name, [b"%d" % bool(value)] if is_switched_level else _words(keyword, value)))
         elif not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):

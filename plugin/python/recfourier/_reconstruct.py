@@ -1,10 +1,14 @@
 from __future__ import annotations
 
+import functools
+import os
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from . import _native
 from ._calls import Listener, Progress
 from ._errors import UsageError
-from ._options import FileName, TableOptions, make_options
+from ._options import FileName, TableOptions, ValidateOptions, make_options
 from ._result import FloatArray, Result, host_result
 
 if TYPE_CHECKING:
@@ -22,13 +26,36 @@ def reconstruct(
     `progress(done, total)` counts images. It is called on the calling thread, and what it raises cancels the run.
     """
     checked = make_options({"input": input, **options})
+    return _run(checked.reconstruct, checked, options, progress)
+
+
+def validate(half1: FileName, half2: FileName, **options: Unpack[ValidateOptions]) -> Result[FloatArray]:
+    """Masks, sharpens and judges any program's half maps, as the validate command does.
+
+    The result's map is their mean, and its `validation` has the rest. No file is written unless `output` names a map.
+    """
+    checked = make_options(options)
+    for keyword in sorted(options.keys() - ValidateOptions.__annotations__.keys()):
+        raise UsageError(f"validate() does not take {keyword}: it starts from finished half maps")
+    names = [os.fsencode(half1), os.fsencode(half2)]
+    if any(b"\0" in name for name in names):
+        raise UsageError("a half map's path holds a zero byte")
+    return _run(functools.partial(checked.validate, names[0], names[1]), checked, options, None)
+
+
+def _run(
+    call: Callable[[bool, Listener], _native.Maps],
+    checked: _native.Options,
+    options: Mapping[str, object],
+    progress: Progress | None,
+) -> Result[FloatArray]:
     writes = options.get("output") is not None
     for keyword in ("report", "timings"):
         if options.get(keyword) is not None and not writes:
             raise UsageError(f"{keyword} is written together with the map, so it needs output")
     verbosity = 0 if options.get("verbose") is None else checked.verbosity
     with Listener(progress, verbose=verbosity >= 1) as listener:
-        maps = checked.reconstruct(writes, listener)
+        maps = call(writes, listener)
         for stage, seconds in maps.timings().items() if verbosity >= 2 else ():
             listener.summary(f"{stage:<16}{seconds:8.3f} s")
     return host_result(maps)

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeVar
 
 import numpy as np
@@ -39,6 +39,37 @@ class DeviceMap:
 MapT = TypeVar("MapT", FloatArray, DeviceMap)
 
 
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """What validate=True finds. A figure or a map is None where it could not be had, or was not asked for."""
+
+    resolution: float | None
+    """In angstroms, from the corrected FSC."""
+    unmasked_resolution: float | None
+    b_factor: float | None
+    """The one that was applied, in Å²."""
+    cfar: float | None
+    scf: float | None
+    mask: FloatArray | None = field(repr=False)
+    sharpened: FloatArray | None = field(repr=False)
+    local_resolution: FloatArray | None = field(repr=False)
+    unmasked_fsc: NDArray[np.float64] = field(repr=False)
+    masked_fsc: NDArray[np.float64] | None = field(repr=False)
+    randomized_fsc: NDArray[np.float64] | None = field(repr=False)
+    corrected_fsc: NDArray[np.float64] = field(repr=False)
+    reslog: dict[int, float | None]
+    """With reslog=True, the resolution for each number of particles."""
+    reslog_b_factor: float | None
+
+
+def _validation(maps: _native.Reconstruction) -> Validation | None:
+    if (members := maps.validation()) is None:
+        return None
+    for name in [name for name in members if name.endswith("_fsc")]:
+        members[name] = np.array(members[name]) if members[name] else None
+    return Validation(**members)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ClassMaps(Generic[MapT]):
     """The maps of one class. The members are those of Result."""
@@ -48,6 +79,7 @@ class ClassMaps(Generic[MapT]):
     fsc: NDArray[np.float64] | None
     resolution: float | None
     images: int
+    validation: Validation | None = None
 
 
 def class_maps(maps: _native.Reconstruction, full: MapT) -> ClassMaps[MapT]:
@@ -58,6 +90,7 @@ def class_maps(maps: _native.Reconstruction, full: MapT) -> ClassMaps[MapT]:
         fsc=np.array(fsc) if fsc else None,
         resolution=maps.resolution_angstrom,
         images=maps.images,
+        validation=_validation(maps),
     )
 
 
@@ -104,8 +137,13 @@ class Result(Generic[MapT]):
 
     @property
     def resolution(self) -> float | None:
-        """Where the FSC falls through 0.143, in angstroms. None without half maps, or if they do not correlate."""
+        """At FSC 0.143, in angstroms: corrected with validate=True, else unmasked. None if there is none."""
         return self._only().resolution
+
+    @property
+    def validation(self) -> Validation | None:
+        """The mask, the sharpened map and the figures of validate=True."""
+        return self._only().validation
 
     @property
     def images(self) -> int:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shlex
 import subprocess
-from enum import Enum
 
 import mrcfile
 from emtable import Table
-from pwem.objects import FSC, SetOfParticles, Volume
+from pwem.objects import FSC, SetOfParticles, Volume, VolumeMask
 from pwem.protocols import ProtReconstruct3D
 from pyworkflow import PROD
 from pyworkflow.object import Integer, String
@@ -36,9 +36,17 @@ def lines_after(path: str, offset: int) -> list[str]:
         return log.read().decode(errors="replace").splitlines()
 
 
-class Outputs(Enum):
-    outputVolume = Volume
-    outputFSC = FSC
+OUTPUTS = {
+    "outputVolume": Volume,
+    "outputFSC": FSC,
+    "outputCorrectedFSC": FSC,
+    "outputMask": VolumeMask,
+    "outputSharpened": Volume,
+    "outputLocalResolution": Volume,
+}
+# The outputs of a validation, by their key under "files" in its summary.
+VALIDATION_MAPS = {"mask": "outputMask", "sharpened": "outputSharpened", "local_resolution": "outputLocalResolution"}
+REMARKS = ("Resolution", "B factor", "cFAR", "SCF*", "Local resolution", "ResLog", "Notice:", "Warning:")
 
 
 class RecfourierProtReconstruct(ProtReconstruct3D):
@@ -49,7 +57,7 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
 
     _label = "reconstruct"
     _devStatus = PROD
-    _possibleOutputs = Outputs
+    _possibleOutputs = OUTPUTS
 
     def _defineParams(self, form: Form) -> None:
         form.addHidden(params.USE_GPU, params.BooleanParam, default=True, label="Use GPU")
@@ -90,6 +98,30 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
             default=True,
             label="Half maps and FSC",
             help="Keeps the halves that RELION or cryoSPARC assigned. Otherwise the set is split reproducibly.",
+        )
+        form.addParam(
+            "doValidate",
+            params.BooleanParam,
+            default=True,
+            condition="useHalves",
+            label="Mask and sharpen",
+            help="Adds a mask, the FSC corrected for it, and the sharpened map. The other maps stay as they are.",
+        )
+        form.addParam(
+            "inputMask",
+            params.PointerParam,
+            pointerClass="VolumeMask",
+            allowsNull=True,
+            condition="useHalves and doValidate",
+            label="Mask",
+            help="Of the map's box and sampling rate. Without one, a mask is made from the half maps.",
+        )
+        form.addParam(
+            "localResolution",
+            params.BooleanParam,
+            default=False,
+            condition="useHalves and doValidate",
+            label="Local resolution",
         )
         form.addParam(
             "regularize",
@@ -145,7 +177,7 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
         except subprocess.CalledProcessError as failure:
             raise RuntimeError("\n".join(lines_after(*err)[-20:]) or str(failure)) from None
         said = lines_after(*out) + lines_after(*err)
-        self.remarks = String("\n".join(line for line in said if line.startswith(("Resolution", "Notice:"))))
+        self.remarks = String("\n".join(line for line in said if line.startswith(REMARKS)))
         self._store()
 
     def createOutputStep(self) -> None:
@@ -154,10 +186,11 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
         volume.setFileName(self._getExtraPath("map.mrc"))
         with mrcfile.open(volume.getFileName(), header_only=True) as written:  # --box makes the voxels larger.
             volume.setSamplingRate(particles.getSamplingRate() * (particles.getXDim() / int(written.header.nx)))
-        outputs = {Outputs.outputVolume.name: volume}
+        outputs = {"outputVolume": volume}
         if self.useHalves.get():
             volume.setHalfMaps([self._getExtraPath(f"map_half{half}.mrc") for half in (1, 2)])
-            outputs[Outputs.outputFSC.name] = self._readFsc()
+            outputs["outputFSC"] = self._readFsc("rlnFourierShellCorrelation", "Half maps, unmasked")
+        outputs |= self._validationOutputs(volume.getSamplingRate())
         self._defineOutputs(**outputs)
         for output in outputs.values():
             self._defineSourceRelation(self.inputParticles, output)
@@ -180,7 +213,7 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
         return errors
 
     def _summary(self) -> list[str]:
-        if not self.hasAttribute(Outputs.outputVolume.name):
+        if not self.hasAttribute("outputVolume"):
             return ["The map is not ready yet."]
         lines = [
             f"{self.particleCount.get()} particles, symmetry {self._symmetry()}, {self._ctfDescription()}.",
@@ -218,6 +251,7 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
             words += ["--ctf", "--phaseFlipped"] if particles.isPhaseFlipped() else ["--ctf"]
         if self.useHalves.get():
             words += ["--half_maps", "--regularize"] if self.regularize.get() else ["--half_maps"]
+            words += self._validationArguments()
         if self.useGpu.get():
             # A queue shows the job only the GPUs that it granted, numbered from 0.
             ids = range(len(self._gpuIds())) if self.useQueue() else self._gpuIds()
@@ -225,6 +259,30 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
         else:
             words += ["--backend", "cpu"]
         return words + self._extraOptions()
+
+    def _validationArguments(self) -> list[str]:
+        if not self.doValidate.get():
+            return []
+        words = [] if "--validate" in self._extraOptions() else ["--validate"]
+        if (mask := self.inputMask.get()) is not None:
+            words += ["--mask", mask.getFileName()]
+        return [*words, "--local_resolution"] if self.localResolution.get() else words
+
+    def _validationOutputs(self, sampling_angstrom: float) -> dict[str, Volume | FSC]:
+        """Those that the run could make: half maps of noise give none."""
+        path = self._getExtraPath("map_validation.json")
+        if not os.path.exists(path):
+            return {}
+        with open(path, encoding="utf-8") as file:
+            summary = json.load(file)
+        outputs = {}
+        for key, name in VALIDATION_MAPS.items():
+            if summary["files"][key]:
+                outputs[name] = OUTPUTS[name](location=summary["files"][key])
+                outputs[name].setSamplingRate(sampling_angstrom)
+        if summary["masked"]:
+            outputs["outputCorrectedFSC"] = self._readFsc("rlnGoldStandardFsc", "Half maps, masked and corrected")
+        return outputs
 
     def _symmetry(self) -> str:
         return str(self.symmetryGroup.get() or "").strip()
@@ -246,12 +304,12 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
             "CTF correction of phase-flipped images" if particles and particles.isPhaseFlipped() else "CTF correction"
         )
 
-    def _readFsc(self) -> FSC:
+    def _readFsc(self, column: str, label: str) -> FSC:
         path = self._getExtraPath("map_fsc.star")
         shells = Table(fileName=path, tableName="fsc", guessType=False)
-        curve = FSC(objLabel="Half maps, unmasked")
+        curve = FSC(objLabel=label)
         curve.setData(
             [float(shell.rlnResolution) for shell in shells],
-            [float(shell.rlnFourierShellCorrelation) for shell in shells],
+            [float(getattr(shell, column)) for shell in shells],
         )
         return curve

@@ -1,0 +1,84 @@
+#include "recfourier/analysis/validation.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numbers>
+#include <random>
+
+#include "analysis/spectrum.hpp"
+#include "recfourier/core/error.hpp"
+
+namespace recfourier::analysis {
+namespace {
+
+Volume noise(int box, unsigned seed) {
+  Volume volume(box, 2);
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal;
+  for (float& voxel : volume.voxels) voxel = normal(random);
+  return volume;
+}
+
+TEST(RandomPhases, KeepEveryAmplitudeOfARealMap) {
+  for (const int box : {12, 15}) {
+    const Volume map = noise(box, 1);
+    Transform transform(box, 2);
+    Spectrum before(box);
+    Spectrum after(box);
+    transform.forward(map, before);
+    transform.forward(map, after);
+    randomize_phases(after, 3, 0, 2);
+    transform.forward(transform.inverse(after, box / 2, 1.0), after);
+
+    for (int row = 0; row < box * box; ++row) {
+      for (int x = 0; x <= box / 2; ++x) {
+        ASSERT_NEAR(std::abs(after.row(row % box, row / box)[x]), std::abs(before.row(row % box, row / box)[x]), 1e-3);
+      }
+    }
+    const std::vector<double> fsc = correlations(shell_cross_power(before, after, Mates::counted, 1));
+    EXPECT_NEAR(fsc[2], 1, 1e-6);
+    EXPECT_NEAR(fsc[5], 0, 0.2);
+  }
+}
+
+TEST(Signal, IsNeverFoundInNoise) {
+  int crossings = 0;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    const FscCurve curve = fourier_shell_correlation(noise(12, 2 * seed), noise(12, 2 * seed + 1));
+    crossings += std::isfinite(resolution_at(curve).angstrom) ? 1 : 0;
+    EXPECT_FALSE(shares_signal(curve)) << seed;
+  }
+  EXPECT_GT(crossings, 20);
+}
+
+TEST(Scf, IsEightOverPiSquaredForSideViews) {
+  Views views;
+  for (int i = 0; i < 25'000; ++i) views.directions.push_back({std::cos(i), std::sin(i), 0});
+  const Findings findings = validate_halves(noise(8, 1), noise(8, 2), {}, views).findings;
+  EXPECT_NEAR(findings.scf.value(), 8 / (std::numbers::pi * std::numbers::pi), 0.02);
+}
+
+TEST(Validation, CopesWithTheSmallestBoxes) {
+  for (int box = 1; box <= 9; ++box) {
+    const Volume map = noise(box, 1);
+    const Validation result = validate_halves(map, map, {.local_spacing_angstrom = 25, .threads = 2});
+    EXPECT_EQ(result.findings.resolution.has_value(), box >= 4) << box;
+    EXPECT_TRUE(std::isfinite(statistics(result.sharpened).mean)) << box;
+  }
+}
+
+TEST(Validation, PassesOnWhatItsPollThrows) {
+  const Volume map = noise(16, 1);
+  EXPECT_THROW(validate_halves(map, map, {.poll = [] { throw UsageError("stop"); }}), UsageError);
+}
+
+TEST(ResLog, FitsRosenthalAndHendersonsLine) {
+  Findings findings{.box = 100, .voxel_angstrom = 1};
+  const auto angstrom = [](double particles) { return 1 / std::sqrt(2 * std::log(particles / 10) / 150); };
+  add_reslog(findings, {{10, {}}, {100, angstrom(100)}, {200, angstrom(200)}, {400, angstrom(400)}, {800, 2.0}});
+  EXPECT_NEAR(findings.reslog.value().b_factor_angstrom_sq.value(), 150, 1e-9);
+}
+
+}  // namespace
+}  // namespace recfourier::analysis

@@ -1,0 +1,57 @@
+"""validate=True and recfourier.validate(), against the command line."""
+
+import json
+
+import numpy as np
+import pytest
+
+import phantom
+
+recfourier = pytest.importorskip("recfourier")
+pytestmark = pytest.mark.filterwarnings("ignore::recfourier.Notice")
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return phantom.make_set(tmp_path_factory.mktemp("noisy"), box=32, count=400, pixel=2, snr=0.2)
+
+
+def test_result_and_saved_files_are_those_of_the_command_line(run, data, tmp_path):
+    for folder in ("command", "python"):
+        (tmp_path / folder).mkdir()
+    words = ["--backend", "cpu", "--local_resolution", "--reslog"]
+    run("-i", data.star, "-o", "command/map.mrc", *words)
+    result = recfourier.reconstruct(data.star, backend="cpu", local_resolution=True, reslog=True)
+    result.save(tmp_path / "python/map.mrc")
+
+    found, figures = result.validation, json.loads((tmp_path / "command/map_validation.json").read_text())
+    assert result.resolution == found.resolution == figures["resolution_angstrom"]
+    assert (found.b_factor, found.cfar, found.scf) == (figures["b_factor"], figures["cfar"], figures["scf"])
+    assert (found.reslog[400], found.reslog_b_factor) == (found.resolution, figures["reslog"]["b_factor"])
+    assert found.corrected_fsc.shape == result.frequencies.shape
+    for array, part in [(found.mask, "mask"), (found.sharpened, "sharp"), (found.local_resolution, "locres")]:
+        for folder in ("command", "python"):
+            assert np.array_equal(array, phantom.read_map(tmp_path / folder / f"map_{part}.mrc"))
+    assert (
+        len({frozenset(file.name for file in (tmp_path / folder).iterdir()) for folder in ("command", "python")}) == 1
+    )
+
+    halves = [tmp_path / f"command/map_half{half}.mrc" for half in (1, 2)]
+    again = recfourier.validate(*halves, local_resolution=False, output=tmp_path / "again.mrc")
+    assert np.array_equal(again.validation.sharpened, phantom.read_map(tmp_path / "again_sharp.mrc"))
+    assert (again.resolution, again.validation.scf, again.validation.local_resolution) == (found.resolution, None, None)
+    with pytest.raises(recfourier.UsageError, match="does not take ctf"):
+        recfourier.validate(*halves, ctf=True)
+    with pytest.raises(recfourier.Error, match="same half map"):
+        recfourier.validate(halves[0], halves[0])
+
+
+def test_a_reconstructor_validates_its_arrays(data, tmp_path):
+    reconstructor = recfourier.Reconstructor(32, sampling=2, backend="cpu", b_factor=-50)
+    reconstructor.insert(data.images, data.angles, shifts=data.shifts)
+    result = reconstructor.finish()
+    result.save(tmp_path / "map.mrc")
+    again = recfourier.validate(tmp_path / "map_half1.mrc", tmp_path / "map_half2.mrc", b_factor=-50)
+    assert np.array_equal(result.validation.sharpened, again.validation.sharpened)
+    assert result.validation.scf == pytest.approx(recfourier.reconstruct(data.star, validate=True).validation.scf)
+    assert recfourier.reconstruct(data.star, backend="cpu", half_maps=True).validation is None
