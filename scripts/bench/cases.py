@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from bench import validation
 from bench.data import PIXEL_ANGSTROM, PREFIX, Stack, Table, read_seconds
 from bench.projects import Project
 from bench.runs import Result, Run, Runner, spread
@@ -71,6 +72,18 @@ def symmetry(runner: Runner, group: str) -> Figures:
 
 def with_options(runner: Runner, options: tuple[str, ...]) -> Figures:
     return against_main(runner, Run(replace(main_table(runner), ctf="--ctf" in options), options))
+
+
+def added_by_validation(runner: Runner) -> Figures:
+    plain, halves, validated = runner.measure(
+        *(Run(main_table(runner), options) for options in ((), ("--half_maps",), ("--validate",)))
+    )
+    figures: Figures = {"seconds": validated.median}
+    for name, result in (("main", plain), ("half_maps", halves)):
+        figures[f"seconds more than {name}"] = (
+            validated.median - result.median if validated.median and result.median else None
+        )
+    return figures
 
 
 def stored_as(runner: Runner, files: int = 1, float16: bool = False) -> Figures:
@@ -182,6 +195,7 @@ CASES = {
     "xmipp": case("main with --method xmipp", against_xmipp, options=("--method", "xmipp")),
     "fast": case("main with --method xmipp --fast", against_xmipp, options=("--method", "xmipp", "--fast")),
     "half_maps": case("main with --half_maps", with_options, options=("--half_maps",)),
+    "validate": case("main with --validate", added_by_validation),
     "small_card": case("main in what a card of 8 GB has free", with_options, options=("--max_memory", "7G")),
     "insertion": case("main's insertion alone, against torch-projectors", insertion),
     "growth": case("from 10,000 of main's images to all, with peak host memory", growth),
@@ -198,6 +212,10 @@ CASES = {
         tilt_series,
         full=Project("noise", box=128, count=20_000, series=20, side_px=4096),
     ),
+    "postprocess": case(
+        "half maps of box 256 on 2 cores, against RELION's mask and postprocess", validation.mask_and_sharpen
+    ),
+    "locres": case("their local resolution on 2 cores, against RELION", validation.local_resolution),
     "tilts_cpu": case("400 particles in 41 tilts at box 64 on 2 cores, against RELION", tilts_on_two_cores),
     "tilts_table": case(
         "inspect on 200,000 particles in 41 tilts, on 2 cores",

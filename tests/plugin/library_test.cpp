@@ -68,6 +68,24 @@ class Library : public testing::Test {
   Options options;
 };
 
+TEST_F(Library, ValidatesAMapAndItsSavedHalves) {
+  options.b_factor_angstrom_sq = -40;
+  options.local_spacing_angstrom = 12;
+  Listener listener;
+  const Result result = reconstruct(options, listener);
+  const analysis::Validation& first = *result.classes.at(0).validation;
+  EXPECT_EQ(result.classes[0].resolution_angstrom, first.findings.resolution.value().angstrom);
+  EXPECT_THAT(listener.outcomes, testing::Contains("B factor: -40.0 Å²"));
+  EXPECT_THAT(save(result, output / "m.mrc"), testing::Contains(HasSubstr("m_sharp.mrc")));
+
+  const Result again = validate_half_maps(output / "m_half1.mrc", output / "m_half2.mrc", options);
+  const analysis::Validation& second = *again.classes.at(0).validation;
+  EXPECT_EQ(second.findings.fsc.corrected, first.findings.fsc.corrected);
+  EXPECT_EQ(second.local_resolution.box, 24);
+  EXPECT_THAT(save(again, output / "n.mrc"), testing::Not(testing::Contains(HasSubstr("half"))));
+  EXPECT_THROW(save(again, output / "m_half1.mrc"), Error);
+}
+
 TEST_F(Library, ReconstructsInMemoryAndWritesNothing) {
   options.half_maps = true;
   options.min_ctf = 0.1;

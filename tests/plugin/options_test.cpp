@@ -41,6 +41,8 @@ TEST(Options, EveryOneSurvivesTheRoundTrip) {
         "negative --mask_diameter 300 --backend gpu --device 3 1 --thr 7 --max_memory 1000 --bufferSize 9 --checkpoint "
         "c "
         "--checkpoint_interval 0.5 --cross_check --strict -v 2 -gpusPerNode 2 -threadsPerGPU 4",
+        "-o m.h5 --validate --mask m.mrc --b_factor -80.5 --mtf k.star 0.8 --local_resolution 30 --reslog --sym c1 "
+        "--method least_squares --padding 2 2 --max_resolution 0.5 --backend auto --thr all",
         "--subset 2 --class 12 -o m.h5 --prepare_fsc root --sym c1 --method least_squares --padding 2 2 "
         "--max_resolution 0.5 --fast --useCTF --minCTF 0.2 --odd_aberrations reversed --backend reference --thr all"}) {
     EXPECT_EQ(to_command_line(to_arguments(parsed(line))), line);

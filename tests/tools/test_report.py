@@ -1,7 +1,9 @@
 """The page of --report."""
 
 import base64
+import json
 import os
+import re
 import struct
 import zlib
 from html.parser import HTMLParser
@@ -110,3 +112,24 @@ def test_page_is_utf8_whatever_bytes_a_name_holds(run, small_set, tmp_path):
     phantom.write_star(tmp_path / name, small_set.star_blocks())
     run("-i", name, "--datadir", small_set.stack.parent, "-o", "map.mrc", "--report", "report.html", "-v", 0)
     assert "caf\ufffd." + "\ufffd" * 4 + "é.star" in Page(tmp_path / "report.html").text
+
+
+def test_a_validation_opens_the_page_and_fills_it(run, tmp_path):
+    data = phantom.make_set(tmp_path, box=32, count=600, pixel=2, snr=0.3, preferred=0.95)
+    words = ["--local_resolution", 12, "--reslog", "--b_factor", -70, "--report", "report.html"]
+    run("-i", data.star, "-o", "map.mrc", *words)
+    page, figures = Page(tmp_path / "report.html"), json.loads((tmp_path / "map_validation.json").read_text())
+    in_order = ["anisotropic", f"0.143 {figures['resolution_angstrom']:.2f} Å", "B factor -70 Å²", "Corrected"]
+    in_order += ["Guinier plot", "Resolution by direction", "Distribution of views", "Sharpened map"]
+    in_order += ["Local resolution", "reuse the poses", "Central slices"]
+    places = [page.text.index(words) for words in in_order]
+    assert places == sorted(places)
+
+    sharp, mask = (phantom.read_map(tmp_path / f"map_{name}.mrc") for name in ("sharp", "mask"))
+    pictures = [image["src"] for image in page.all("img") if image["alt"].startswith("Sharpened")]
+    outlines = [path["d"] for path in page.all("path") if set(path) == {"d"}]
+    for axis, (picture, outline) in enumerate(zip(pictures, outlines, strict=True)):
+        assert np.corrcoef(decode_png(picture).ravel(), sharp.take(16, axis).ravel())[0, 1] > 0.99
+        x, down = np.array(re.findall(r"([\d.]+) ([\d.]+)", outline), float).T.astype(int)
+        assert mask.take(16, axis)[31 - down, x] == pytest.approx(0.5, abs=0.2)
+    assert len([image for image in page.all("img") if image["alt"].startswith("Local resolution")]) == 3
