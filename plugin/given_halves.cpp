@@ -32,6 +32,7 @@ Options checked_options(const Request& request) {
   options = prepare(options);
   options.input = fmt::format("{}", fmt::join(options.given_halves, " "));
   options.class_number = 0;
+  options.refine_steps = 0;
   options.backend = BackendChoice::cpu;
   options.threads = validation_threads(options);
   options.save_sums.clear();

@@ -146,7 +146,10 @@ void Outputs::write_validation(const Reconstruction& maps, const MapNames& names
   analysis::DepositionNames written = names.validation;
   const auto write_if_made = [&](std::string& name, const Volume& volume) {
     if (volume.box == 0) return name.clear();
-    write_volume({name, names.map.format}, volume, record_of(*result_, maps, {}));
+    io::MapRecord record = record_of(*result_, maps, {});
+    record.solver_steps.reset();  // No solver made it.
+    record.solver_residual.reset();
+    write_volume({name, names.map.format}, volume, std::move(record));
   };
   if (!names.mask_is_given) write_if_made(written.mask, validation.mask);
   write_if_made(written.sharpened, validation.sharpened);
