@@ -1,7 +1,7 @@
 recfourier_library(engine
-  checkpoint.cpp control_groups.cpp cpus.cpp disk_finisher.cpp disk_finish.cpp engine.cpp fingerprint.cpp hardware.cpp
-  host_memory.cpp job.cpp memory_plan.cpp merge.cpp parameters.cpp passes.cpp placement.cpp planes.cpp scratch.cpp
-  scratch_total.cpp seal.cpp sums_file.cpp workers.cpp)
+  checkpoint.cpp control_groups.cpp cpus.cpp disk_finish.cpp disk_finisher.cpp engine.cpp fingerprint.cpp hardware.cpp
+  host_memory.cpp image_survey.cpp job.cpp job_survey.cpp memory_plan.cpp merge.cpp parameters.cpp passes.cpp
+  placement.cpp planes.cpp scratch.cpp scratch_total.cpp seal.cpp sums_file.cpp workers.cpp)
 target_link_libraries(recfourier_engine
   PUBLIC recfourier::core recfourier::io
   PRIVATE recfourier::cpu_reference recfourier::gpu fmt::fmt OpenMP::OpenMP_CXX)

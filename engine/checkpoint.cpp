@@ -141,9 +141,14 @@ void Checkpoint::load(const Pass& pass, Workers& workers) const {
   }
 }
 
+std::span<const std::int64_t> Checkpoint::contrasts() const {
+  return saved_ ? std::span(saved_->header().contrasts) : std::span<const std::int64_t>();
+}
+
 bool Checkpoint::is_due() const { return std::chrono::steady_clock::now() - last_save_ >= interval_; }
 
-void Checkpoint::save(const Pass& pass, std::span<const std::size_t> inserted, Workers& workers) {
+void Checkpoint::save(const Pass& pass, std::span<const std::size_t> inserted, Workers& workers,
+                      std::vector<std::int64_t> contrasts) {
   workers.wait();
   SumsHeader next = header_;
   for (int i = 0; i < pass.class_count; ++i) {
@@ -152,7 +157,9 @@ void Checkpoint::save(const Pass& pass, std::span<const std::size_t> inserted, W
   }
 
   std::optional<SumsWriter> file;
+  next.contrasts = std::move(contrasts);
   if (ranks_.is_writer()) file.emplace(path_, grid_, next);
+  next.contrasts = std::vector<std::int64_t>();
   const int halves = header_.layout.halves;
   const int end = pass.planes.first + pass.planes.count;
   for (int pair = 0; pair < static_cast<int>(header_.particles.size()); ++pair) {

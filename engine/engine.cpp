@@ -9,6 +9,7 @@
 #include "engine/checkpoint.hpp"
 #include "engine/disk_finisher.hpp"
 #include "engine/fingerprint.hpp"
+#include "engine/job_survey.hpp"
 #include "engine/passes.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/engine/digest.hpp"
@@ -53,9 +54,11 @@ class Insertion final : public Passes {
   Insertion(const Plan& plan, Job job, SumsHeader header, Hardware hardware, const EngineOptions& options,
             Observer& observer, Ranks& ranks)
       : Passes(plan, counting_particles(header, job), std::move(hardware), options, observer, ranks),
-        job_(std::move(job)) {
+        job_(std::move(job)),
+        survey_(plan, job_, ranks) {
     if (options.checkpoint.empty()) return;
     checkpoint_ = std::make_unique<Checkpoint>(plan, job_, std::move(header), options, ranks);
+    survey_.restore(checkpoint_->contrasts());
     if (const double done = checkpoint_->fraction_done(); done > 0) {
       observer.notice(fmt::format("resuming from the checkpoint {}, which holds {:.1f}% of the work",
                                   options.checkpoint, 100 * done));
@@ -76,7 +79,13 @@ class Insertion final : public Passes {
         done_ = done_before;
       }
     }
-    return fill_even(pass);
+    Workers workers = fill_even(pass);
+    // Every slab sees every image, so the first speaks for all.
+    if (pass.planes.first == 0 && ranks().is_writer()) {
+      const JobSurvey::Verdict verdict = survey_.judge(pass);
+      amend(verdict.constant, verdict.warnings);
+    }
+    return workers;
   }
 
   Workers fill_even(const Pass& pass) {
@@ -103,7 +112,8 @@ class Insertion final : public Passes {
     const auto save = [&] {
       if (!std::exchange(unsaved, false)) return;
       const ScopedTimer timer = stopwatch().time("checkpoint");
-      checkpoint_->save(pass, inserted, workers);
+      survey_.collect(workers);
+      checkpoint_->save(pass, inserted, workers, survey_.stored());
     };
 
     while (!particles.empty()) {
@@ -123,6 +133,7 @@ class Insertion final : public Passes {
     workers.wait();
     report_progress();
     if (checkpoint_) save();
+    if (!checkpoint_ && pass.planes.first == 0) survey_.collect(workers);
     return workers;
   }
 
@@ -178,6 +189,7 @@ class Insertion final : public Passes {
   void report_progress() const { observer().progress(done_, job_.particles.size() * slab_count()); }
 
   Job job_;
+  JobSurvey survey_;
   std::unique_ptr<Checkpoint> checkpoint_;
   std::size_t done_ = 0;
 };

@@ -64,6 +64,13 @@ Workers Passes::start(const Pass& pass, std::size_t images) {
   return {plan_.grid(), hardware_, options, ranks_};
 }
 
+void Passes::amend(std::span<const std::int64_t> left_out, const std::vector<std::string>& warnings) {
+  for (std::size_t pair = 0; pair < left_out.size(); ++pair) header_.particles[pair] -= left_out[pair];
+  for (const std::string& line : warnings) observer_.warning(header_.provenance.warnings.emplace_back(line));
+  // A file's header is written first, so it can be replaced only while the file holds no sums.
+  if (saved_ && classes_done_ == 1 && !warnings.empty()) saved_.emplace(options_.save_sums, plan_.grid(), header_);
+}
+
 std::optional<ClassSums> Passes::next() {
   while (true) {
     if (classes_done_ > 0) release(classes_done_ - 1);

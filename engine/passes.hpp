@@ -38,6 +38,8 @@ class Passes : public Engine {
 
   /// Collective. Empty backends for a pass, or a part of one, that will share `images` between them.
   Workers start(const Pass& pass, std::size_t images);
+  /// The writer's. Warns, and takes images that added nothing off the counts, which `left_out` has for each pair.
+  void amend(std::span<const std::int64_t> left_out, const std::vector<std::string>& warnings);
   int slab_count() const { return (plan_.grid().size + memory_.slab_planes - 1) / memory_.slab_planes; }
 
   const Plan& plan() const { return plan_; }

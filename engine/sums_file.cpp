@@ -76,6 +76,7 @@ void write_header(Node& root, const SumsHeader& header) {
     root.set_number("table_digest", header.table_digest);
     root.set_number("stacks_digest", header.stacks_digest);
     root.write_dataset<std::int64_t>("inserted", header.inserted);
+    root.write_dataset<std::int64_t>("contrasts", header.contrasts);
   }
 }
 
@@ -147,6 +148,8 @@ SumsHeader read_header(const Node& root, const std::string& path, SumsKind kind,
     header.table_digest = root.number<std::int64_t>("table_digest").value_or(0);
     header.stacks_digest = root.number<std::int64_t>("stacks_digest").value_or(0);
     header.inserted = root.open("inserted").read_all<std::int64_t>();
+    if (root.has("contrasts"))
+      header.contrasts = root.open("contrasts").read_all<std::int64_t>(std::uint64_t{1} << 32U);
   }
   return header;
 }

@@ -29,7 +29,8 @@ struct SumsHeader {
   // Only in a checkpoint.
   std::int64_t table_digest = 0;
   std::int64_t stacks_digest = 0;
-  std::vector<std::int64_t> inserted{};  ///< [class][plane]: how many of the class's first particles are in it.
+  std::vector<std::int64_t> inserted{};   ///< [class][plane]: how many of the class's first particles are in it.
+  std::vector<std::int64_t> contrasts{};  ///< JobSurvey's, or none in an older file.
 };
 
 /// The size of the file's sums, which are nearly all of it.

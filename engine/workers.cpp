@@ -27,6 +27,10 @@ void Workers::wait() {
   for (const auto& backend : backends_) backend->wait();
 }
 
+void Workers::take_image_levels(const std::function<void(const ImageLevels&)>& visit) {
+  for (const auto& backend : backends_) std::ranges::for_each(backend->take_image_levels(), visit);
+}
+
 void Workers::gather(int sum, PlaneRange planes, const PlaneSink& sink) { gather_from(0, sum, planes, sink); }
 
 void Workers::collect_in_first(int sum, PlaneRange planes, const std::function<void()>& poll) {

@@ -23,6 +23,8 @@ class Workers {
   /// Backend i of all ranks takes batches[i]. There may be fewer batches than backends.
   void insert(std::span<const Batch> batches);
   void wait();
+  /// Visits what this rank's backends have measured since the last call.
+  void take_image_levels(const std::function<void(const ImageLevels&)>& visit);
 
   /// Collective. The writer's `sink` receives the total of one pair of sums, and the backends keep what they have.
   void gather(int sum, PlaneRange planes, const PlaneSink& sink);

@@ -1,8 +1,9 @@
 #include "plugin/python/accumulator.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -36,6 +37,13 @@ std::unique_ptr<Backend> make_whole_backend(const Plan& plan, const engine::Plac
                                 .memory_bytes = memory.backend_bytes,
                                 .host_images = engine.host_images},
                                0);
+}
+
+std::string name_images(std::span<const std::uint32_t> ids) {
+  const auto listed = ids.first(std::min<std::size_t>(ids.size(), 10));
+  return fmt::format("{} {}{}, counted from 0 over all insertions", ids.size() == 1 ? "image" : "images",
+                     fmt::join(listed, ", "),
+                     listed.size() < ids.size() ? fmt::format(", ... ({} in all)", ids.size()) : "");
 }
 
 }  // namespace
@@ -104,7 +112,16 @@ void Accumulator::insert(std::span<const Particle> particles, PixelFormat format
   for (const Particle& particle : particles) {
     if (particle.weight == 0) continue;
     ++images_.at(particle.sum);
+    surveyed_.push_back(engine::SurveyedImage::of(particle, plan_));
     if (validator_) views_.push_back(particle.angles);
+  }
+}
+
+void Accumulator::measure() {
+  for (const ImageLevels& levels : backend().take_image_levels()) {
+    engine::SurveyedImage& image = surveyed_.at(measured_++);
+    image.contrast = engine::Contrast::of(levels, plan_);
+    if (image.contrast.is_constant()) --images_.at(image.sum);
   }
 }
 
@@ -121,18 +138,24 @@ void Accumulator::wait() {
 void Accumulator::clear() {
   backend().clear();
   images_ = {};
+  surveyed_.clear();
+  measured_ = 0;
   views_.clear();
   late_failure_ = nullptr;
 }
 
 Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warnings,
                          const std::vector<std::string>& notices, Observer& observer) {
-  if (images_[0] + images_[1] == 0) throw Error("no image with a weight above 0 has been inserted");
+  if (surveyed_.empty()) throw Error("no image with a weight above 0 has been inserted");
+  measure();
+  if (images_[0] + images_[1] == 0) throw Error("every image is constant, so there is nothing to make a map of");
   for (const int half : {0, 1}) {
     if (options_.half_maps && images_.at(half) == 0) throw Error(fmt::format("half {} is empty", half + 1));
   }
   Journal journal(observer, options_.strict, remarks_);
   for (const std::string& line : warnings) journal.warning(line);
+  const auto image = [&](std::size_t i) { return surveyed_[i]; };
+  for (const std::string& line : engine::image_warnings(surveyed_.size(), image, name_images)) journal.warning(line);
   for (const std::string& line : notices) journal.notice(line);
   const engine::ClassSums sums{
       .backend = backend(), .sums = options_.half_maps ? std::vector{0, 1} : std::vector{0}, .particles = images_};

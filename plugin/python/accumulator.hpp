@@ -14,6 +14,7 @@
 
 #include "plugin/journal.hpp"
 #include "plugin/validation.hpp"
+#include "recfourier/engine/image_survey.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
 
@@ -53,6 +54,8 @@ class Accumulator {
               Observer& observer);
 
  private:
+  /// Takes the levels of the latest images, and the constant ones off the counts.
+  void measure();
   Backend& backend() const;
   gpu::GpuBackend& gpu_backend() const;
   bool is_forked_from_gpu() const;
@@ -62,6 +65,8 @@ class Accumulator {
   Remarks remarks_;  ///< On the options. Every result repeats them.
   std::unique_ptr<Backend> backend_;
   std::array<std::size_t, 2> images_{};
+  std::vector<engine::SurveyedImage> surveyed_;  ///< Those of positive weight.
+  std::size_t measured_ = 0;                     ///< How many of them have their contrast.
   std::optional<Validator> validator_;
   std::vector<EulerAngles> views_;  ///< Kept only for the validator.
   std::exception_ptr late_failure_;
