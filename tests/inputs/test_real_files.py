@@ -106,3 +106,11 @@ def test_a_float16_stack(real, map_of_images, tmp_path):
 def test_spider_images_too_small_to_use(real, run, tmp_path, name):
     table = phantom.write_xmd(tmp_path / "t.xmd", {"image": str(real / "xmipp" / name), "rot": 1, "tilt": 50})
     assert "images of 3 x 3 pixels" in run("-i", table, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["aspire/sample_particles_relion30.star", "cryodrgn/relion31.star", "cryodrgn/sta_testing_bin8.star"]
+)
+def test_sound_real_sets_get_no_warning(real, run, name):
+    done = run("-i", real / name, "--ctf", "--box", 32, "--strict")
+    assert ("Warp" in done.stderr) == ("sta_testing" in name)
