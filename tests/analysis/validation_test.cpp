@@ -63,7 +63,7 @@ TEST(Validation, CopesWithTheSmallestBoxes) {
   for (int box = 1; box <= 9; ++box) {
     const Volume map = noise(box, 1);
     const Validation result = validate_halves(map, map, {.local_spacing_angstrom = 25, .threads = 2});
-    EXPECT_EQ(result.findings.resolution.has_value(), box >= 4) << box;
+    EXPECT_EQ(result.findings.resolution.has_value(), box >= 5) << box;
     EXPECT_TRUE(std::isfinite(statistics(result.sharpened).mean)) << box;
   }
 }

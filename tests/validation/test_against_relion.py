@@ -13,7 +13,7 @@ MTF = {"rlnResolutionInversePixel": FREQUENCIES, "rlnMtfValue": np.exp(-5 * FREQ
 
 @pytest.fixture(scope="module", params=[0.0, 0.95], ids=["even", "preferred"])
 def particles(request, tmp_path_factory):
-    gaussians = phantom.Gaussians.random(np.random.default_rng(1), radius=18, count=120, sigmas=(1.3, 2.2))
+    gaussians = phantom.Gaussians.random(np.random.default_rng(1), radius=18, count=120, sigmas=(1.0, 1.6))
     folder = tmp_path_factory.mktemp("particles")
     shape = {"box": 64, "count": 1500, "pixel": 1.5, "gaussians": gaussians}
     return phantom.make_set(folder, with_ctf=True, snr=0.1, preferred=request.param, **shape)
