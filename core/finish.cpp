@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
 
 #include "core/shells.hpp"
@@ -48,15 +49,15 @@ void make_xmipp_map(const Plan& plan, const FinishRequest& request, VolumeOps& o
   const Divisor divisor{
       .offset = fsc.empty() ? std::vector<double>(plan.grid().size + 1) : Shells(plan, ops, false).ridge(fsc),
       .least_den = 0.001};
-  ops.synthesize(&divisor, xmipp_correction(plan), Slot::map);
+  ops.synthesize(&divisor, {xmipp_correction(plan)}, Slot::map);
 }
 
 Convergence make_least_squares_map(const Plan& plan, const FinishRequest& request, VolumeOps& ops) {
   const bool refines = plan.settings().refine_steps > 0;
   const Shells shells(plan, ops, refines || !request.regularizing_fsc.empty());
   const Shells::Table ridge = shells.ridge(request.regularizing_fsc);
-  std::vector<double> correction = apodisation(plan, refines ? plan.grid().size : plan.map_box());
-  for (double& factor : correction) factor = 1 / factor;
+  const SpaceFactor correction =
+      SpaceFactor{}.divided_by(apodisation(plan, refines ? plan.grid().size : plan.map_box()));
   const Divisor first = shells.divisor(kLeastDamping, ridge, plan.radius_voxels());
   ops.synthesize(&first, correction, Slot::map);
   if (!refines) return {};
@@ -70,12 +71,27 @@ Convergence make_least_squares_map(const Plan& plan, const FinishRequest& reques
 
 }  // namespace
 
-std::vector<double> apodisation(const Plan& plan, int box) {
-  const Blob second(kRegridBlob);
-  return radial_table(plan, box, [&, regridded = plan.regrids()](double at) {
-    at = std::min(at, kFarthestSq);
-    return plan.blob().transform(at) * (regridded ? second.transform(at) : 1);
-  });
+SpaceFactor SpaceFactor::divided_by(const SpaceFactor& other) const {
+  const auto ratio = [](std::vector<double> table, const std::vector<double>& divisors) {
+    table.resize(std::max(table.size(), divisors.size()), 1);
+    for (std::size_t i = 0; i < divisors.size(); ++i) table[i] /= divisors[i];
+    return table;
+  };
+  return {ratio(radial, other.radial), ratio(ring, other.ring)};
+}
+
+SpaceFactor apodisation(const Plan& plan, int box) {
+  SpaceFactor factor{
+      radial_table(plan, box, [&](double at) { return plan.blob().transform(std::min(at, kFarthestSq)); })};
+  if (!plan.regrids()) return factor;
+  const SecondBlob second(plan);
+  std::vector<double> table = radial_table(plan, box, [&](double at) { return second.transform(at); });
+  if (second.is_flat()) {
+    factor.ring = std::move(table);
+  } else {
+    std::ranges::transform(factor.radial, table, factor.radial.begin(), std::multiplies{});
+  }
+  return factor;
 }
 
 void complete_sums(const Plan& plan, const FinishRequest& request, VolumeOps& ops) {
@@ -83,9 +99,9 @@ void complete_sums(const Plan& plan, const FinishRequest& request, VolumeOps& op
     // A move along z would carry B along, so B is taken out of num and put back afterwards.
     const auto blob_to_the = [&](int power) {
       const double farthest_sq = std::min(kFarthestSq, 0.8 * plan.blob().first_zero_sq());
-      ops.apodise(radial_table(plan, plan.grid().size, [&](double at) {
+      ops.apodise({radial_table(plan, plan.grid().size, [&](double at) {
         return at > farthest_sq ? 0 : (power < 0 ? 1 / plan.blob().transform(at) : plan.blob().transform(at));
-      }));
+      })});
       poll(request);
     };
     if (moves_copies(plan)) blob_to_the(-1);

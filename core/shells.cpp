@@ -2,23 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <limits>
 
 #include "recfourier/core/regrid.hpp"
 
 namespace recfourier {
-double knob(const char* n, double d) {
-  const char* v = std::getenv(n);
-  return v ? std::atof(v) : d;
-}
 namespace {
 
 int all_shells(Grid grid) { return shell_of(3.0 * grid.centre() * grid.centre()) + 1; }
 
 /// How far a sample is spread.
 double spread_voxels(const Plan& plan) {
-  return plan.blob().shape().radius_voxels + (plan.regrids() ? kRegridBlob.radius_voxels : 0);
+  return plan.blob().shape().radius_voxels + (plan.regrids() ? kRegridRadiusVoxels : 0);
 }
 
 Shells::Table voxels_by_shell(const Plan& plan) {
@@ -108,7 +103,7 @@ Shells::Table Shells::ridge(std::span<const double> fsc) const {
 }
 
 Shells::Table Shells::pull() const {
-  const double kBias = knob("EPS", 0.3);  // ε, the error of v₀ as a share of the signal.
+  constexpr double kBias = 0.3;  // ε, the error of v₀ as a share of the signal.
   constexpr double kMost = 10;
   Table pull(means_.size());
   for (std::size_t s = 0; s < voxels_.size(); ++s) {

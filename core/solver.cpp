@@ -2,24 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 #include <functional>
 #include <utility>
 
 namespace recfourier {
-double knob(const char* n, double d);
 
 // Preconditioned conjugate residuals on A δ = r, with A = N + Λ. They need only z = Q(r) and not r itself.
 // Slot::search is z, Slot::direction is p, and Slot::image is A p.
 Convergence refine(const Plan& plan, const Shells& shells, const Shells::Table& ridge, const FinishRequest& request,
                    VolumeOps& ops) {
-  const double kDamping = knob("DAMP", 0.1);
-  const double kConverged = knob("TOL", 3e-4);     // Of the residual.
-  const double kLostInNoise = knob("LOST", 0.03);  // A step's length over the noise's.
+  constexpr double kDamping = 0.1;
+  constexpr double kConverged = 2e-4;    // Of the residual.
+  constexpr double kLostInNoise = 0.03;  // A step's length over the noise's.
 
   Shells::Table offset = shells.pull();
   std::ranges::transform(offset, ridge, offset.begin(), std::plus{});
-  const Divisor preconditioner = shells.divisor(kDamping, offset, shells.data_radius() - knob("EDGE", 2));
+  const Divisor preconditioner = shells.divisor(kDamping, offset, shells.data_radius() - 2);
   const double least_step_sq = kLostInNoise * kLostInNoise * shells.noise_energy(ridge);
 
   const double scale = std::abs(ops.dot(Slot::scratch, Slot::map));
@@ -46,12 +44,6 @@ Convergence refine(const Plan& plan, const Shells& shells, const Shells::Table& 
     energy -= alpha * curvature;
     ++result.steps;
     const double step_sq = alpha * alpha * ops.dot(Slot::direction, Slot::direction);
-    if (knob("SHOW", 0))
-      std::printf("STEP %d res %.2e step/noise %.3f step/map %.1e noise/map %.3f\n", result.steps,
-                  std::sqrt(energy / scale), std::sqrt(step_sq / shells.noise_energy(ridge)),
-                  std::sqrt(step_sq / ops.dot(Slot::map, Slot::map)),
-                  std::sqrt(shells.noise_energy(ridge) / ops.dot(Slot::map, Slot::map))),
-          std::fflush(stdout);
     if (step_sq < least_step_sq) break;
   }
   result.residual = scale > 0 ? std::sqrt(std::max(energy, 0.0) / scale) : 0;

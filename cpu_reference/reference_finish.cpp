@@ -82,7 +82,7 @@ ExactSums convolved(Grid grid, const ExactSums& sums, const Blob& blob) {
 
 /// Every voxel j is a sample at rotation · j, which the second blob spreads.
 ExactSums regridded(const Plan& plan, const ExactSums& sums) {
-  const Blob blob(kRegridBlob);
+  const SecondBlob blob(plan);
   const std::vector<Copy> copies = symmetry_copies(plan, plan.symmetry().coset_operators);
   return combine_voxels(plan.grid(), sums, [&, radius_sq = regrid_radius_sq(plan)](const Voxel& k, auto add) {
     if (length_sq(k) > radius_sq) return;
@@ -92,9 +92,9 @@ ExactSums regridded(const Plan& plan, const ExactSums& sums) {
         const auto whole = [&](int axis) { return static_cast<int>(std::floor(q[axis] + offset)); };
         return Voxel{whole(0), whole(1), whole(2)};
       };
-      for_box(corner(1 - kRegridBlob.radius_voxels), corner(kRegridBlob.radius_voxels), [&](const Voxel& j) {
+      for_box(corner(1 - kRegridRadiusVoxels), corner(kRegridRadiusVoxels), [&](const Voxel& j) {
         const Vector3 d{j[0] - q[0], j[1] - q[1], j[2] - q[2]};
-        const double b = blob.value(dot(d, d));
+        const double b = blob.value(d);
         const double turns = copy.rotation[2][2] * j[2] * copy.rise_voxels / plan.grid().size;
         if (b != 0) add({j, b, turns == 0 ? 1 : std::polar(1.0, -2 * std::numbers::pi * turns)});
       });
@@ -120,9 +120,9 @@ class ExactOps final : public VolumeOps {
 
   std::vector<double>& slot(Slot name) { return slots_[static_cast<int>(name)]; }
 
-  void apodise(std::span<const double> radial) override {
+  void apodise(const SpaceFactor& factor) override {
     for_spectrum([&](const Voxel&, std::size_t i, Complex& f) { f = sums_.num[i]; });
-    scale_in_real_space(radial);
+    scale_in_real_space(factor);
     for_spectrum([&](const Voxel& k, std::size_t i, Complex& f) {
       sums_.num[i] = std::max({k[0], -k[1], -k[2]}) <= grid_.reach() ? f : 0;
     });
@@ -137,24 +137,24 @@ class ExactOps final : public VolumeOps {
     for_spectrum([&](const Voxel& k, std::size_t i, Complex&) {
       if (shell(k) >= shell_count) return;
       const double count = k[0] > 0 ? 2 : 1;
-      const double q = divisor != nullptr ? factor(*divisor, k, i) : 0;
+      const double q = divisor != nullptr ? this->factor(*divisor, k, i) : 0;
       totals[shell(k)] += {count * sums_.den[i], count * std::norm(sums_.num[i]) * q, count * sums_.den[i] * q * q};
     });
     return totals;
   }
 
-  void synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) override {
+  void synthesize(const Divisor* divisor, const SpaceFactor& factor, Slot out) override {
     for_spectrum([&](const Voxel& k, std::size_t i, Complex& f) {
-      f = sums_.num[i] * (divisor != nullptr ? factor(*divisor, k, i) : 1);
+      f = sums_.num[i] * (divisor != nullptr ? this->factor(*divisor, k, i) : 1);
     });
     inverse_and_crop(out);
     double* voxel = slot(out).data();
-    for_cube(box_, [&](const Voxel& x) { *voxel++ *= radial[length_sq(x)]; });
+    for_cube(box_, [&](const Voxel& x) { *voxel++ *= factor.at(x[0] * x[0] + x[1] * x[1], x[2]); });
   }
 
-  void prepare_normal(std::span<const double> radial) override {
+  void prepare_normal(const SpaceFactor& factor) override {
     for_spectrum([&](const Voxel&, std::size_t i, Complex& f) { f = sums_.den[i]; });
-    scale_in_real_space(radial);
+    scale_in_real_space(factor);
     transfer_.resize(grid_.voxels());
     for_spectrum([&](const Voxel&, std::size_t i, Complex& f) { transfer_[i] = f.real(); });
   }
@@ -200,9 +200,9 @@ class ExactOps final : public VolumeOps {
     return divisor.factor(length_sq(k), sums_.den[i]);
   }
 
-  void scale_in_real_space(std::span<const double> radial) {
+  void scale_in_real_space(const SpaceFactor& factor) {
     inverse();
-    for_cube(grid_.size, [&](const Voxel& x) { space(x) *= radial[length_sq(x)]; });
+    for_cube(grid_.size, [&](const Voxel& x) { space(x) *= factor.at(x[0] * x[0] + x[1] * x[1], x[2]); });
     fftw_execute(forward_.get());
   }
 

@@ -29,9 +29,9 @@ class DiskOps final : public VolumeOps {
 
   void read_slot(Slot slot, int z, std::span<float> values) const { slots_.read(place(slot, z), values); }
 
-  void apodise(std::span<const double> radial) override {
+  void apodise(const SpaceFactor& factor) override {
     ScratchArray<Complex>& num = total_.own().num;
-    scale_in_real_space([&](RowBlock& block) { block.load(num, grid_.size); }, radial,
+    scale_in_real_space([&](RowBlock& block) { block.load(num, grid_.size); }, factor,
                         [&](RowBlock& block) {
                           block.clear_beyond_reach();
                           block.store(num, grid_.size);
@@ -65,24 +65,24 @@ class DiskOps final : public VolumeOps {
     return totals;
   }
 
-  void synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) override {
+  void synthesize(const Divisor* divisor, const SpaceFactor& factor, Slot out) override {
     for_row_blocks([&](RowBlock& block) {
       block.load(total_.sums().num, grid_.size);
       if (divisor != nullptr) divide_block(*divisor, block);
       block.inverse();
       block.store(mixed_, box_);
     });
-    crop_to(out, radial);
+    crop_to(out, factor);
   }
 
-  void prepare_normal(std::span<const double> radial) override {
+  void prepare_normal(const SpaceFactor& factor) override {
     ScratchArray<float>& transfer = transfer_.emplace(grid_.voxels());
     scale_in_real_space(
         [&](RowBlock& block) {
           block.load_weights(total_.sums().den);
           block.for_voxels([](int /*radius_sq*/, Complex& value, float den) { value = den; });
         },
-        radial,
+        factor,
         [&](RowBlock& block) {
           block.for_voxels([](int /*radius_sq*/, Complex value, float& weight) { weight = value.real(); });
           block.store_weights(transfer);
@@ -161,9 +161,9 @@ class DiskOps final : public VolumeOps {
         [&](int radius_sq, Complex& value, float den) { value *= static_cast<float>(divisor.factor(radius_sq, den)); });
   }
 
-  /// Gives `store` the blocks of FFT(IFFT(what `load` puts in them) · radial).
+  /// Gives `store` the blocks of FFT(IFFT(what `load` puts in them) · factor).
   template <class Load, class Store>
-  void scale_in_real_space(const Load& load, std::span<const double> radial, const Store& store) {
+  void scale_in_real_space(const Load& load, const SpaceFactor& factor, const Store& store) {
     for_row_blocks([&](RowBlock& block) {
       load(block);
       block.inverse();
@@ -172,7 +172,7 @@ class DiskOps final : public VolumeOps {
     for_planes(grid_.size, [&](PlanePair& plane, int i, int z) {
       plane.inverse_from(mixed_, i);
       plane.for_square(grid_.size, [&](int radius_sq, float& pixel) {
-        pixel *= static_cast<float>(inverse_scale_ * radial[radius_sq + z * z]);
+        pixel *= static_cast<float>(inverse_scale_ * factor.at(radius_sq, z));
       });
       plane.forward_to(mixed_, i);
     });
@@ -204,14 +204,14 @@ class DiskOps final : public VolumeOps {
     crop_to(out, {});
   }
 
-  /// The second sweep of an inverse transform. `radial` may be empty.
-  void crop_to(Slot out, std::span<const double> radial) {
+  /// The second sweep of an inverse transform.
+  void crop_to(Slot out, const SpaceFactor& factor) {
     for_planes(box_, [&](PlanePair& plane, int i, int z) {
       std::vector<float> section(section_);
       plane.inverse_from(mixed_, i);
       auto next = section.begin();
       plane.for_square(box_, [&](int radius_sq, float pixel) {
-        *next++ = static_cast<float>(pixel * inverse_scale_ * (radial.empty() ? 1 : radial[radius_sq + z * z]));
+        *next++ = static_cast<float>(pixel * inverse_scale_ * factor.at(radius_sq, z));
       });
       slots_.write(place(out, i), section);
     });

@@ -36,13 +36,13 @@ class DeviceOps final : public VolumeOps {
 
   BulkArray<float> take_map() { return std::move(slots_[static_cast<int>(Slot::map)]); }
 
-  void apodise(std::span<const double> radial) override {
+  void apodise(const SpaceFactor& factor) override {
     const PlaneStack num = whole(total_.own_num());
     for_columns([&](const Columns& columns) {
       load_columns(columns, num, {}, stream_);
       inverse_to(columns, num);
     });
-    scale_in_real_space(num, radial);
+    scale_in_real_space(num, factor);
     for_columns([&](const Columns& columns) {
       forward_from(columns, num);
       store_columns(columns, num, true, stream_);
@@ -65,17 +65,17 @@ class DeviceOps final : public VolumeOps {
     return totals;
   }
 
-  void synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) override {
-    const DeviceDivisor factor = upload(divisor);
+  void synthesize(const Divisor* divisor, const SpaceFactor& factor, Slot out) override {
+    const DeviceDivisor divide_by = upload(divisor);
     const PlaneStack planes = map_stack();
     for_columns([&](const Columns& columns) {
-      load_columns(columns, whole(total_.num()), factor, stream_);
+      load_columns(columns, whole(total_.num()), divide_by, stream_);
       inverse_to(columns, planes);
     });
-    crop_to(out, upload(radial, radial_));
+    crop_to(out, on_device(factor));
   }
 
-  void prepare_normal(std::span<const double> radial) override {
+  void prepare_normal(const SpaceFactor& factor) override {
     total_.drop_num();
     // The slots are read more often than T, so they have the first claim on the device.
     for (int name = 0; name < kSlotCount; ++name) slot(static_cast<Slot>(name));
@@ -86,7 +86,7 @@ class DeviceOps final : public VolumeOps {
       load_columns(columns, total_.den(), stream_);
       inverse_to(columns, half);
     });
-    scale_in_real_space(half, radial);
+    scale_in_real_space(half, factor);
     for_columns([&](const Columns& columns) {
       forward_from(columns, half);
       store_columns(columns, transfer_.data(), stream_);
@@ -171,8 +171,13 @@ class DeviceOps final : public VolumeOps {
     plans_.planes_inverse.inverse(block.transforms, block.real);
   }
 
-  void scale_in_real_space(const PlaneStack& stack, std::span<const double> radial) {
-    const float* factors = upload(radial, radial_);
+  DeviceFactor on_device(const SpaceFactor& factor) {
+    return {factor.radial.empty() ? nullptr : upload(factor.radial, radial_),
+            factor.ring.empty() ? nullptr : upload(factor.ring, ring_)};
+  }
+
+  void scale_in_real_space(const PlaneStack& stack, const SpaceFactor& factor) {
+    const DeviceFactor factors = on_device(factor);
     for_planes(stack, [&](const PlaneBlock& block) {
       inverse_from(block, stack);
       scale_planes(block, inverse_scale(), factors, stream_);
@@ -191,14 +196,14 @@ class DeviceOps final : public VolumeOps {
       filter_columns(columns, factors, normal, stream_);
       inverse_to(columns, planes);
     });
-    crop_to(out, nullptr);
+    crop_to(out, {});
   }
 
-  void crop_to(Slot out, const float* radial) {
+  void crop_to(Slot out, DeviceFactor factor) {
     const PlaneStack planes = map_stack();
     for_planes(planes, [&, volume = slot(out)](const PlaneBlock& block) {
       inverse_from(block, planes);
-      crop_volume(block, inverse_scale(), radial, volume, box_, stream_);
+      crop_volume(block, inverse_scale(), factor, volume, box_, stream_);
     });
   }
 
@@ -216,6 +221,7 @@ class DeviceOps final : public VolumeOps {
   BulkArray<float> transfer_;
   std::array<BulkArray<float>, kSlotCount> slots_;
   DeviceArray<float> radial_;
+  DeviceArray<float> ring_;
   DeviceArray<float> by_shell_;
   DeviceArray<ShellTotals> shell_parts_;
   DeviceArray<double> dot_parts_;

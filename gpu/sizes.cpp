@@ -11,8 +11,11 @@
 #include "recfourier/gpu/gpu_backend.hpp"
 
 namespace recfourier {
-double knob(const char*, double);
+double knob(const char* n, double d) {
+  const char* v = std::getenv(n);
+  return v ? std::atof(v) : d;
 }
+}  // namespace recfourier
 namespace recfourier::gpu {
 namespace {
 

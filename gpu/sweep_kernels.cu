@@ -107,7 +107,12 @@ __global__ void pad_volume_kernel(PlaneBlock block, const float* volume, int box
   block.real[std::size_t{1} * e.z * grid.size * grid.size + e.in_plane] = within ? volume[(z * box + y) * box + x] : 0;
 }
 
-__global__ void crop_volume_kernel(PlaneBlock block, float scale, const float* radial, float* volume, int box) {
+__device__ float value_at(DeviceFactor factor, int ring_sq, int z) {
+  return (factor.radial == nullptr ? 1 : factor.radial[ring_sq + z * z]) *
+         (factor.ring == nullptr ? 1 : factor.ring[ring_sq]);
+}
+
+__global__ void crop_volume_kernel(PlaneBlock block, float scale, DeviceFactor factor, float* volume, int box) {
   const Grid grid = block.grid;
   const Element e(box);
   if (e.y >= box) return;
@@ -115,18 +120,17 @@ __global__ void crop_volume_kernel(PlaneBlock block, float scale, const float* r
   const int y = e.y - box / 2;
   const int z = block.first_z + e.z;
   const float value = block.real[(std::size_t{1} * e.z * grid.size + grid.wrap(y)) * grid.size + grid.wrap(x)];
-  volume[std::size_t{1} * (z + box / 2) * box * box + e.in_plane] =
-      value * scale * (radial == nullptr ? 1 : radial[x * x + y * y + z * z]);
+  volume[std::size_t{1} * (z + box / 2) * box * box + e.in_plane] = value * scale * value_at(factor, x * x + y * y, z);
 }
 
-__global__ void scale_planes_kernel(PlaneBlock block, float scale, const float* radial) {
+__global__ void scale_planes_kernel(PlaneBlock block, float scale, DeviceFactor factor) {
   const Grid grid = block.grid;
   const Element e(grid.size);
   if (e.y >= grid.size) return;
   const int x = grid.unwrap(e.x);
   const int y = grid.unwrap(e.y);
   const int z = block.first_z + e.z;
-  block.real[std::size_t{1} * e.z * grid.size * grid.size + e.in_plane] *= scale * radial[x * x + y * y + z * z];
+  block.real[std::size_t{1} * e.z * grid.size * grid.size + e.in_plane] *= scale * value_at(factor, x * x + y * y, z);
 }
 
 LaunchShape per_cell(const Columns& columns, cudaStream_t stream) {
@@ -169,12 +173,12 @@ void pad_volume(PlaneBlock block, const float* volume, int box, cudaStream_t str
   launch(pad_volume_kernel, per_element(square(block.grid.size), block.capacity, stream), block, volume, box);
 }
 
-void crop_volume(PlaneBlock block, float scale, const float* radial, float* volume, int box, cudaStream_t stream) {
-  launch(crop_volume_kernel, per_element(square(box), block.count, stream), block, scale, radial, volume, box);
+void crop_volume(PlaneBlock block, float scale, DeviceFactor factor, float* volume, int box, cudaStream_t stream) {
+  launch(crop_volume_kernel, per_element(square(box), block.count, stream), block, scale, factor, volume, box);
 }
 
-void scale_planes(PlaneBlock block, float scale, const float* radial, cudaStream_t stream) {
-  launch(scale_planes_kernel, per_element(square(block.grid.size), block.count, stream), block, scale, radial);
+void scale_planes(PlaneBlock block, float scale, DeviceFactor factor, cudaStream_t stream) {
+  launch(scale_planes_kernel, per_element(square(block.grid.size), block.count, stream), block, scale, factor);
 }
 
 }  // namespace recfourier::gpu

@@ -48,9 +48,15 @@ void load_planes(PlaneBlock block, PlaneStack stack, cudaStream_t stream);
 void store_planes(PlaneBlock block, PlaneStack stack, cudaStream_t stream);
 /// real = the volume, with zeros around it.
 void pad_volume(PlaneBlock block, const float* volume, int box, cudaStream_t stream);
-/// The volume's part in these planes = real · scale · radial[|x|²]. `radial` may be null.
-void crop_volume(PlaneBlock block, float scale, const float* radial, float* volume, int box, cudaStream_t stream);
-/// real = real · scale · radial[|x|²].
-void scale_planes(PlaneBlock block, float scale, const float* radial, cudaStream_t stream);
+/// The tables of a SpaceFactor. Null stands for 1.
+struct DeviceFactor {
+  const float* radial = nullptr;
+  const float* ring = nullptr;
+};
+
+/// The volume's part in these planes = real · scale · factor.
+void crop_volume(PlaneBlock block, float scale, DeviceFactor factor, float* volume, int box, cudaStream_t stream);
+/// real = real · scale · factor.
+void scale_planes(PlaneBlock block, float scale, DeviceFactor factor, cudaStream_t stream);
 
 }  // namespace recfourier::gpu

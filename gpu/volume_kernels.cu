@@ -115,9 +115,10 @@ __device__ void add_turn(const RegridJob& job, const RegridTurn& turn, const flo
   // At the grid's edges the window slides inwards. The voxels that it gains are out of the blob's reach.
   const int x = max(0, min(__float2int_rd(q[0]) - 1, reach - 3));
   const int y = max(-reach, min(__float2int_rd(q[1]) - 1, reach - 3));
-  const int low_z = __float2int_rd(q[2]) - 1;
+  const int low_z = job.window.flat ? __float2int_rd(q[2] + 0.5F) : __float2int_rd(q[2]) - 1;
+  const int high_z = job.window.flat ? low_z : low_z + 3;
   const float edge_share = x == 0 ? 0.5F : 1;
-  for (int z = max(low_z, job.first_z); z <= min(low_z + 3, job.last_z); ++z) {
+  for (int z = max(low_z, job.first_z); z <= min(high_z, job.last_z); ++z) {
     const float dz = static_cast<float>(z) - q[2];
     const float plane_room = fmaf(-dz, dz, job.window.support_sq);
     if (plane_room <= 0) continue;

@@ -19,9 +19,10 @@ void convert_sums(Sums& sums, const Plan& from, const Plan& to, int threads) {
     change([&](HostVolumes& volumes) { complete_sums(from, in_place, volumes); });
   }
   // Sums whose copies stay pending have the blob's apodisation alone, but B₂ cancels in the ratio.
-  std::vector<double> ratio = apodisation(to, to.grid().size);
-  std::ranges::transform(ratio, apodisation(from, to.grid().size), ratio.begin(), std::divides{});
-  if (std::ranges::all_of(ratio, [](double factor) { return factor == 1; })) return;
+  const SpaceFactor wanted = apodisation(to, to.grid().size);
+  const SpaceFactor present = apodisation(from, to.grid().size);
+  if (wanted == present) return;
+  const SpaceFactor ratio = wanted.divided_by(present);
 
   change([&](HostVolumes& volumes) { volumes.apodise(ratio); });
   HostArray<std::complex<float>> values = std::exchange(sums.num, HostArray<std::complex<float>>(sums.den.size()));

@@ -53,15 +53,14 @@ struct FloatDivisor {
   ShellDivisor view;
 };
 
-/// Multiplies the centred plane at height z by radial[|x|²].
-void scale_radially(float* plane, int box, int z, std::span<const double> radial) {
+/// Multiplies the centred plane at height z.
+void scale_radially(float* plane, int box, int z, const SpaceFactor& factor) {
   std::vector<float> factors(box);
   for (int y = 0; y <= box / 2; ++y) {
-    const double* from_axis = radial.data() + y * y + z * z;
     for (int x = 0; x <= box / 2; ++x) {
-      const auto factor = static_cast<float>(from_axis[x * x]);
-      factors[box / 2 - x] = factor;
-      if (box / 2 + x < box) factors[box / 2 + x] = factor;
+      const auto value = static_cast<float>(factor.at(x * x + y * y, z));
+      factors[box / 2 - x] = value;
+      if (box / 2 + x < box) factors[box / 2 + x] = value;
     }
     const auto scale_row = [&](int row) {
       for (int i = 0; i < box; ++i) plane[row * box + i] *= factors[i];
@@ -123,13 +122,13 @@ Sums& HostVolumes::own_total() {
   return own_;
 }
 
-void HostVolumes::apodise(std::span<const double> radial) {
+void HostVolumes::apodise(const SpaceFactor& factor) {
   auto* num = reinterpret_cast<float*>(own_total().num.data());
   const PlaneStack whole = stack(size_, -(size_ / 2), size_);
   parallel_for(size_, workers_, [&](int row, int worker) {
     kernels_.synthesize_row(whole, row, num, nullptr, nullptr, scratch_.of(worker));
   });
-  scale_in_real_space(whole, radial);
+  scale_in_real_space(whole, factor);
   parallel_for(size_, workers_,
                [&](int row, int worker) { kernels_.analyze_row(whole, row, num, scratch_.of(worker)); });
   planes_ = {};
@@ -201,39 +200,39 @@ std::vector<ShellTotals> HostVolumes::shell_totals(int shell_count, const Diviso
   return totals;
 }
 
-void HostVolumes::to_real_space(std::span<const double> radial, Slot out) {
+void HostVolumes::to_real_space(const SpaceFactor& factor, Slot out) {
   const PlaneStack planes = map_stack();
   float* voxels = slot(out);
   parallel_for(box_, workers_, [&](int z, int worker) {
     float* plane = voxels + z * map_plane_voxels_;
     kernels_.inverse_plane(planes.shape, planes.data + z * planes.plane_floats, plane, scratch_.of(worker));
-    if (!radial.empty()) scale_radially(plane, box_, z + planes.first_z, radial);
+    if (factor != SpaceFactor{}) scale_radially(plane, box_, z + planes.first_z, factor);
   });
 }
 
-void HostVolumes::synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) {
+void HostVolumes::synthesize(const Divisor* divisor, const SpaceFactor& factor, Slot out) {
   const PlaneStack planes = map_stack();
-  const FloatDivisor factor(divisor != nullptr ? *divisor : Divisor{}, size_);
+  const FloatDivisor divide_by(divisor != nullptr ? *divisor : Divisor{}, size_);
   const Sums& sums = total();
   parallel_for(size_, workers_, [&](int row, int worker) {
     kernels_.synthesize_row(planes, row, as_floats(sums.num).data(), sums.den.data(),
-                            divisor != nullptr ? &factor.view : nullptr, scratch_.of(worker));
+                            divisor != nullptr ? &divide_by.view : nullptr, scratch_.of(worker));
   });
-  to_real_space(radial, out);
+  to_real_space(factor, out);
 }
 
-void HostVolumes::scale_in_real_space(const PlaneStack& planes, std::span<const double> radial) {
+void HostVolumes::scale_in_real_space(const PlaneStack& planes, const SpaceFactor& factor) {
   parallel_for(planes.planes, workers_, [&](int i, int worker) {
     float* spectrum = planes.data + i * planes.plane_floats;
     float* scratch = scratch_.of(worker);
     float* plane = scratch + transform_scratch_floats(size_, size_);
     kernels_.inverse_plane(planes.shape, spectrum, plane, scratch);
-    scale_radially(plane, size_, planes.first_z + i, radial);
+    scale_radially(plane, size_, planes.first_z + i, factor);
     kernels_.forward_plane(planes.shape, plane, 0, spectrum, scratch);
   });
 }
 
-void HostVolumes::prepare_normal(std::span<const double> radial) {
+void HostVolumes::prepare_normal(const SpaceFactor& factor) {
   const float* den = total().den.data();
   own_.num = {};
   // den is real and even, and so is its transform: the planes z >= 0 are enough.
@@ -241,7 +240,7 @@ void HostVolumes::prepare_normal(std::span<const double> radial) {
   parallel_for(size_, workers_, [&](int row, int worker) {
     kernels_.synthesize_row(half, row, nullptr, den, nullptr, scratch_.of(worker));
   });
-  scale_in_real_space(half, radial);
+  scale_in_real_space(half, factor);
   normal_ = HostArray<float>(normal_floats(size_, kernels_.lanes));
   parallel_for(size_, workers_,
                [&](int row, int worker) { kernels_.normal_row(half, row, normal_.data(), scratch_.of(worker)); });

@@ -23,13 +23,13 @@ class HostVolumes final : public VolumeOps {
   /// The most that it adds to the memory of sums that are not kept.
   static std::size_t bytes(const Plan& plan, int workers);
 
-  void apodise(std::span<const double> radial) override;
+  void apodise(const SpaceFactor& factor) override;
   void regrid() override;
   void average() override;
   void convolve() override;
   std::vector<ShellTotals> shell_totals(int shell_count, const Divisor* divisor) override;
-  void synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) override;
-  void prepare_normal(std::span<const double> radial) override;
+  void synthesize(const Divisor* divisor, const SpaceFactor& factor, Slot out) override;
+  void prepare_normal(const SpaceFactor& factor) override;
   void apply_normal(std::span<const double> offset, Slot in, Slot out) override;
   void divide(const Divisor& divisor, Slot in, Slot out) override;
   double dot(Slot a, Slot b) override;
@@ -45,9 +45,9 @@ class HostVolumes final : public VolumeOps {
   float* slot(Slot which);
   PlaneStack stack(int box, int first_z, int planes);
   PlaneStack map_stack() { return stack(box_, -(box_ / 2), box_); }
-  void scale_in_real_space(const PlaneStack& planes, std::span<const double> radial);
+  void scale_in_real_space(const PlaneStack& planes, const SpaceFactor& factor);
   void filter(const float* values, const ShellDivisor* divisor, const float* offset, Slot in, Slot out);
-  void to_real_space(std::span<const double> radial, Slot out);
+  void to_real_space(const SpaceFactor& factor, Slot out);
 
   const Plan& plan_;
   const Kernels& kernels_;

@@ -12,6 +12,9 @@ from bench.runs import Result, Run, Runner, spread
 
 Figures = dict[str, float | None]  # None where a run failed or a peer is absent.
 
+HELIX = ("--helix", "22.03", "1.408", "30")
+RELION_HELIX = ("--helical_twist", HELIX[1], "--helical_rise", HELIX[2], "--nr_helical_asu", HELIX[3])
+
 
 @dataclass(frozen=True)
 class Case:
@@ -72,6 +75,17 @@ def symmetry(runner: Runner, group: str) -> Figures:
 
 def with_options(runner: Runner, options: tuple[str, ...]) -> Figures:
     return against_main(runner, Run(replace(main_table(runner), ctf="--ctf" in options), options))
+
+
+def against_plain_ctf(runner: Runner, options: tuple[str, ...]) -> Figures:
+    table = replace(main_table(runner), ctf=True)
+    plain, result = runner.measure(Run(table, ("--ctf",)), Run(table, ("--ctf", *options)))
+    return {"seconds": result.median, "times as long as ctf": ratio(result.median, plain.median)}
+
+
+def large_box(runner: Runner, box: int, count: int, options: tuple[str, ...] = ()) -> Figures:
+    (result,) = runner.measure(Run(replace(table_of(runner, box, count), ctf=True), ("--ctf", *options)))
+    return {"seconds": result.median, "peak GB": peak_gigabytes(result)}
 
 
 def added_by_validation(runner: Runner) -> Figures:
@@ -162,6 +176,13 @@ def two_cores(runner: Runner) -> Figures:
     return against_peer(runner, run, replace(run, who="relion"))
 
 
+def two_cores_with_ctf(runner: Runner, options: tuple[str, ...]) -> Figures:
+    run = Run(replace(table_of(runner, 128, 5000), suffix="star", ctf=True), ("--ctf", *options), cores=2)
+    return against_peer(
+        runner, run, replace(run, who="relion", options=("--ctf", *(RELION_HELIX if options == HELIX else options)))
+    )
+
+
 def project_of(runner: Runner, full: Project) -> Project:
     box = table_of(runner, full.box, 1).stack.box
     series = max(1, round(full.series * runner.setup.count_scale))
@@ -192,6 +213,14 @@ CASES = {
     "main": case("100,000 images of box 256, against Xmipp", against_xmipp),
     "read": case("a plain read of main's stack: the limit", read_limit),
     "ctf": case("main with --ctf", with_options, options=("--ctf",)),
+    **{
+        f"ctf_{name}": case(f"ctf with {' '.join(options)}", against_plain_ctf, options=options)
+        for name, options in {
+            **{group: ("--sym", group) for group in ("c3", "d7", "i2")},
+            "helix": HELIX,
+            "ewald": ("--ewald", "positive"),
+        }.items()
+    },
     "xmipp": case("main with --method xmipp", against_xmipp, options=("--method", "xmipp")),
     "fast": case("main with --method xmipp --fast", against_xmipp, options=("--method", "xmipp", "--fast")),
     "half_maps": case("main with --half_maps", with_options, options=("--half_maps",)),
@@ -202,11 +231,31 @@ CASES = {
     "i2": case("20,000 of main's images with --sym i2, against Xmipp", symmetry, group="i2"),
     "d7": case("20,000 of main's images with --sym d7, against Xmipp", symmetry, group="d7"),
     **{f"box{box}": case(f"10,000 images of box {box}", box_size, box=box) for box in (256, 128, 346, 400, 512)},
+    **{
+        name: case(
+            f"{count:,} images of box {box} with --ctf {options}",
+            large_box,
+            box=box,
+            count=count,
+            options=tuple(options.split()),
+        )
+        for name, (box, count, options) in {
+            "halves512_15G": (512, 2000, "--half_maps --max_memory 15G"),
+            "halves512_11G": (512, 2000, "--half_maps --max_memory 11G"),
+            "halves768": (768, 2000, "--half_maps"),
+            "halves768_24G": (768, 2000, "--half_maps --max_memory 24G"),
+            "box1024": (1024, 3072, ""),
+        }.items()
+    },
     "files": case("main in 1,000 files, with shuffled rows", stored_as, files=1000),
     "float16": case("main stored as float16", stored_as, float16=True),
     "table": case("inspect on 2,000,000 rows with CTFs, on 2 cores", long_table),
     "hdf5": case("5,000 images of box 128 in gzip HDF5, with h5py's default chunks", hdf5_chunks),
     "cpu": case("5,000 images of box 128 on 2 cores, against RELION", two_cores),
+    **{
+        f"cpu_{name}": case(f"the same with --ctf {' '.join(options)}", two_cores_with_ctf, options=options)
+        for name, options in {**{group: ("--sym", group) for group in ("c1", "c7", "i2")}, "helix": HELIX}.items()
+    },
     "tilts": case(
         "20,000 particles in 41 tilts at box 128, from 20 series of 4096² float16 images",
         tilt_series,

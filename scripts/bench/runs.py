@@ -142,7 +142,7 @@ class Runner:
             threads = ["--j", str(run.cores), "--j_in", "1", "--j_out", str(run.cores)]
             return [*setup.relion_tomo, "--i", table, "--o", "relion/", "--no_backup", *threads, *run.options]
         options = ["-i", table, "-o", MAP, "--backend", "cpu" if run.cores else setup.backend, *run.options]
-        options += ["--sampling", str(PIXEL_ANGSTROM)] if "--ctf" in run.options else []
+        options += ["--sampling", str(PIXEL_ANGSTROM)] if "--ctf" in run.options and table.endswith(".xmd") else []
         if run.who == "inspect":
             return [setup.program, "inspect", *options]
         return [setup.program, *options, "--timings", TIMINGS]

@@ -51,8 +51,8 @@ def test_right_sign_gains_and_wrong_sign_loses(curved, fast_backend, reconstruct
     assert measured("highest amplitude", amplitudes(right, curved.truth).max()) < 1.1
 
 
-def test_the_box_serves_as_the_diameter(curved, backend, reconstruct, measured):
-    found = reconstruct(curved.table(), "--ewald", "positive", "--backend", backend)
+def test_the_box_serves_as_the_diameter(curved, fast_backend, reconstruct, measured):
+    found = reconstruct(curved.table(), "--ewald", "positive", "--backend", fast_backend)
     assert measured("FSC", high_fsc(found, curved.truth)) > 0.97
     measured("error", phantom.error(found, curved.truth))
     assert measured("worst amplitude", abs(amplitudes(found, curved.truth) - 1).max()) < 0.1

@@ -46,6 +46,20 @@ TEST(MemoryPlan, TheFinishLeavesTheDeviceBeforeTheGridIsCut) {
   EXPECT_EQ(plan.slab_planes, 100);
 }
 
+TEST(MemoryPlan, ADeviceThatCanSpillFinishesWhileTheHostHasRoom) {
+  const auto place = [](std::size_t device_bytes, std::size_t host_bytes) {
+    MemoryProblem problem = small_problem(device_bytes);
+    problem.backend.spilling_finish_bytes = 50;
+    problem.host_bytes = host_bytes;
+    return plan_memory(problem).finish;
+  };
+  EXPECT_EQ(place(1300, 10'000), FinishPlace::backend);
+  EXPECT_EQ(place(1050, 10'000), FinishPlace::spilled);
+  EXPECT_EQ(place(1049, 10'000), FinishPlace::streamed);
+  EXPECT_EQ(place(49, 10'000), FinishPlace::host);
+  EXPECT_EQ(place(1049, 999), FinishPlace::disk);
+}
+
 TEST(MemoryPlan, SlabsAreOfEvenSize) {
   const MemoryProblem problem = small_problem(1000);  // 90 planes would fit.
   EXPECT_EQ(plan_memory(problem).slab_planes, 50);

@@ -189,6 +189,6 @@ def test_a_checkpoint_of_format_version_1_still_resumes(run, tmp_path):
     for name in ("set.xmd", "set.mrcs", "checkpoint_version1.h5"):
         shutil.copy(DATA / name, tmp_path)
     os.utime(tmp_path / "set.mrcs", (0, 0))
-    done = run("-i", "set.xmd", "--sym", "c2", "--checkpoint", "checkpoint_version1.h5", "-o", "map.mrc")
+    done = run("-i", "set.xmd", "--sym", "c2", "--refine", 0, "--checkpoint", "checkpoint_version1.h5", "-o", "map.mrc")
     assert "resuming" in done.stderr
-    assert phantom.difference(phantom.read_map(tmp_path / "map.mrc"), np.load(DATA / "map_version1.npy")) < 2e-4
+    assert phantom.difference(phantom.read_map(tmp_path / "map.mrc"), np.load(DATA / "c2_map_version1.npy")) < 2e-4

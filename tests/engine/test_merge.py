@@ -157,6 +157,6 @@ def test_damaged_and_foreign_files_are_refused(run, save, noisy_set, tmp_path):
 
 
 def test_sums_of_format_version_1_still_open(run, tmp_path):
-    run("merge", DATA / "sums_version1.h5", "-o", "merged.mrc")
-    expected = np.load(DATA / "map_version1.npy")
+    run("merge", DATA / "sums_version1.h5", "--refine", 0, "-o", "merged.mrc")
+    expected = np.load(DATA / "c2_map_version1.npy")
     assert phantom.difference(phantom.read_map(tmp_path / "merged.mrc"), expected) < 1e-4

@@ -60,11 +60,31 @@ def test_sums_of_version_1_add_to_new_ones(run, stored_set, assert_same_maps, tm
     old["particles"] = {key: [*column, *rows[key]] for key, column in old["particles"].items()}
     phantom.write_star(tmp_path / "both.star", old)
 
-    options = [*COMMANDS["d3"], "--backend", "cpu"]
-    run("-i", "new.star", *options, "-o", "new.mrc", "--save_sums", "new.h5")
-    run("merge", DATA / "d3_sums_version1.h5", "new.h5", "--half_maps", "--strict", "-o", "merged.mrc")
-    run("-i", "both.star", *options, "-o", "both.mrc")
+    def merge_and_plain_run(name, *options):
+        halves = ["--half_maps"] if name == "d3" else []
+        run("-i", "new.star", *COMMANDS[name], *options, "-o", "new.mrc", "--save_sums", "new.h5")
+        run(
+            "merge",
+            DATA / f"{name}_sums_version1.h5",
+            "new.h5",
+            *halves,
+            "--strict",
+            "-o",
+            "merged.mrc",
+            "--save_sums",
+            "total.h5",
+        )
+        run("-i", "both.star", *COMMANDS[name], *options, "-o", "both.mrc")
+        return (phantom.read_map(tmp_path / f"{stem}.mrc") for stem in ("merged", "both", "new"))
+
+    merge_and_plain_run("d3", *AS_IN_VERSION_1)
     assert_same_maps("merged", "both", 3)
+    # With today's defaults the old sums are converted. Their blob leaves other aliasing, so the noise differs a little.
+    for name in COMMANDS:
+        merged, both, new_alone = merge_and_plain_run(name)
+        assert phantom.difference(merged, both) < 0.1 * phantom.difference(new_alone, both)
+        run("merge", "total.h5", "-o", "again.mrc")
+        assert phantom.difference(phantom.read_map(tmp_path / "again.mrc"), merged) < 1e-5
 
 
 def test_a_merged_map_records_its_symmetry(run, stored_set, tmp_path):

@@ -1,4 +1,4 @@
-recfourier_test(gpu SOURCES gpu_test.cpp LINK backend_suite recfourier::gpu)
+recfourier_test(gpu SOURCES gpu_test.cpp spill_test.cpp LINK backend_suite recfourier::gpu)
 
 # The same sources and tests once more, with CUDA emulated on the CPU. It finds mistakes of logic and indexing where
 # there is no GPU. It says nothing about races, speed or the real libraries.
@@ -12,4 +12,4 @@ target_include_directories(emulated_gpu PUBLIC emulator)
 target_link_libraries(emulated_gpu PUBLIC recfourier::core PRIVATE Boost::context fmt::fmt OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 recfourier_compile_options(emulated_gpu)
 target_compile_options(emulated_gpu PRIVATE -O2 -Wno-unknown-pragmas)
-recfourier_test(emulated_gpu SOURCES emulated_gpu_test.cpp LINK backend_suite emulated_gpu)
+recfourier_test(emulated_gpu SOURCES emulated_gpu_test.cpp spill_test.cpp LINK backend_suite emulated_gpu)

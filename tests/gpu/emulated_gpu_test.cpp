@@ -64,6 +64,31 @@ TEST_F(EmulatedGpu, StaysWithinTheMemoryThatItAnnounces) {
   }
 }
 
+TEST_F(EmulatedGpu, ASpillingFinishStaysWithinItsMemory) {
+  const ImageSet set = gaussian_set(16, 8, 1);
+  const Plan plan({.refine_steps = 1, .symmetry = point_group("d3").value_or(std::vector<Matrix3>{})}, set.optics);
+  const MemoryNeed need = gpu::memory_need(plan);
+  const std::size_t limit_bytes =
+      need.plane_bytes * plan.grid().size + std::max(need.spilling_finish_bytes, need.least_batch_bytes);
+  const auto backend = gpu::make_backend(plan, {.memory_bytes = limit_bytes});
+  insert_all(*backend, plan, set);
+  for (const bool keep_sums : {true, false}) backend->finish({.keep_sums = keep_sums});
+  EXPECT_LE(machine().peak_bytes, limit_bytes);
+}
+
+TEST_F(EmulatedGpu, CardsWithLessSharedMemoryGiveTheSameSums) {
+  const ImageSet set = gaussian_set(30, 10, 1);
+  const Plan plan({}, set.optics);
+  const auto sums_with = [&](int shared_kib) {
+    machine().shared_bytes = shared_kib << 10;
+    const auto backend = make_emulated(plan, {.will_finish = false});
+    insert_all(*backend, plan, set);
+    return read_sums(*backend, plan, 0, 1);
+  };
+  const Sums expected = sums_with(228);
+  for (const int shared_kib : {64, 100}) EXPECT_LE(difference(sums_with(shared_kib), expected).num, 1e-5);
+}
+
 TEST_F(EmulatedGpu, Box256FitsAnEightGigabyteCardWithHalfMaps) {
   const Plan plan({.ctf = CtfMode::weighted}, {Optics{.box_px = 256, .voltage_kv = 300}});
   const MemoryNeed need = gpu::memory_need(plan);

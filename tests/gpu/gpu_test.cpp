@@ -44,7 +44,8 @@ void expect_reference_sums(Backend& backend, const Plan& plan, const ImageSet& s
 
 TEST_F(GpuSanitizer, EveryKernelRuns) {
   for (const Scenario& scenario : scenarios()) {
-    const auto chosen = {"OddBox", "XmippOddBox", "FastXmipp", "D7Ctf", "Aberrations", "UseCtf", "Scales", "Ewald"};
+    const auto chosen = {"OddBox", "XmippOddBox", "FastXmipp",   "D7Ctf", "Aberrations", "UseCtf",
+                         "Scales", "Ewald",       "EwaldGentle", "Helix", "I2"};
     if (std::ranges::find(chosen, scenario.name) == chosen.end()) continue;
     SCOPED_TRACE(scenario.name);
     Settings settings{.refine_steps = 1};

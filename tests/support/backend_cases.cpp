@@ -52,6 +52,14 @@ Prepare second_group(int box, double pixel_angstrom, int count) {
   };
 }
 
+void own_pixel_sizes(Settings& /*settings*/, ImageSet& set) {
+  for (Particle& particle : set.particles) {
+    particle.optics = set.optics.size();
+    set.optics.push_back(set.optics.front());
+    set.optics.back().pixel_angstrom *= 0.94 + 0.001 * static_cast<double>(particle.optics);
+  }
+}
+
 void add_aberrations(Optics& group) {
   group.beam_tilt_mrad = {0.8, -0.5};
   group.odd_zernike_rad = {0.5, -1, 20, 5, -8, 30, 200, 0, -90, 0, 60, 100};
@@ -94,6 +102,7 @@ std::vector<Scenario> scenarios() {
              p.ctf = {p.ctf.defocus_u_angstrom / 300, 35, 20};
            })});
   const Prepare helix = setting(&Settings::helix, Helix{-47.3, 2.75, 4});
+  const Prepare inserted = setting(&Settings::copies, Copies::inserted);
   return {
       {"Defaults", nothing},
       {"OddBox", nothing, 17},
@@ -148,7 +157,12 @@ std::vector<Scenario> scenarios() {
       {"I2", symmetry("i2"), 16, 3},
       {"I3Xmipp", all({symmetry("i3"), xmipp}), 16, 3},
       {"Helix", all({helix, symmetry("d4"), scaled}), 16, 6},
+      {"HelixOffAxis", all({helix, symmetry("i2")}), 12, 2},
+      {"HelixInserted", all({helix, symmetry("d3"), inserted}), 16, 6},
+      {"D7Inserted", all({symmetry("d7"), inserted}), 16, 10},
+      {"ManyPixelSizes", all({ctf, own_pixel_sizes})},
       {"Ewald", curved, 24, 60},
+      {"EwaldGentle", all({ctf, setting(&Settings::ewald, Ewald::positive)}), 24, 60},
       {"EwaldEverything",
        all({curved, setting(&Settings::ewald, Ewald::negative), setting(&Settings::mask_diameter_angstrom, 4), helix,
             symmetry("d2"), magnified, flipped, scaled}),

@@ -44,7 +44,7 @@ RECFOURIER_INLINE void keep_positive(float start, float step, int& first, int& l
   }
 }
 
-template <bool Moves>
+template <bool Moves, bool Flat>
 void regrid_run(const RegridSource source, const RegridTurn turn, const float* phases, int ky, int kz, float* num,
                 float* den) {
   constexpr float kRadius = 0.5F * kRegridTaps;
@@ -53,7 +53,8 @@ void regrid_run(const RegridSource source, const RegridTurn turn, const float* p
   const std::ptrdiff_t row_voxels = source.size / 2 + 1;
   const std::ptrdiff_t plane_voxels = row_voxels * source.size;
   const int rest_sq = source.window.radius_sq - ky * ky - kz * kz;
-  if (rest_sq < 0) return;
+  const int flat_z = turn.rows[2][2] > 0 ? kz : -kz;
+  if (rest_sq < 0 || (Flat && (flat_z < source.first_z || flat_z > source.last_z))) return;
 
   float start[3];
   for (int i = 0; i < 3; ++i)
@@ -90,9 +91,10 @@ void regrid_run(const RegridSource source, const RegridTurn turn, const float* p
     Floats by_cosine{};
     Floats by_sine{};
     Floats weights{};
-    for (int z = larger(corner[2], source.first_z); z <= smaller(corner[2] + 3, source.last_z); ++z) {
-      const float dz_sq = (static_cast<float>(z) - q[2]) * (static_cast<float>(z) - q[2]);
-      if (dz_sq >= source.window.support_sq) continue;  // A turn about z needs only three planes.
+    const int low_z = Flat ? flat_z : larger(corner[2], source.first_z);
+    for (int z = low_z; z <= (Flat ? flat_z : smaller(corner[2] + 3, source.last_z)); ++z) {
+      const float dz_sq = Flat ? 0 : (static_cast<float>(z) - q[2]) * (static_cast<float>(z) - q[2]);
+      if (!Flat && dz_sq >= source.window.support_sq) continue;
       const std::ptrdiff_t plane = (z - source.first_z) * plane_voxels + (y + source.size / 2) * row_voxels + x;
       Floats values{};
       RECFOURIER_UNROLL
@@ -124,7 +126,10 @@ void regrid_run(const RegridSource source, const RegridTurn turn, const float* p
 
 inline void regrid_row(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int kz,
                        float* num, float* den) {
-  (turn.turns_per_plane != 0 ? regrid_run<true> : regrid_run<false>)(source, turn, phases, ky, kz, num, den);
+  const bool moves = turn.turns_per_plane != 0;
+  const auto flat = moves ? regrid_run<true, true> : regrid_run<false, true>;
+  const auto solid = moves ? regrid_run<true, false> : regrid_run<false, false>;
+  (source.window.flat ? flat : solid)(source, turn, phases, ky, kz, num, den);
 }
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

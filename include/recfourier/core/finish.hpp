@@ -26,6 +26,18 @@ struct Divisor {
   }
 };
 
+/// A factor in real space, with x centred: radial[|x|²] · ring[x² + y²]. An empty table stands for 1.
+struct SpaceFactor {
+  std::vector<double> radial{};
+  std::vector<double> ring{};
+
+  double at(int ring_sq, int z) const {
+    return (radial.empty() ? 1 : radial[ring_sq + z * z]) * (ring.empty() ? 1 : ring[ring_sq]);
+  }
+  SpaceFactor divided_by(const SpaceFactor& other) const;
+  bool operator==(const SpaceFactor&) const = default;
+};
+
 /// Totals over one shell of the whole grid, where voxels with kx > 0 count twice. q is a Divisor's factor.
 struct ShellTotals {
   double den = 0;
@@ -44,7 +56,7 @@ enum class Slot { map, scratch, search, direction, image };
 inline constexpr int kSlotCount = 5;
 
 /// What a backend supplies for make_map(), over the total of a request's pairs of sums. IFFT divides by P³, and M crops
-/// to the map's box. A `radial` table multiplies the voxel at x by radial[|x|²], with x centred.
+/// to the map's box.
 class VolumeOps {
  public:
   VolumeOps() = default;
@@ -54,8 +66,8 @@ class VolumeOps {
 
   // These four replace the total. The pairs that it came from stay as they are, if the request keeps them.
 
-  /// num = FFT(IFFT(num) · radial), within the grid's reach.
-  virtual void apodise(std::span<const double> radial) = 0;
+  /// num = FFT(IFFT(num) · factor), within the grid's reach.
+  virtual void apodise(const SpaceFactor& factor) = 0;
   /// Adds up the copies of core/regrid.hpp.
   virtual void regrid() = 0;
   /// Averages over the plan's grid operators.
@@ -65,10 +77,10 @@ class VolumeOps {
 
   /// For shells 0 to shell_count - 1. Without a divisor, only den is set.
   virtual std::vector<ShellTotals> shell_totals(int shell_count, const Divisor* divisor) = 0;
-  /// out = M IFFT(num · divisor) · radial, or the same without a divisor if it is null.
-  virtual void synthesize(const Divisor* divisor, std::span<const double> radial, Slot out) = 0;
-  /// Sets T = Re FFT(IFFT(den) · radial). num is not used after this, so T may take its place.
-  virtual void prepare_normal(std::span<const double> radial) = 0;
+  /// out = M IFFT(num · divisor) · factor, or the same without a divisor if it is null.
+  virtual void synthesize(const Divisor* divisor, const SpaceFactor& factor, Slot out) = 0;
+  /// Sets T = Re FFT(IFFT(den) · factor). num is not used after this, so T may take its place.
+  virtual void prepare_normal(const SpaceFactor& factor) = 0;
   /// out = M IFFT((T + offset[shell]) · FFT(in)).
   virtual void apply_normal(std::span<const double> offset, Slot in, Slot out) = 0;
   /// out = M IFFT(divisor · FFT(in)).
@@ -79,9 +91,9 @@ class VolumeOps {
   virtual void combine(double a, Slot x, double b, Slot y) = 0;
 };
 
-/// What the sums that make_map() divides have been multiplied by in real space, by |x|², for a box of this size inside
+/// What the sums that make_map() divides have been multiplied by in real space, for a box of this size inside
 /// the padded one: B, or B · B₂ once they are regridded.
-std::vector<double> apodisation(const Plan& plan, int box);
+SpaceFactor apodisation(const Plan& plan, int box);
 
 /// The first step of make_map(): it leaves sums that hold every copy, spread by the blob.
 void complete_sums(const Plan& plan, const FinishRequest& request, VolumeOps& ops);
