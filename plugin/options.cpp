@@ -36,7 +36,9 @@ Settings settings_without_symmetry(const Options& options) {
   settings.ewald = options.ewald;
   settings.mask_diameter_angstrom = options.ewald == Ewald::off ? 0 : options.mask_diameter_angstrom;
   settings.map_box = options.box;
-  if (options.backend == BackendChoice::reference) settings.copies = Copies::inserted;
+  // Regridded sums need the solver, since their wider blob biases a plain division.
+  const bool unrefined = settings.refine_steps == 0 || settings.grid_padding < kLeastPaddingToRefine;
+  if (unrefined || options.backend == BackendChoice::reference) settings.copies = Copies::inserted;
   return settings;
 }
 

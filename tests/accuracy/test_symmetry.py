@@ -19,7 +19,7 @@ def simulate(run, tmp_path, sym, *options):
 
 def judge(run, table, sym, *options):
     """The score and the warnings."""
-    done = run("-i", table, "--ctf", "--sym", sym, "--refine", 0, "-o", "out.mrc", *options)
+    done = run("-i", table, "--ctf", "--sym", sym, "--refine", 1, "-o", "out.mrc", *options)
     return float(re.search(r"Agreement:? +(-?[\d.]+)", done.stderr)[1]), done.stderr
 
 
