@@ -352,7 +352,7 @@ void resolve_optics(Draft& draft) {
                       "{} pixels of {:.6g} A",
                       first.box_px, first.pixel_angstrom));
     }
-    if (optics.box_px % 2 == 1 && set.format == TableFormat::relion) {
+    if (optics.box_px % 2 == 1 && set.format == TableFormat::relion && set.tilts.map_box == 0) {
       draft.notice(
           "the box is odd: the centre is taken as pixel floor(N/2), counted from 0. relion_project of RELION 3.1 puts "
           "it one pixel further on: for its images, subtract one pixel from both origins");

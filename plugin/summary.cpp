@@ -202,6 +202,11 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
         "blob/sign is +1, so the images are already negated, and --invert_contrast undoes that: leave it out, "
         "unless the map is then dark");
   }
+  if (options.method == Method::xmipp && set.tilts.map_box > 0) {
+    observer.warning(
+        "--method xmipp keeps the background level of the tilt images, which spoils the map unless it is 0: use "
+        "--method least_squares");
+  }
   for (const std::string& line : set.warnings) observer.warning(line);
   if (selection.shared_images > 0) {
     observer.warning(fmt::format(

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "recfourier/core/error.hpp"
@@ -16,16 +17,17 @@ using metadata::ProjectionSet;
 
 constexpr std::uint32_t kNone = std::numeric_limits<std::uint32_t>::max();
 
+/// What tells particles apart: the first image, and the first and last squares. In one tilt alone two can coincide.
+using Identity = std::tuple<io::ImageRef, std::array<std::uint16_t, 2>, std::array<std::uint16_t, 2>>;
+
 /// Gives each particle an image number, by which it is put in a half if the table has no split. The numbers do not
 /// depend on the rows' order, and rows that stand for one particle, as after a symmetry expansion, share theirs.
-void number_images(ProjectionSet& whole) {
-  std::map<std::pair<io::ImageRef, std::array<std::uint16_t, 2>>, std::uint32_t> numbers;
-  for (std::size_t i = 0; i < whole.rows.size(); ++i) numbers[{whole.images[i], whole.rows[i].corner_px}];
+void number_images(ProjectionSet& whole, const std::vector<Identity>& identities) {
+  std::map<Identity, std::uint32_t> numbers;
+  for (const Identity& identity : identities) numbers.emplace(identity, 0);
   std::uint32_t next = 0;
   for (auto& entry : numbers) entry.second = next++;
-  for (std::size_t i = 0; i < whole.rows.size(); ++i) {
-    whole.images[i] = {0, numbers[{whole.images[i], whole.rows[i].corner_px}]};
-  }
+  for (const Identity& identity : identities) whole.images.push_back({0, numbers[identity]});
   whole.stacks = {io::Stack{.path = "particles", .count = next}};
 }
 
@@ -40,14 +42,16 @@ ProjectionSet whole_particles(ProjectionSet& set, std::vector<std::uint32_t>& pl
 
   places.assign(set.row_count + 1, kNone);
   for (std::size_t id = rows.size(); id-- > 0;) places[rows[id].particle_row] = static_cast<std::uint32_t>(id);
+  std::vector<Identity> identities;
   for (std::uint32_t& place : places) {
     if (place == kNone) continue;
     const std::uint32_t id = std::exchange(place, static_cast<std::uint32_t>(whole.rows.size()));
     whole.particles.emplace_back(particles[id]).id = place;
-    whole.images.push_back(images[id]);
+    identities.emplace_back(images[id], rows[id].corner_px, rows[id].corner_px);
     whole.rows.emplace_back(rows[id]).particle_row = 0;
   }
-  number_images(whole);
+  for (const metadata::RowInfo& row : rows) std::get<2>(identities[places[row.particle_row]]) = row.corner_px;
+  number_images(whole, identities);
   set.particles = std::move(particles);
   set.images = std::move(images);
   set.rows = std::move(rows);

@@ -43,6 +43,9 @@ TEST(Options, EveryOneSurvivesTheRoundTrip) {
         "--checkpoint_interval 0.5 --cross_check --strict -v 2 -gpusPerNode 2 -threadsPerGPU 4",
         "-o m.h5 --validate --mask m.mrc --b_factor -80.5 --mtf k.star 0.8 --local_resolution 30 --reslog --sym c1 "
         "--method least_squares --padding 2 2 --max_resolution 0.5 --backend auto --thr all",
+        "--tomograms t.star --trajectories m.star --particle_box 96 --bin 1.5 --tomo_hand -1 --max_tilt 0 --max_dose "
+        "60 "
+        "-o m.h5 --sym c1 --method least_squares --padding 2 2 --max_resolution 0.5 --backend auto --thr all",
         "--subset 2 --class 12 -o m.h5 --prepare_fsc root --sym c1 --method least_squares --padding 2 2 "
         "--max_resolution 0.5 --fast --useCTF --minCTF 0.2 --odd_aberrations reversed --backend reference --thr all"}) {
     EXPECT_EQ(to_command_line(to_arguments(parsed(line))), line);

@@ -61,6 +61,16 @@ def test_half_maps_and_the_report(raw, run, tmp_path):
         assert phantom.error(phantom.read_map(tmp_path / f"map_half{half}.mrc"), raw.truth) < 0.02
 
 
+def test_validation(run, tmp_path):
+    run("simulate", "-o", "set", "--tilts", 11, "--box", 32, "--count", 32, "--snr", 0.1)
+    run("-i", "set_optimisation_set.star", "--validate", "--reslog", "-o", "map.mrc")
+    assert 6 < json.loads((tmp_path / "map_validation.json").read_text())["resolution_angstrom"] < 30
+
+
+def test_xmipp_s_method_keeps_the_background_and_says_so(raw, run):
+    assert "Warning: --method xmipp" in run("-i", raw.table, *raw.options, "--method", "xmipp").stderr
+
+
 @pytest.mark.parametrize("options", [[], ["--float16", "--stacks", 3, "--shuffle", "--sym", "c2"]])
 def test_simulate_writes_a_project(run, reconstruct, tmp_path, options):
     (tmp_path / "a folder").mkdir()

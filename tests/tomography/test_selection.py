@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import phantom
-from tomography.project import DOSE, STAGE_DEG
+from tomography.project import DOSE, STAGE_DEG, turn
 
 LAYOUTS = ["angles", "plain", "flat"]
 
@@ -49,6 +49,22 @@ def test_a_half_holds_all_the_tilts_of_its_particles(make_project, run, tmp_path
     run("-i", project.save().table, "--half_maps", "-o", "map.mrc")
     weak, strong = sorted(phantom.read_map(tmp_path / f"map_half{half}.mrc").std() for half in (1, 2))
     assert weak < 0.01 * strong
+
+
+def test_only_a_repeated_particle_is_in_both_halves(make_project, run):
+    project = make_project()
+    first_tilt = project.tilts["TS_01"]
+    x, y, z = (first_tilt[label][0] for label in ("rlnTomoXTilt", "rlnTomoYTilt", "rlnTomoZRot"))
+    beam = (turn(2, z) @ turn(1, y) @ turn(0, x))[2]
+    for values in project.particles.values():
+        values.append(values[2])
+    project.particles["rlnRandomSubset"][-1] = 2
+    command = ["inspect", "-i", project.save().table, *project.options, "--half_maps"]
+    assert "in both halves" in run(*command).stderr
+    for axis, step in zip("XYZ", beam, strict=True):  # Now it only lies behind the other in the first tilt.
+        project.particles[f"rlnCenteredCoordinate{axis}Angst"][-1] += 60 * step
+    project.save()
+    assert "in both halves" not in run(*command).stderr
 
 
 @pytest.mark.parametrize("options", [["--class", 2], ["--subset", 1]])
