@@ -135,6 +135,19 @@ void judge_mask(Findings& findings, const MaskShares& shares, bool automatic) {
   }
 }
 
+/// The axis about which the poor cones gather. The single worst one is a matter of chance.
+Vector3 weakest_direction(const std::vector<Cone>& cones) {
+  double mean_shell = 0;
+  for (const Cone& cone : cones) mean_shell += cone.crossing_shell / static_cast<double>(cones.size());
+  Matrix3 moments{};
+  for (const Cone& cone : cones) {
+    for (int i = 0; i < 9; ++i)
+      moments[i / 3][i % 3] += (mean_shell - cone.crossing_shell) * cone.axis[i / 3] * cone.axis[i % 3];
+  }
+  return std::ranges::max(cones, {}, [&](const Cone& cone) { return dot(cone.axis, multiply(moments, cone.axis)); })
+      .axis;
+}
+
 /// The limits are cryoSPARC's. Few particles lower both figures by chance, which must not read as a fault.
 void judge_directions(Findings& findings, const std::optional<ConicalFsc>& conical,
                       const std::optional<Sampling>& sampling, bool helix) {
@@ -150,12 +163,14 @@ void judge_directions(Findings& findings, const std::optional<ConicalFsc>& conic
   const bool low = conical && conical->cfar < kLeastCfar;
   if (low && (uneven || (!helix && conical->significance > kChanceScore))) {
     const auto [worst, best] = std::ranges::minmax(conical->cones, {}, &Cone::crossing_shell);
+    Vector3 weak = weakest_direction(conical->cones);
+    for (double& part : weak) part = std::round(10 * part) / 10 + 0.0;  // Never "-0.0".
     findings.warnings.push_back(fmt::format(
         "the map is anisotropic: its resolution is {:.1f} Å in the best direction and {:.1f} Å in the worst (cFAR "
-        "{:.2f}, below {}){}{}. Expect density that is smeared along ({:.1f}, {:.1f}, {:.1f}). {}",
+        "{:.2f}, below {}){}{}. Expect density that is smeared along (x, y, z) = ({:.1f}, {:.1f}, {:.1f}). {}",
         1 / findings.frequency_per_angstrom(best.crossing_shell),
         1 / findings.frequency_per_angstrom(std::max(worst.crossing_shell, 1.0)), conical->cfar, kLeastCfar,
-        uneven ? ", and " : "", views, worst.axis[0], worst.axis[1], worst.axis[2], kCure));
+        uneven ? ", and " : "", views, weak[0], weak[1], weak[2], kCure));
   } else if (uneven) {
     findings.warnings.push_back(fmt::format("{}, so the map may be anisotropic. {}", views, kCure));
   } else if (low) {

@@ -178,7 +178,8 @@ std::string views_panel(const ViewHistogram& views) {
 std::string local_resolution_panel(const MapSection& map, const analysis::LocalSpread& spread) {
   const ResolutionScale scale(spread.finest, spread.coarsest);
   std::string stops;
-  for (const double level : {0.0, 0.25, 0.5, 0.75, 1.0}) stops.append(",").append(to_css(scale.colour(scale.angstrom_at(level))));
+  for (const double level : {0.0, 0.25, 0.5, 0.75, 1.0})
+    stops.append(",").append(to_css(scale.colour(scale.angstrom_at(level))));
   const std::string key = fmt::format(
       R"html(<p class="legend"><span>{:.1f} Å<i class="ramp" style="background:linear-gradient(90deg{})"></i>{:.1f} Å</span></p>)html",
       scale.finest_angstrom, stops, scale.coarsest_angstrom);

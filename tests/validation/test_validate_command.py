@@ -57,6 +57,7 @@ def test_a_missing_cone_gets_its_cfar_and_a_warning(run, box, tmp_path):
     data = halves.make_halves(tmp_path, np.fft.irfftn(spectrum, (box,) * 3, (0, 1, 2)), 3, 0.03)
     done = run("validate", *data.files, "-o", "map.mrc")
     assert "Warning: the map is anisotropic" in done.stderr
+    assert ", 1.0). Add particles" in done.stderr  # It is smeared along z.
 
     mask = phantom.read_map(tmp_path / "map_mask.mrc")
     a, b = (np.fft.rfftn(half * mask) for half in data.read())

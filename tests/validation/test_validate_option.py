@@ -1,5 +1,7 @@
 """--validate in a reconstruction and in a merge."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -116,3 +118,14 @@ def test_a_wrong_mask_is_refused_before_the_images_are_read(run, command, tmp_pa
     message = run(*command, "-i", data.star, "-o", "mask.mrc", "--mask", "mask.mrc", status=1).stderr
     assert "mask.mrc" in message
     assert "NaN" not in message
+
+
+def test_a_memory_cap_changes_no_figure(run, noisy_set, tmp_path):
+    words = ["-i", noisy_set.star, "--ctf", "--backend", "cpu", "--reslog"]
+    run(*words, "-o", "free.mrc")
+    refusal = run(*words, "-o", "map.mrc", "--max_memory", "1M", status=1).stderr
+    least = int(re.search(r"at least (\d+) bytes", refusal)[1])
+    cap = least + 16 * 2**20  # The sums of --reslog take twice that.
+    assert " passes" in run(*words, "-o", "map.mrc", "--max_memory", cap).stderr
+    free, capped = (halves.summary(tmp_path, name) for name in ("free", "map"))
+    assert capped["reslog"]["b_factor"] == pytest.approx(free["reslog"]["b_factor"], rel=1e-2)
