@@ -32,11 +32,12 @@ struct Lattice {
 
   std::vector<Voxel> centres() const {
     std::vector<Voxel> found;
+    const int reach = box / 2 - core;
     const auto squared = [this](int i) { return (i - box / 2) * (i - box / 2); };
     for (int z = 0; z < box; z += step) {
       for (int y = 0; y < box; y += step) {
         for (int x = 0; x < box; x += step) {
-          if (std::sqrt(squared(x) + squared(y) + squared(z)) < box / 2 - core) found.push_back({x, y, z});
+          if (std::sqrt(squared(x) + squared(y) + squared(z)) < reach) found.push_back({x, y, z});
         }
       }
     }
