@@ -13,8 +13,7 @@ from bench.process import RunError, execute
 from bench.runs import Runner, Setup, spread
 
 CORES = 2
-# Twice the default, at which RELION would take a quarter of an hour. Its time goes with the number of windows and
-# ours does not, so the ratio at the default is larger.
+# Twice the default, which spares RELION seven eighths of its windows. Our time hardly depends on it.
 SPACING_ANGSTROM = "50"
 HALVES = ("map_half1.mrc", "map_half2.mrc")
 
