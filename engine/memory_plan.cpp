@@ -82,6 +82,10 @@ MemoryPlan plan_memory(const MemoryProblem& problem) {
   // Small batches are slow, and so are many passes. When both compete, batches get a quarter.
   const std::size_t batches = std::max(need.least_batch_bytes, std::min(need.good_batch_bytes, room / 4));
 
+  if (problem.on_device && problem.extra_host_bytes > problem.host_bytes) {  // Wherever the sums are finished.
+    refuse(problem, "host", problem.extra_host_bytes, problem.host_bytes, "what is free");
+  }
+
   MemoryPlan plan{.slab_planes = problem.planes, .backend_bytes = room};
   const std::size_t least_whole = one_class + std::max(need.least_batch_bytes, finish);
   if (least_whole <= room && problem.largest_slab >= problem.planes) {

@@ -84,6 +84,12 @@ TEST(MemoryPlan, ARefusalGivesTheBytesAndTheOptions) {
               ThrowsMessage<Error>(AllOf(HasSubstr("host memory"), HasSubstr("80 bytes"), HasSubstr("79 bytes"))));
 }
 
+TEST(MemoryPlan, TheAnalysisNeedsHostMemoryAlsoWhenTheDeviceHoldsAll) {
+  MemoryProblem problem = small_problem(1300);
+  problem.extra_host_bytes = 10'001;
+  EXPECT_THAT([&] { plan_memory(problem); }, ThrowsMessage<Error>(HasSubstr("not enough host memory")));
+}
+
 TEST(MemoryPlan, NoPlanExceedsItsMemoryAndMoreMemoryNeverCostsPasses) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 300; ++trial) {
