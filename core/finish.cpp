@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <numbers>
+#include <utility>
 
 #include "core/shells.hpp"
 #include "core/solver.hpp"
@@ -18,7 +19,16 @@ template <class Value>
 std::vector<double> radial_table(const Plan& plan, int box, const Value& value) {
   const double size = plan.grid().size;
   std::vector<double> table(std::size_t{3} * (box / 2) * (box / 2) + 1);
-  for (std::size_t r2 = 0; r2 < table.size(); ++r2) table[r2] = value(static_cast<double>(r2) / (size * size));
+  // Between so many knots, a straight line is right to 1e-8.
+  const std::size_t step = 1 + table.size() / 16384;
+  double high = value(0.0);
+  for (std::size_t knot = 0; knot < table.size(); knot += step) {
+    const double low = std::exchange(high, value(static_cast<double>(knot + step) / (size * size)));
+    const double slope = (high - low) / static_cast<double>(step);
+    table[knot] = low;
+    for (std::size_t i = 1; i < step && knot + i < table.size(); ++i)
+      table[knot + i] = low + slope * static_cast<double>(i);
+  }
   return table;
 }
 
@@ -55,7 +65,8 @@ void make_xmipp_map(const Plan& plan, const FinishRequest& request, VolumeOps& o
 Convergence make_least_squares_map(const Plan& plan, const FinishRequest& request, VolumeOps& ops) {
   const bool refines = plan.settings().refine_steps > 0;
   const Shells shells(plan, ops, refines || !request.regularizing_fsc.empty());
-  const Shells::Table ridge = shells.ridge(request.regularizing_fsc);
+  const Shells::Table wiener = shells.ridge(request.regularizing_fsc);
+  const Shells::Table ridge = refines ? shells.least_ridge() : wiener;
   const SpaceFactor correction =
       SpaceFactor{}.divided_by(apodisation(plan, refines ? plan.grid().size : plan.map_box()));
   const Divisor first = shells.divisor(kLeastDamping, ridge, plan.radius_voxels());
@@ -66,7 +77,13 @@ Convergence make_least_squares_map(const Plan& plan, const FinishRequest& reques
   ops.synthesize(nullptr, correction, Slot::scratch);
   ops.prepare_normal(correction);
   poll(request);
-  return refine(plan, shells, ridge, request, ops);
+  const Convergence result = refine(plan, shells, ridge, request, ops);
+  // Inside the solver, a term that grows a thousandfold between shells would cost many steps and gain nothing.
+  if (!request.regularizing_fsc.empty()) {
+    ops.combine(1, Slot::map, 0, Slot::scratch);
+    ops.divide({.offset = wiener, .times_den = true}, Slot::scratch, Slot::map);
+  }
+  return result;
 }
 
 }  // namespace

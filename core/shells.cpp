@@ -102,15 +102,28 @@ Shells::Table Shells::ridge(std::span<const double> fsc) const {
   return ridge;
 }
 
+Shells::Table Shells::noise_to_signal(double share, double most) const {
+  Table term(means_.size());
+  for (std::size_t s = 0; s < voxels_.size(); ++s) {
+    const double signal = share * share * std::max(power_[s] - noise_[s], 0.0);
+    term[s] = means_[s] * (noise_[s] < most * signal ? noise_[s] / signal : most);
+  }
+  return term;
+}
+
 Shells::Table Shells::pull() const {
   constexpr double kBias = 0.3;  // ε, the error of v₀ as a share of the signal.
-  constexpr double kMost = 10;
-  Table pull(means_.size());
-  for (std::size_t s = 0; s < voxels_.size(); ++s) {
-    const double bias = kBias * kBias * std::max(power_[s] - noise_[s], 0.0);
-    pull[s] = means_[s] * (noise_[s] < kMost * bias ? noise_[s] / bias : kMost);
+  return noise_to_signal(kBias, 10);
+}
+
+Shells::Table Shells::least_ridge() const {
+  constexpr double kMost = 0.04;
+  // A spectrum that still falls in its last shells is signal there, however weak, and is not damped.
+  double highest = 1;
+  for (auto s = static_cast<std::size_t>(0.8 * data_radius_); static_cast<double>(s) <= data_radius_ - 2; ++s) {
+    if (noise_[s] > 0) highest = std::max(highest, power_[s] / noise_[s]);
   }
-  return pull;
+  return noise_to_signal(1, kMost * std::clamp(2.5 - highest, 0.0, 1.0));
 }
 
 double Shells::noise_energy(const Table& ridge) const {

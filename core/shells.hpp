@@ -33,7 +33,14 @@ class Shells {
   /// The sum of squares that the noise alone would give a map with this ridge.
   double noise_energy(const Table& ridge) const;
 
+  /// A Wiener term so small that it damps only voxels with a small part of their shell's weight, such as those that a
+  /// lone slice's blob grazes. They would otherwise take a whole image's noise.
+  Table least_ridge() const;
+
  private:
+  /// d̄ · min(most, noise / (share² · signal)).
+  Table noise_to_signal(double share, double most) const;
+
   const Plan& plan_;
   Table voxels_;  ///< These four end where the samples do.
   Table power_;

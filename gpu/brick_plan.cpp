@@ -52,14 +52,6 @@ std::vector<Brick> bricks_within(float radius_voxels, const AxisRange& a, const 
   return bricks;
 }
 
-std::size_t shared_bytes_per_multiprocessor() {
-  int device = 0;
-  int bytes = 0;
-  check(cudaGetDevice(&device));
-  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerMultiprocessor, device));
-  return bytes;
-}
-
 }  // namespace
 
 SortedSlices::SortedSlices(const SliceSet& set, bool fast)

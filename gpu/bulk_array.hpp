@@ -1,7 +1,7 @@
 #pragma once
 
 // Arrays of a grid's size. Those that the device has no room for lie in host memory, where the same kernels reach them
-// over the bus. So a finish gives the same bits on any card, and only takes longer on a small one.
+// over the bus. So a finish works on any card, and only takes longer on a small one.
 
 #include <algorithm>
 #include <memory>

@@ -100,6 +100,11 @@ class PinnedBuffer {
 };
 
 /// A stream that does not wait for the default one, which a host program may be using.
+/// Of the current device.
+std::size_t shared_bytes_per_multiprocessor();
+/// What a block may have of that without asking.
+inline constexpr std::size_t kPlainSharedBytes = 48 << 10;
+
 class Stream {
  public:
   Stream();

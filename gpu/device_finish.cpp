@@ -133,7 +133,7 @@ class DeviceOps final : public VolumeOps {
   DeviceDivisor upload(const Divisor* divisor) {
     if (divisor == nullptr) return {total_.den(), nullptr, 0, 0};
     return {total_.den(), upload(divisor->offset, by_shell_), divisor->radius_sq,
-            static_cast<float>(divisor->least_den)};
+            static_cast<float>(divisor->least_den), divisor->times_den};
   }
 
   template <class Work>
@@ -191,11 +191,16 @@ class DeviceOps final : public VolumeOps {
       pad_volume(block, volume, box_, stream_);
       forward_to(block, planes);
     });
-    for_columns([&](const Columns& columns) {
-      forward_from(columns, planes);
-      filter_columns(columns, factors, normal, stream_);
-      inverse_to(columns, planes);
-    });
+    // A tile's rows are too short for the bus.
+    if (plans_.in_tiles && stack_.on_device() && (normal ? transfer_.on_device() : total_.den_on_device())) {
+      filter_stack(plans_.in_tiles->fft(), planes, factors, normal, stream_);
+    } else {
+      for_columns([&](const Columns& columns) {
+        forward_from(columns, planes);
+        filter_columns(columns, factors, normal, stream_);
+        inverse_to(columns, planes);
+      });
+    }
     crop_to(out, {});
   }
 
@@ -257,7 +262,8 @@ FinishPlans::FinishPlans(const Plan& plan, cudaStream_t stream)
                sizes.columns_per_call,
                {0, sizes.columns_per_call, 1},
                {0, sizes.columns_per_call, 1}},
-              stream) {}
+              stream),
+      in_tiles(TileFftPlan::make(sizes.grid.size, stream)) {}
 
 DeviceVolume finish_sums(const Plan& plan, std::span<DevicePair> pairs, const FinishPlans& plans,
                          const FinishRequest& request, Room& room, cudaStream_t stream) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "gpu/bulk_array.hpp"
 #include "gpu/finish_sizes.hpp"
+#include "gpu/tile_fft.hpp"
 #include "recfourier/core/backend.hpp"
 
 namespace recfourier::gpu {
@@ -16,6 +18,7 @@ struct FinishPlans {
   FftPlan planes_forward;
   FftPlan planes_inverse;
   FftPlan along_z;
+  std::optional<TileFftPlan> in_tiles;
 };
 
 struct DeviceVolume {

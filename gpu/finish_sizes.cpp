@@ -7,9 +7,6 @@
 #include "recfourier/core/regrid.hpp"
 #include "recfourier/core/sums.hpp"
 
-namespace recfourier {
-double knob(const char*, double);
-}
 namespace recfourier::gpu {
 
 std::size_t fft_work_factor(int size) {
@@ -27,8 +24,8 @@ FinishSizes::FinishSizes(const Plan& plan)
       imposes_(plan.imposes()),
       moves_(imposes_ && moves_copies(plan)),
       convolves_(plan.settings().fast) {
-  // A block that stays in the second-level cache, and is still large enough to hide its launches.
-  const std::size_t kBytesPerCall = static_cast<std::size_t>(knob("CALLMB", 18)) << 20;
+  // Large enough to hide its launches. With a large grid, a block that fits the second-level cache is not.
+  constexpr std::size_t kBytesPerCall = std::size_t{128} << 20;
   const std::size_t plane_bytes = grid.plane_voxels() * sizeof(float2);
   planes_per_call = static_cast<int>(std::clamp<std::size_t>(kBytesPerCall / plane_bytes, 1, divide_up(grid.size, 8)));
   const std::size_t calls = divide_up(grid.size, planes_per_call);

@@ -20,6 +20,10 @@ struct LaunchShape {
 /// A checked launch.
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), const LaunchShape& shape, Arguments&&... arguments) {
+  if (shape.shared_bytes > kPlainSharedBytes) {
+    const auto most_bytes = static_cast<int>(shared_bytes_per_multiprocessor() / 2);
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most_bytes), shape.where);
+  }
   cudaLaunchConfig_t config{};
   config.gridDim = shape.blocks;
   config.blockDim = shape.threads;

@@ -10,12 +10,6 @@
 #include "recfourier/core/sums.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
-namespace recfourier {
-double knob(const char* n, double d) {
-  const char* v = std::getenv(n);
-  return v ? std::atof(v) : d;
-}
-}  // namespace recfourier
 namespace recfourier::gpu {
 namespace {
 
@@ -46,7 +40,7 @@ struct Costs {
 
   /// Enough images to hide the launches, and no more.
   std::size_t good_fft_images() const {
-    const std::size_t images = (static_cast<std::size_t>(knob("FFTMB", 512)) << 20) / fft_bytes;
+    const std::size_t images = (std::size_t{2} << 30) / fft_bytes;
     return std::clamp<std::size_t>(images >= 16 ? images / 16 * 16 : images, 1, 1024);
   }
 
@@ -69,12 +63,13 @@ std::size_t largest_image_bytes(const Plan& plan) {
 BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t expected_images,
                        std::size_t source_bytes) {
   // Each batch adds to the whole grid once, which is a small part of the work from a few thousand slices on.
-  constexpr std::size_t kMostImages = 4096;
+  // But the last one runs after the reading has ended, so only a long job gets the largest.
+  const std::size_t most_images = std::clamp<std::size_t>(expected_images / 16, 4096, 8192);
   constexpr std::size_t kMostSlices = 32768;
   constexpr std::size_t kMostStages = 8;
   const Costs costs(plan);
   const std::size_t wanted =
-      std::clamp<std::size_t>(std::min(expected_images, kMostSlices / costs.slices), 1, kMostImages);
+      std::clamp<std::size_t>(std::min(expected_images, kMostSlices / costs.slices), 1, most_images);
   BatchSizes sizes;
   const std::size_t least_bytes = costs.total_bytes({});
   const std::size_t cutter_extra = Cutter::kBuffers * largest_image_bytes(plan) + wanted * sizeof(Square);

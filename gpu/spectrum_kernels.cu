@@ -3,7 +3,6 @@
 #include <cuda_fp16.h>
 
 #include "gpu/launch.cuh"
-#include "gpu/packed_sample.cuh"
 
 namespace recfourier::gpu {
 namespace {
@@ -112,47 +111,6 @@ __global__ void pad_kernel(PadJob job) {
   }
 }
 
-template <bool Plain>
-__global__ void sample_kernel(SampleJob job) {
-  const SpectrumLayout& layout = job.layout;
-  const int py = static_cast<int>(blockIdx.y * kRowsPerBlock + threadIdx.y) - layout.extent;
-  if (py > layout.extent) return;
-  const SpectrumTerms terms = job.terms[blockIdx.x];
-  const Grid frame{job.padded_px};
-  const auto row_of = [&](int ky) {
-    const std::size_t row = std::size_t{1} * frame.wrap(ky) * job.images_per_row + (terms.image - job.first_image);
-    return job.transforms + row * frame.row_length();
-  };
-  // Moves the image's centre to y = 0. Reducing the phase as an integer keeps it exact.
-  float sine = 0;
-  float cosine = 0;
-  detail::sincos_turns(static_cast<float>(py * (job.box_px / 2) % job.padded_px) / static_cast<float>(job.padded_px),
-                       sine, cosine);
-
-  const std::ptrdiff_t start = blockIdx.x * layout.samples + layout.origin + std::ptrdiff_t{py} * layout.pitch;
-  constexpr int kAtOnce = Plain ? 3 : 1;  // Loads in flight.
-  for (int first = static_cast<int>(threadIdx.x) - layout.left; first <= layout.extent; first += kAtOnce * kWarp) {
-    float2 f[kAtOnce];
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      const int px = first + i * kWarp;
-      f[i] = job.rule.keeps(px, py) ? (px < 0 ? row_of(-py)[-px] : row_of(py)[px]) : float2{0, 0};
-    }
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      const int px = first + i * kWarp;
-      if (px > layout.extent || px * px + py * py > layout.written_sq) continue;
-      Sample sample{0, 0, 0};
-      if (job.rule.keeps(px, py) && terms.keeps(px, py)) {
-        const float im = px < 0 ? -f[i].y : f[i].y;
-        sample = make_sample<Plain>(job.rule, terms, job.optics + terms.optics, job.mtf_gains, px, py,
-                                    f[i].x * cosine - im * sine, f[i].x * sine + im * cosine);
-      }
-      job.samples[start + px] = pack(sample);
-    }
-  }
-}
-
 }  // namespace
 
 void measure_levels(const LevelJob& job, int count, cudaStream_t stream) {
@@ -173,11 +131,6 @@ void pad_rows(const PadJob& job, int count, cudaStream_t stream) {
   with_pixel_type(job.images.format.type, [&](auto type) {
     launch(pad_kernel<decltype(type)::value>, {blocks, dim3(kWarp, kRowsPerBlock), stream}, job);
   });
-}
-
-void write_samples(const SampleJob& job, int count, bool plain, cudaStream_t stream) {
-  const dim3 blocks(count, divide_up(2 * job.layout.extent + 1, kRowsPerBlock));
-  launch(plain ? sample_kernel<true> : sample_kernel<false>, {blocks, dim3(kWarp, kRowsPerBlock), stream}, job);
 }
 
 }  // namespace recfourier::gpu

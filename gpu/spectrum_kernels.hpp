@@ -45,21 +45,4 @@ struct PadJob {
 };
 void pad_rows(const PadJob& job, int count, cudaStream_t stream);
 
-struct SampleJob {
-  SampleRule rule;
-  SpectrumLayout layout;
-  int box_px;
-  int padded_px;
-  int first_image;
-  int images_per_row;
-  /// [ky][image][padded_px / 2 + 1], of images whose first row, not their centre, was at y = 0.
-  const float2* transforms;
-  const SpectrumTerms* terms;
-  const OpticsTerms* optics;
-  const float* mtf_gains;
-  uint2* samples;  ///< As packed_sample.cuh has them.
-};
-/// Writes `count` spectra. `plain` says that all their terms are.
-void write_samples(const SampleJob& job, int count, bool plain, cudaStream_t stream);
-
 }  // namespace recfourier::gpu

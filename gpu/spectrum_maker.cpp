@@ -5,7 +5,8 @@
 namespace recfourier::gpu {
 
 /// The padded 2-D FFT of several images, as rows and then columns, so that the rows of zeros are never transformed.
-/// Interleaving the images by row makes all their columns one strided batch.
+/// The columns are left to the kernel that writes the samples, if it can do them. For cuFFT, interleaving the images by
+/// row makes all their columns one strided batch.
 struct SpectrumMaker::Transform {
   Transform(const Frame& frame, long long images, cudaStream_t stream)
       : box_px(frame.box_px),
@@ -13,21 +14,26 @@ struct SpectrumMaker::Transform {
         size(frame.padded_px),
         columns(images * (size / 2 + 1)),
         along_x({CUFFT_R2C, 1, size, images * box_px, {0, 1, size}, {0, 1, size / 2 + 1}}, stream),
-        along_y({CUFFT_C2C, 1, size, columns, {0, columns, 1}, {0, columns, 1}}, stream),
-        work(std::max(along_x.work_bytes(), along_y.work_bytes())),
+        in_tiles(TileFftPlan::make(size, stream)),
         rows(images * box_px * size),
-        half_done(columns * size),
-        done(columns * size) {
+        half_done(columns * (in_tiles ? box_px : size)) {
+    if (!in_tiles) {
+      along_y.emplace(FftShape{CUFFT_C2C, 1, size, columns, {0, columns, 1}, {0, columns, 1}}, stream);
+      done.reserve(columns * size);
+      half_done.zero(stream);
+    }
+    work.reserve(std::max(along_x.work_bytes(), along_y ? along_y->work_bytes() : 0));
     along_x.use_work_area(work.data());
-    along_y.use_work_area(work.data());
+    if (along_y) along_y->use_work_area(work.data());
     // Both transforms are out of place and leave their input alone, so the padding is zeroed once.
     rows.zero(stream);
-    half_done.zero(stream);
   }
 
-  void run() const {
+  const float2* run() const {
     along_x.forward(rows.data(), half_done.data());
-    along_y.forward(half_done.data(), done.data());
+    if (!along_y) return half_done.data();
+    along_y->forward(half_done.data(), done.data());
+    return done.data();
   }
 
   int box_px;
@@ -35,7 +41,8 @@ struct SpectrumMaker::Transform {
   int size;
   long long columns;
   FftPlan along_x;
-  FftPlan along_y;
+  std::optional<TileFftPlan> in_tiles;
+  std::optional<FftPlan> along_y;
   DeviceArray<std::byte> work;
   DeviceArray<float> rows;
   DeviceArray<float2> half_done;
@@ -50,6 +57,11 @@ SpectrumMaker::SpectrumMaker(const Plan& plan, const BatchSizes& sizes, cudaStre
       backgrounds_(sizes.images),
       samples_(sizes.samples) {
   const OpticsTables tables = optics_tables(plan);
+  const bool bare = std::ranges::all_of(tables.groups, [](const OpticsTerms& group) {
+    return std::max({group.even_degree, group.odd_degree, group.mtf_offset}) < 0 && !group.premultiplied;
+  });
+  if (bare) kind_ = SampleKind::side_bands;
+  if (plan.settings().ctf == CtfMode::divided) kind_ = SampleKind::divided;
   optics_.assign(tables.groups, stream);
   mtf_gains_.assign(tables.mtf_gains, stream);
 }
@@ -83,11 +95,11 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
     if (end == begin) continue;
     pad_rows({input.images, first, frame.padded_px, fft_images_, backgrounds_.data(), transform_->rows.data()}, count,
              stream_);
-    transform_->run();
     write_samples(
-        {rule, layout, frame.box_px, frame.padded_px, first, fft_images_, transform_->done.data(),
+        {rule, layout, frame.box_px, frame.padded_px, first, fft_images_, spectra_per_image(plan_), transform_->run(),
          input.device_terms + begin, optics_.data(), mtf_gains_.data(), samples_.data() + begin * layout.samples},
-        static_cast<int>(end - begin), plain, stream_);
+        static_cast<int>(end - begin), plain ? SampleKind::plain : kind_,
+        transform_->in_tiles ? &transform_->in_tiles->fft() : nullptr, stream_);
     begin = end;
   }
   return {layout, samples_.data()};

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "gpu/sample_kernels.hpp"
 #include "gpu/sizes.hpp"
 #include "gpu/spectrum_kernels.hpp"
 #include "recfourier/core/slices.hpp"
@@ -42,6 +43,7 @@ class SpectrumMaker {
   const Plan& plan_;
   int fft_images_;
   cudaStream_t stream_;
+  SampleKind kind_ = SampleKind::weighted;  ///< Of the spectra that are not plain.
   std::unique_ptr<Transform> transform_;
   DeviceArray<OpticsTerms> optics_;
   DeviceArray<float> mtf_gains_;

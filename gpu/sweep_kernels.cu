@@ -1,26 +1,13 @@
 #include "gpu/sweep_kernels.hpp"
 
 #include "gpu/elements.cuh"
+#include "gpu/tile_fft.cuh"
 
 namespace recfourier::gpu {
 namespace {
 
-/// An element of a block of columns, and its place in the sums.
-struct Cell {
-  /// The launch's rows are those of an FFT, or else the planes of `stack`.
-  __device__ explicit Cell(const Columns& columns, const PlaneStack* stack = nullptr) {
-    const Grid grid = columns.grid;
-    const Element e(grid.row_length(), columns.first);
-    const unsigned column = e.in_plane - columns.first;
-    if (column >= static_cast<unsigned>(columns.count) || e.y >= grid.size) return;
-    in_plane = e.in_plane;
-    kx = e.x;
-    ky = e.y - grid.centre();
-    z = stack == nullptr ? grid.unwrap(e.z) : stack->first_z + e.z;
-    value = columns.data + std::size_t{1} * grid.wrap(z) * columns.count + column;
-    index = (z + grid.centre()) * grid.plane_voxels() + in_plane;
-  }
-
+/// A voxel of the sums.
+struct Frequency {
   __device__ int length_sq() const { return kx * kx + ky * ky + z * z; }
 
   /// round(|k|). A float's root can be one off in a large grid, and shell s holds s² - s < |k|² <= s² + s.
@@ -37,10 +24,34 @@ struct Cell {
     return {from->x * factor, from->y * factor};
   }
 
-  float2* value = nullptr;
+  /// As filter_columns() has it, given divisor.den here.
+  __device__ float filter(const DeviceDivisor& divisor, bool normal, float den) const {
+    if (normal) return den + divisor.offset[shell()];
+    return length_sq() > divisor.radius_sq ? 0 : reciprocal(divisor, den, shell());
+  }
+
   std::size_t index = 0;
-  unsigned in_plane = 0;
   int kx = 0, ky = 0, z = 0;
+};
+
+/// An element of a block of columns.
+struct Cell : Frequency {
+  /// The launch's rows are those of an FFT, or else the planes of `stack`.
+  __device__ explicit Cell(const Columns& columns, const PlaneStack* stack = nullptr) {
+    const Grid grid = columns.grid;
+    const Element e(grid.row_length(), columns.first);
+    const unsigned column = e.in_plane - columns.first;
+    if (column >= static_cast<unsigned>(columns.count) || e.y >= grid.size) return;
+    in_plane = e.in_plane;
+    kx = e.x;
+    ky = e.y - grid.centre();
+    z = stack == nullptr ? grid.unwrap(e.z) : stack->first_z + e.z;
+    value = columns.data + std::size_t{1} * grid.wrap(z) * columns.count + column;
+    index = (z + grid.centre()) * grid.plane_voxels() + in_plane;
+  }
+
+  float2* value = nullptr;
+  unsigned in_plane = 0;
 };
 
 __global__ void load_columns_kernel(Columns columns, PlaneStack stack, DeviceDivisor divisor) {
@@ -63,12 +74,43 @@ __global__ void load_real_columns_kernel(Columns columns, const float* values) {
 __global__ void filter_columns_kernel(Columns columns, DeviceDivisor divisor, bool normal) {
   const Cell cell(columns);
   if (cell.value == nullptr) return;
-  if (normal) {
-    const float factor = divisor.den[cell.index] + divisor.offset[cell.shell()];
-    *cell.value = {cell.value->x * factor, cell.value->y * factor};
-  } else {
-    *cell.value = cell.divided(cell.value, divisor);
+  const float factor = cell.filter(divisor, normal, divisor.den[cell.index]);
+  *cell.value = {cell.value->x * factor, cell.value->y * factor};
+}
+
+__global__ void __launch_bounds__(TileFft::kMostThreads)
+    filter_stack_kernel(const __grid_constant__ TileFft fft, PlaneStack stack, DeviceDivisor divisor, bool normal) {
+  const Grid grid{fft.size};
+  const auto plane_voxels = static_cast<int>(grid.plane_voxels());
+  const int wanted = static_cast<int>(blockIdx.x * fft.width + threadIdx.x);
+  const int in_plane = min(wanted, plane_voxels - 1);
+  const auto stored = [&](int z) {
+    return stack.data + std::size_t{1} * (z - stack.first_z) * plane_voxels + in_plane;
+  };
+  fill_tile(fft, stack.count, [&](int z) { return *stored(z); });
+  transform_tile<false>(fft);
+
+  constexpr int kAtOnce = 4;  // Loads in flight.
+  Frequency k{0, in_plane % grid.row_length(), in_plane / grid.row_length() - grid.centre(), 0};
+  for (int first = static_cast<int>(threadIdx.y); first < grid.size; first += kAtOnce * fft.rows) {
+    float den[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i)
+      den[i] = __ldg(divisor.den + std::size_t{1} * min(first + i * fft.rows, grid.size - 1) * plane_voxels + in_plane);
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      k.z = first + i * fft.rows - grid.centre();
+      if (k.z > grid.reach()) break;
+      const float factor = k.filter(divisor, normal, den[i]);
+      float2& value = tile_at(fft, __ldg(fft.row_of + grid.wrap(k.z)));
+      value = {value.x * factor, value.y * factor};
+    }
   }
+
+  transform_tile<true>(fft);
+  if (wanted != in_plane) return;
+  for (int z = stack.first_z + static_cast<int>(threadIdx.y); z < stack.first_z + stack.count; z += fft.rows)
+    *stored(z) = tile_at(fft, grid.wrap(z));
 }
 
 __global__ void store_columns_kernel(Columns columns, PlaneStack stack, bool within_reach) {
@@ -159,6 +201,11 @@ void store_columns(Columns columns, PlaneStack stack, bool within_reach, cudaStr
 
 void store_columns(Columns columns, float* values, cudaStream_t stream) {
   launch(store_real_columns_kernel, per_cell(columns, stream), columns, values);
+}
+
+void filter_stack(const TileFft& fft, PlaneStack stack, DeviceDivisor divisor, bool normal, cudaStream_t stream) {
+  const std::size_t tiles = divide_up<std::size_t>(Grid{fft.size}.plane_voxels(), fft.width);
+  launch(filter_stack_kernel, per_tile(fft, tiles, stream), fft, stack, divisor, normal);
 }
 
 void load_planes(PlaneBlock block, PlaneStack stack, cudaStream_t stream) {

@@ -2,6 +2,7 @@
 
 // The copies and filters around the finish's transforms. Each function queues one kernel.
 
+#include "gpu/tile_fft.hpp"
 #include "gpu/volume_kernels.hpp"
 
 namespace recfourier::gpu {
@@ -28,6 +29,8 @@ void load_columns(Columns columns, PlaneStack stack, DeviceDivisor divisor, cuda
 void load_columns(Columns columns, const float* values, cudaStream_t stream);
 /// Multiplies by the divisor or, with `normal`, by divisor.den + divisor.offset[shell] everywhere.
 void filter_columns(Columns columns, DeviceDivisor divisor, bool normal, cudaStream_t stream);
+/// The same between a forward and an inverse transform along z, for all columns of a stack that is centred on z = 0.
+void filter_stack(const TileFft& fft, PlaneStack stack, DeviceDivisor divisor, bool normal, cudaStream_t stream);
 /// With `within_reach`, 0 takes the place of the frequencies beyond the grid's reach.
 void store_columns(Columns columns, PlaneStack stack, bool within_reach, cudaStream_t stream);
 /// Their real parts, in Grid's layout.

@@ -6,14 +6,11 @@
 #include <exception>
 #include <mutex>
 
-namespace recfourier {
-double knob(const char*, double);
-}
 namespace recfourier::gpu {
 
 Transfer::Transfer(int device, int threads, std::size_t image_bytes, std::size_t host_images) : device_(device) {
   // Smaller slots spend their time in the driver, and more threads than this only contend for the bus.
-  const std::size_t kSlotBytes = static_cast<std::size_t>(knob("SLOTKB", 2048)) << 10;
+  constexpr std::size_t kSlotBytes = 4 << 20;
   constexpr int kMostThreads = 32;
   host_images = std::max<std::size_t>(host_images, 1);
   slots_per_lane_ = static_cast<int>(std::min<std::size_t>(kSlotsPerLane, host_images));

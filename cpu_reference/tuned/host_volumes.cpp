@@ -47,7 +47,7 @@ std::vector<float> shell_table(std::span<const double> values, int size) {
 struct FloatDivisor {
   FloatDivisor(const Divisor& divisor, int size)
       : offset(shell_table(divisor.offset, size)),
-        view{offset.data(), divisor.radius_sq, static_cast<float>(divisor.least_den)} {}
+        view{offset.data(), divisor.radius_sq, static_cast<float>(divisor.least_den), divisor.times_den} {}
 
   std::vector<float> offset;
   ShellDivisor view;

@@ -77,8 +77,14 @@ def with_options(runner: Runner, options: tuple[str, ...]) -> Figures:
     return against_main(runner, Run(replace(main_table(runner), ctf="--ctf" in options), options))
 
 
+def with_scaled_rise(runner: Runner, options: tuple[str, ...]) -> tuple[str, ...]:
+    """A helix has to fit into a box that --box_scale has shrunk."""
+    rise = f"{float(HELIX[2]) * min(runner.setup.box_scale, 1):g}"
+    return tuple(rise if word == HELIX[2] else word for word in options)
+
+
 def against_plain_ctf(runner: Runner, options: tuple[str, ...]) -> Figures:
-    table = replace(main_table(runner), ctf=True)
+    table, options = replace(main_table(runner), ctf=True), with_scaled_rise(runner, options)
     plain, result = runner.measure(Run(table, ("--ctf",)), Run(table, ("--ctf", *options)))
     return {"seconds": result.median, "times as long as ctf": ratio(result.median, plain.median)}
 
@@ -177,10 +183,12 @@ def two_cores(runner: Runner) -> Figures:
 
 
 def two_cores_with_ctf(runner: Runner, options: tuple[str, ...]) -> Figures:
-    run = Run(replace(table_of(runner, 128, 5000), suffix="star", ctf=True), ("--ctf", *options), cores=2)
-    return against_peer(
-        runner, run, replace(run, who="relion", options=("--ctf", *(RELION_HELIX if options == HELIX else options)))
+    table = replace(table_of(runner, 128, 5000), suffix="star", ctf=True)
+    ours, theirs = (
+        ("--ctf", *with_scaled_rise(runner, words))
+        for words in (options, RELION_HELIX if options == HELIX else options)
     )
+    return against_peer(runner, Run(table, ours, cores=2), Run(table, theirs, who="relion", cores=2))
 
 
 def project_of(runner: Runner, full: Project) -> Project:

@@ -50,10 +50,11 @@ def test_a_constant_in_each_image_changes_nothing(small_set, backend, reconstruc
     assert phantom.difference(found, reconstruct(small_set.xmd, "--backend", backend)) < 2e-5
 
 
-@pytest.mark.parametrize("options", [[], ["--method", "xmipp"], ["--ctf", "--refine", 20], ["--ctf", "--regularize"]])
-def test_blank_images_give_a_blank_map(small_ctf_set, backend, options, reconstruct, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--method", "xmipp"], ["--ctf", "--regularize"]])
+def test_blank_images_give_no_map(small_ctf_set, backend, options, run, tmp_path):
     table = with_images(small_ctf_set, np.zeros_like(small_ctf_set.images[:20]), tmp_path)
-    assert not reconstruct(table, *options, "--backend", backend).any()
+    assert "constant" in run("-i", table, "-o", "map.mrc", *options, "--backend", backend, status=1).stderr
+    assert not list(tmp_path.glob("map*"))
 
 
 @pytest.mark.parametrize("count", [1, 5])

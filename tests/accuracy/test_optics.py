@@ -107,6 +107,16 @@ def test_a_wider_group_with_aberrations(tmp_path, backend, reconstruct):
     assert phantom.error(reconstruct(experiment.table(), "--ctf", "--backend", backend), experiment.truth) < TOLERANCE
 
 
+def test_a_map_made_of_a_coarser_group_is_refined(tmp_path, fast_backend, reconstruct, measured):
+    gaussians = phantom.Gaussians.random(np.random.default_rng(2), radius=6, count=12, sigmas=(1.7, 1.9))
+    experiment = simulate(tmp_path, [Group(), Group(box=24, pixel=2.8)], gaussians)
+    blocks = phantom.read_star(experiment.table())
+    blocks["particles"]["rlnClassNumber"] = blocks["particles"]["rlnOpticsGroup"]
+    job = [phantom.write_star(tmp_path / "classes.star", blocks), "--ctf", "--class", 2, "--backend", fast_backend]
+    unrefined = measured("unrefined", phantom.error(reconstruct(*job, "--refine", 0), experiment.truth))
+    assert measured("error", phantom.error(reconstruct(*job), experiment.truth)) < unrefined / 2
+
+
 def test_a_coarser_group_adds_what_it_resolves(tmp_path, backend, reconstruct):
     gaussians = phantom.Gaussians.random(np.random.default_rng(2), radius=6, count=12, sigmas=(1.7, 1.9))
     experiment = simulate(tmp_path, top_and_side(Group(), Group(box=27, pixel=2.6)), gaussians)

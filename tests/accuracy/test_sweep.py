@@ -44,9 +44,7 @@ def test_never_worse(views, ctf, sym, snr, relion, reconstruct, measured, tmp_pa
     job = [data.star, *ctf, "--sym", sym]
     ours = measured("default", phantom.error(reconstruct(*job), data.truth))
     assert ours < SLACK * measured("unrefined", phantom.error(reconstruct(*job, "--refine", 0), data.truth))
-    # RELION's map has a scale of its own. Fitting one also shrinks noise, so both maps get that favour.
-    fitted = phantom.error(reconstruct(*job), data.truth, fit=True)
-    assert fitted < SLACK * measured("RELION", phantom.error(relion(*job), data.truth, fit=True))
+    assert ours < SLACK * measured("RELION", phantom.error(relion(*job), data.truth, fit=True))
 
 
 @pytest.mark.parametrize("snr", [0.05, 1])

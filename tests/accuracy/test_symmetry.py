@@ -25,8 +25,10 @@ def judge(run, table, sym, *options):
 
 @pytest.mark.parametrize("sym", ["c3", "c7", "d3", "d7", "t", "i2", "c3v", "s6", "axis.sym"])
 def test_the_map_is_that_of_every_copy_inserted(sym, fast_backend, run, reconstruct, measured, tmp_path):
-    (tmp_path / "axis.sym").write_text("rot_axis 5 1 2 3\n")
-    run("simulate", "-o", "sim", "--box", 32, "--count", {"i2": 12, "t": 50}.get(sym, 100), "--sym", sym)
+    if sym == "axis.sym":  # A five-fold of i2, which is off every axis.
+        (tmp_path / sym).write_text("rot_axis 5 1 0 1.618033989\n")
+    true_group = "i2" if sym == "axis.sym" else sym
+    run("simulate", "-o", "sim", "--box", 32, "--count", {"i2": 12, "t": 50}.get(sym, 100), "--sym", true_group)
     found, expected = (reconstruct("sim.star", "--sym", sym, "--backend", name) for name in (fast_backend, "reference"))
     assert measured("difference", phantom.error(found, expected)) < 0.001
 
@@ -35,7 +37,7 @@ def test_the_map_is_that_of_every_copy_inserted(sym, fast_backend, run, reconstr
 @pytest.mark.parametrize("sym", ["c2", "c6", "c13", "d2", "d7", "o", "i1"])
 def test_the_right_symmetry_is_not_doubted(sym, snr, run, tmp_path):
     score, warnings = judge(run, simulate(run, tmp_path, sym, "--snr", snr), sym)
-    assert "symmetry" not in warnings
+    assert "Warning" not in warnings
     assert score > 0.4 if snr > 1 else abs(score) < 0.1 if snr < 0.01 else score > 0
 
 
@@ -63,7 +65,7 @@ def test_the_file_named_for_a_misplaced_two_fold_gives_the_map(fold, angle_deg, 
 def test_a_round_particle_is_not_doubted(run, tmp_path):
     barrel = phantom.Gaussians.random(np.random.default_rng(1), radius=10, count=3).copies(phantom.point_group("c120"))
     data = phantom.make_set(tmp_path, box=32, count=200, with_ctf=True, gaussians=barrel)
-    assert all("symmetry" not in judge(run, data.star, sym)[1] for sym in ("c3", "c7", "c12"))
+    assert all("Warning" not in judge(run, data.star, sym)[1] for sym in ("c3", "c7", "c12"))
 
 
 def test_a_merge_and_the_report_give_the_score_of_the_plain_run(run, tmp_path):

@@ -55,5 +55,5 @@ def test_visible_devices_may_end_in_a_comma(run, reconstruct, small_set, tmp_pat
 def test_iter_points_to_refine_which_these_names_also_have(run, reconstruct, small_set):
     name = "xmipp_reconstruct_fourier"
     assert "--method least_squares with --refine" in run("-i", small_set.xmd, "--iter", 5, name=name, status=2).stderr
-    found = reconstruct(small_set.xmd, "--method", "least_squares", "--refine", 2, name=name)
+    found = reconstruct(small_set.xmd, "--method", "least_squares", "--refine", 20, name=name)
     assert np.array_equal(found, reconstruct(small_set.xmd, "--backend", "cpu"))

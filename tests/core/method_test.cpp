@@ -47,7 +47,8 @@ TEST(Method, TheGreyScaleDoesNotDependOnThePaddings) {
 
 TEST(Method, SymmetrizingChangesNothingInSumsThatAreSymmetric) {
   const ImageSet set = gaussian_set(12, 2, 1);
-  const Plan plan({.symmetry = point_group("oh").value_or(std::vector<Matrix3>{})}, set.optics);
+  const Plan plan({.symmetry = point_group("oh").value_or(std::vector<Matrix3>{}), .copies = Copies::inserted},
+                  set.optics);
   const auto backend = reference::make_backend(plan);
   insert_all(*backend, plan, set);
   Sums raw(plan.grid());

@@ -82,7 +82,8 @@ TEST(CpuBackend, BitsDoNotDependOnThreadsWhereBricksOverlap) {
 
 TEST(CpuBackend, ShrinksItsBatchesToTheMemoryGiven) {
   const ImageSet set = gaussian_set(16, 40, 1);
-  const Plan plan({.symmetry = point_group("i3").value_or(std::vector<Matrix3>{})}, set.optics);
+  const Plan plan({.symmetry = point_group("i3").value_or(std::vector<Matrix3>{}), .copies = Copies::inserted},
+                  set.optics);
   const MemoryNeed need = cpu::memory_need(plan, 4);
   const std::size_t sums_bytes = need.plane_bytes * plan.grid().size;
   const auto roomy = inserted(plan, set, {});

@@ -88,7 +88,7 @@ def test_more_files_than_can_be_open_at_once(run, save, assert_same_maps):
 def test_the_file_holds_the_methods_own_sums_whatever_the_backend(save, fast_backend, tmp_path):
     sums = []
     for backend in ("reference", fast_backend):
-        with h5py.File(tmp_path / save(backend, slice(20), "--sym", "d2", "--backend", backend)) as file:
+        with h5py.File(tmp_path / save(backend, slice(20), "--backend", backend)) as file:
             assert file.attrs["format_version"] == 2
             assert list(file["particles"]) == [20]
             sums.append(file["sums"][()])

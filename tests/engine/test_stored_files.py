@@ -82,7 +82,7 @@ def test_sums_of_version_1_add_to_new_ones(run, stored_set, assert_same_maps, tm
     # With today's defaults the old sums are converted. Their blob leaves other aliasing, so the noise differs a little.
     for name in COMMANDS:
         merged, both, new_alone = merge_and_plain_run(name)
-        assert phantom.difference(merged, both) < 0.1 * phantom.difference(new_alone, both)
+        assert phantom.difference(merged, both) < 0.005 < phantom.difference(new_alone, both)
         run("merge", "total.h5", "-o", "again.mrc")
         assert phantom.difference(phantom.read_map(tmp_path / "again.mrc"), merged) < 1e-5
 

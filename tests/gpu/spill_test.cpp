@@ -29,7 +29,7 @@ std::vector<Volume> maps_of(Finisher& finisher) {
 }
 
 TEST_P(Spill, AnyMemoryGivesTheSameMaps) {
-  ImageSet set = gaussian_set(12, 20, 1);
+  ImageSet set = gaussian_set(12, 80, 1);
   for (Particle& particle : set.particles) particle.sum = particle.id % 2;
   Settings settings{.refine_steps = 2, .symmetry = point_group(GetParam()).value_or(std::vector<Matrix3>{})};
   if (settings.symmetry.size() == 2) settings.helix = Helix{31, 2, 3};
@@ -37,7 +37,7 @@ TEST_P(Spill, AnyMemoryGivesTheSameMaps) {
   const MemoryNeed need = gpu::memory_need(plan);
   const std::size_t pair_bytes = need.plane_bytes * plan.grid().size;
 
-  const auto roomy = gpu::make_backend(plan, {.sum_count = 2, .expected_images = 20});
+  const auto roomy = gpu::make_backend(plan, {.sum_count = 2, .expected_images = 40});
   insert_all(*roomy, plan, set);
   std::array halves{Sums(plan.grid()), Sums(plan.grid())};
   const PlaneRange all{0, plan.grid().size};

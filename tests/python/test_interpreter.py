@@ -106,7 +106,7 @@ def test_a_process_can_fork_after_a_run(python, small_set):
 def test_an_uncaught_exception_ends_cleanly_with_work_under_way(python, fast_backend):
     code = """
         import ctypes, sys, threading, numpy as np, recfourier
-        images, angles = np.ones((64, 16, 16), "f4"), np.full((64, 3), 40)
+        images, angles = np.random.default_rng(1).random((64, 16, 16), "f4"), np.full((64, 3), 40)
         def make():
             reconstructor = recfourier.Reconstructor(16, backend=sys.argv[1])
             reconstructor.insert(images, angles)

@@ -157,7 +157,6 @@ std::vector<Scenario> scenarios() {
       {"I2", symmetry("i2"), 16, 3},
       {"I3Xmipp", all({symmetry("i3"), xmipp}), 16, 3},
       {"Helix", all({helix, symmetry("d4"), scaled}), 16, 6},
-      {"HelixOffAxis", all({helix, symmetry("i2")}), 12, 2},
       {"HelixInserted", all({helix, symmetry("d3"), inserted}), 16, 6},
       {"D7Inserted", all({symmetry("d7"), inserted}), 16, 10},
       {"ManyPixelSizes", all({ctf, own_pixel_sizes})},

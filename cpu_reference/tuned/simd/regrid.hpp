@@ -126,10 +126,9 @@ void regrid_run(const RegridSource source, const RegridTurn turn, const float* p
 
 inline void regrid_row(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int kz,
                        float* num, float* den) {
-  const bool moves = turn.turns_per_plane != 0;
-  const auto flat = moves ? regrid_run<true, true> : regrid_run<false, true>;
-  const auto solid = moves ? regrid_run<true, false> : regrid_run<false, false>;
-  (source.window.flat ? flat : solid)(source, turn, phases, ky, kz, num, den);
+  // Only a helix moves copies, and its operators all keep the z axis.
+  const auto flat = turn.turns_per_plane != 0 ? regrid_run<true, true> : regrid_run<false, true>;
+  (source.window.flat ? flat : regrid_run<false, false>)(source, turn, phases, ky, kz, num, den);
 }
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

@@ -18,11 +18,12 @@ struct Divisor {
   std::vector<double> offset;
   int radius_sq = std::numeric_limits<int>::max();
   double least_den = -std::numeric_limits<double>::infinity();
+  bool times_den = false;  ///< Makes it a Wiener filter.
 
   double factor(int distance_sq, double den) const {
     if (distance_sq > radius_sq || !(den > least_den)) return 0;
     const double total = den + offset[shell_of(distance_sq)];
-    return total > 0 ? 1 / total : 0;
+    return total > 0 ? (times_den ? den : 1) / total : 0;
   }
 };
 

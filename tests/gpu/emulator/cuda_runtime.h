@@ -69,7 +69,9 @@ inline int __float2int_ru(float x) { return static_cast<int>(std::ceil(x)); }
 inline int __float2int_rd(float x) { return static_cast<int>(std::floor(x)); }
 inline int __float_as_int(float x) { return std::bit_cast<int>(x); }
 inline unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }
-inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) { return high << shift | low >> (32 - shift); }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
+  return high << shift | low >> (32 - shift);
+}
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline void atomicMin(unsigned* place, unsigned value) { *place = std::min(*place, value); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
@@ -131,6 +133,7 @@ inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes
                                    cudaStream_t /*stream*/) {
   return cudaMemcpy(to, from, bytes, kind);
 }
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 enum cudaDeviceAttr { cudaDevAttrMaxSharedMemoryPerMultiprocessor };
 inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attribute*/, int /*device*/) {
   *value = emulator::machine().shared_bytes;
@@ -156,10 +159,11 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, 
 
 // Where everything is done at once, these have nothing to do.
 inline constexpr auto kNothingToDo = [](auto... /*arguments*/) { return cudaSuccess; };
-inline constexpr auto cudaGetLastError = kNothingToDo, cudaGetDevice = kNothingToDo, cudaDeviceSynchronize = kNothingToDo, cudaSetDevice = kNothingToDo, cudaHostRegister = kNothingToDo,
-                      cudaHostUnregister = kNothingToDo, cudaStreamCreateWithFlags = kNothingToDo,
-                      cudaStreamSynchronize = kNothingToDo, cudaStreamDestroy = kNothingToDo,
-                      cudaStreamWaitEvent = kNothingToDo, cudaEventCreateWithFlags = kNothingToDo,
-                      cudaEventRecord = kNothingToDo, cudaEventSynchronize = kNothingToDo,
-                      cudaEventQuery = kNothingToDo, cudaEventElapsedTime = kNothingToDo,
-                      cudaEventDestroy = kNothingToDo;
+inline constexpr auto cudaFuncSetAttribute = kNothingToDo, cudaGetLastError = kNothingToDo,
+                      cudaGetDevice = kNothingToDo, cudaDeviceSynchronize = kNothingToDo, cudaSetDevice = kNothingToDo,
+                      cudaHostRegister = kNothingToDo, cudaHostUnregister = kNothingToDo,
+                      cudaStreamCreateWithFlags = kNothingToDo, cudaStreamSynchronize = kNothingToDo,
+                      cudaStreamDestroy = kNothingToDo, cudaStreamWaitEvent = kNothingToDo,
+                      cudaEventCreateWithFlags = kNothingToDo, cudaEventRecord = kNothingToDo,
+                      cudaEventSynchronize = kNothingToDo, cudaEventQuery = kNothingToDo,
+                      cudaEventElapsedTime = kNothingToDo, cudaEventDestroy = kNothingToDo;
