@@ -65,8 +65,7 @@ void make_xmipp_map(const Plan& plan, const FinishRequest& request, VolumeOps& o
 Convergence make_least_squares_map(const Plan& plan, const FinishRequest& request, VolumeOps& ops) {
   const bool refines = plan.settings().refine_steps > 0;
   const Shells shells(plan, ops, refines || !request.regularizing_fsc.empty());
-  const Shells::Table wiener = shells.ridge(request.regularizing_fsc);
-  const Shells::Table ridge = refines ? shells.least_ridge() : wiener;
+  const Shells::Table ridge = refines ? shells.least_ridge() : shells.ridge(request.regularizing_fsc);
   const SpaceFactor correction =
       SpaceFactor{}.divided_by(apodisation(plan, refines ? plan.grid().size : plan.map_box()));
   const Divisor first = shells.divisor(kLeastDamping, ridge, plan.radius_voxels());
@@ -81,7 +80,7 @@ Convergence make_least_squares_map(const Plan& plan, const FinishRequest& reques
   // Inside the solver, a term that grows a thousandfold between shells would cost many steps and gain nothing.
   if (!request.regularizing_fsc.empty()) {
     ops.combine(1, Slot::map, 0, Slot::scratch);
-    ops.divide({.offset = wiener, .times_den = true}, Slot::scratch, Slot::map);
+    ops.divide(shells.wiener_filter(request.regularizing_fsc), Slot::scratch, Slot::map);
   }
   return result;
 }

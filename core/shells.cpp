@@ -87,19 +87,30 @@ Divisor Shells::divisor(double damping, const Table& extra, double radius) const
   return result;
 }
 
+double Shells::noise_over_signal(std::span<const double> fsc, std::size_t shell) const {
+  const double at = static_cast<double>(shell) * plan_.map_box() / plan_.grid().size;
+  const auto below = static_cast<std::size_t>(at);
+  const auto known = [&](std::size_t i) { return fsc[std::min(i, fsc.size() - 1)]; };
+  const double f = std::max(0.0, std::lerp(known(below), known(below + 1), at - static_cast<double>(below)));
+  const double g = std::clamp(2 * f / (1 + f), 0.001, 0.999);
+  return (1 - g) / g;
+}
+
 Shells::Table Shells::ridge(std::span<const double> fsc) const {
   Table ridge(means_.size());
   for (std::size_t s = 0; !fsc.empty() && s < voxels_.size(); ++s) {
-    const double at = static_cast<double>(s) * plan_.map_box() / plan_.grid().size;
-    const auto below = static_cast<std::size_t>(at);
-    const auto known = [&](std::size_t shell) { return fsc[std::min(shell, fsc.size() - 1)]; };
-    const double f = std::max(0.0, std::lerp(known(below), known(below + 1), at - static_cast<double>(below)));
-    const double g = std::clamp(2 * f / (1 + f), 0.001, 0.999);  // The signal's share in the full map.
     // The FSC is set by the noise of the poorly sampled directions, and d̄ by the others.
     const bool by_noise = plan_.settings().method == Method::least_squares && variance_[s] > 0;
-    ridge[s] = (by_noise ? 1 / variance_[s] : means_[s]) * (1 - g) / g;
+    ridge[s] = (by_noise ? 1 / variance_[s] : means_[s]) * noise_over_signal(fsc, s);
   }
   return ridge;
+}
+
+Divisor Shells::wiener_filter(std::span<const double> fsc) const {
+  // The solver has damped the poorly sampled voxels already, and has filled some that have no weight of their own.
+  Divisor filter{.offset = ridge(fsc), .lift = means_};
+  for (std::size_t s = 0; s < voxels_.size(); ++s) filter.offset[s] += means_[s] * (1 + noise_over_signal(fsc, s));
+  return filter;
 }
 
 Shells::Table Shells::noise_to_signal(double share, double most) const {

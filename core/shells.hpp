@@ -18,7 +18,7 @@ class Shells {
  public:
   using Table = std::vector<double>;
 
-  /// With `with_noise` it reads the sums a second time, for the last three functions.
+  /// With `with_noise` it reads the sums a second time, for the noise.
   Shells(const Plan& plan, VolumeOps& ops, bool with_noise);
 
   /// 1 / (den + damping · d̄ + extra), up to `radius`.
@@ -27,6 +27,8 @@ class Shells {
   double data_radius() const { return data_radius_; }
   /// The Wiener term for the half maps' FSC, or zeros if that is empty. For least_squares it needs the noise.
   Table ridge(std::span<const double> fsc) const;
+  /// The same as a filter for the solver's map.
+  Divisor wiener_filter(std::span<const double> fsc) const;
 
   /// Λ, which holds the correction back where noise rules.
   Table pull() const;
@@ -38,6 +40,8 @@ class Shells {
   Table least_ridge() const;
 
  private:
+  /// (1 - g) / g, for the signal's share g in the full map.
+  double noise_over_signal(std::span<const double> fsc, std::size_t shell) const;
   /// d̄ · min(most, noise / (share² · signal)).
   Table noise_to_signal(double share, double most) const;
 

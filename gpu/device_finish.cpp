@@ -133,7 +133,7 @@ class DeviceOps final : public VolumeOps {
   DeviceDivisor upload(const Divisor* divisor) {
     if (divisor == nullptr) return {total_.den(), nullptr, 0, 0};
     return {total_.den(), upload(divisor->offset, by_shell_), divisor->radius_sq,
-            static_cast<float>(divisor->least_den), divisor->times_den};
+            static_cast<float>(divisor->least_den), divisor->lift.empty() ? nullptr : upload(divisor->lift, lift_)};
   }
 
   template <class Work>
@@ -228,6 +228,7 @@ class DeviceOps final : public VolumeOps {
   DeviceArray<float> radial_;
   DeviceArray<float> ring_;
   DeviceArray<float> by_shell_;
+  DeviceArray<float> lift_;
   DeviceArray<ShellTotals> shell_parts_;
   DeviceArray<double> dot_parts_;
 };

@@ -26,7 +26,7 @@ struct Element {
 
 __device__ inline float reciprocal(const DeviceDivisor& divisor, float den, int shell) {
   const float total = den + divisor.offset[shell];
-  return den > divisor.least_den && total > 0 ? (divisor.times_den ? den : 1) / total : 0;
+  return den > divisor.least_den && total > 0 ? (divisor.lift != nullptr ? den + divisor.lift[shell] : 1) / total : 0;
 }
 
 }  // namespace recfourier::gpu

@@ -35,7 +35,7 @@ struct DeviceDivisor {
   const float* offset;
   int radius_sq;
   float least_den;
-  bool times_den = false;
+  const float* lift = nullptr;
 };
 
 /// totals[plane · shell_count + shell] = the plane's share of VolumeOps::shell_totals. Without an offset, num is not

@@ -47,9 +47,12 @@ std::vector<float> shell_table(std::span<const double> values, int size) {
 struct FloatDivisor {
   FloatDivisor(const Divisor& divisor, int size)
       : offset(shell_table(divisor.offset, size)),
-        view{offset.data(), divisor.radius_sq, static_cast<float>(divisor.least_den), divisor.times_den} {}
+        lift(shell_table(divisor.lift, size)),
+        view{offset.data(), divisor.radius_sq, static_cast<float>(divisor.least_den),
+             divisor.lift.empty() ? nullptr : lift.data()} {}
 
   std::vector<float> offset;
+  std::vector<float> lift;
   ShellDivisor view;
 };
 

@@ -64,7 +64,7 @@ struct ShellDivisor {
   const float* offset;
   int radius_sq;
   float least_den;
-  bool times_den;
+  const float* lift;  ///< May be null.
 };
 
 // Spectra. The half plane px >= 0 is cut into tiles of 4 × 4 samples, px fastest.

@@ -47,7 +47,9 @@ RECFOURIER_INLINE Floats shell_values(const float* table, Ints distance_sq) {
 RECFOURIER_INLINE Floats divisor_values(const ShellDivisor& divisor, Floats den, Ints distance_sq, float scale) {
   const Floats total = den + shell_values(divisor.offset, distance_sq);
   const Ints used = (distance_sq <= divisor.radius_sq) & (den > divisor.least_den) & (total >= __FLT_MIN__);
-  return used ? (divisor.times_den ? den * scale : splat(scale)) / total : Floats{};
+  return used ? (divisor.lift != nullptr ? (den + shell_values(divisor.lift, distance_sq)) * scale : splat(scale)) /
+                    total
+              : Floats{};
 }
 
 inline constexpr int kPlanesAhead = 6;

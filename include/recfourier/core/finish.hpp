@@ -18,12 +18,12 @@ struct Divisor {
   std::vector<double> offset;
   int radius_sq = std::numeric_limits<int>::max();
   double least_den = -std::numeric_limits<double>::infinity();
-  bool times_den = false;  ///< Makes it a Wiener filter.
+  std::vector<double> lift{};  ///< If there is one, den + lift[shell] takes the place of the 1 above.
 
   double factor(int distance_sq, double den) const {
     if (distance_sq > radius_sq || !(den > least_den)) return 0;
     const double total = den + offset[shell_of(distance_sq)];
-    return total > 0 ? (times_den ? den : 1) / total : 0;
+    return total > 0 ? (lift.empty() ? 1 : den + lift[shell_of(distance_sq)]) / total : 0;
   }
 };
 
