@@ -211,9 +211,9 @@ struct Kernels {
   void (*filter_row)(const PlaneStack& stack, int row, const float* values, const ShellDivisor* divisor,
                      const float* offset, float* scratch);
 
-  /// Adds what one turn brings from `source` to the row of voxels at (ky, kz).
-  void (*regrid_row)(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int kz,
-                     float* num, float* den);
+  /// Adds what one turn brings from `source` to the rows of voxels at ky in consecutive planes.
+  void (*regrid_rows)(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int first_kz,
+                      int planes, float* num, float* den);
 };
 
 namespace avx512 {

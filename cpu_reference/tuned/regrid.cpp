@@ -40,12 +40,10 @@ void add_regridded(const Plan& plan, const Kernels& kernels, const Planes& from,
       const int y = bundle % across * kBundleRows - grid.reach();
       const int z = bundle / across * kBundleRows + low_z;
       for (std::size_t i = first; i < std::min(first + kTurnsPerPoll, turns.size()); ++i) {
-        for (int kz = z; kz < std::min(z + kBundleRows, end_z); ++kz) {
-          for (int ky = y; ky <= std::min(y + kBundleRows - 1, grid.reach()); ++ky) {
-            const std::size_t at = grid.index(0, ky, kz - to.range.first);
-            kernels.regrid_row(source, turns[i], reinterpret_cast<const float*>(&phases[i * from.range.count]), ky, kz,
-                               reinterpret_cast<float*>(&to.num[at]), &to.den[at]);
-          }
+        for (int ky = y; ky <= std::min(y + kBundleRows - 1, grid.reach()); ++ky) {
+          const std::size_t at = grid.index(0, ky, z - to.range.first);
+          kernels.regrid_rows(source, turns[i], reinterpret_cast<const float*>(&phases[i * from.range.count]), ky, z,
+                              std::min(kBundleRows, end_z - z), reinterpret_cast<float*>(&to.num[at]), &to.den[at]);
         }
       }
     });

@@ -35,6 +35,12 @@ def table_of(runner: Runner, box: int, count: int) -> Table:
     return Table(stack, stack.count)
 
 
+def ctf_table(runner: Runner, box: int, count: int) -> Table:
+    """Its images have their CTFs. The solver would take more steps on images that only claim to."""
+    stack = replace(table_of(runner, box, count).stack, ctf=True)
+    return Table(stack, stack.count, "star")
+
+
 def main_table(runner: Runner, rows: int = 100_000) -> Table:
     return replace(table_of(runner, 256, 100_000), rows=scaled(runner, rows))
 
@@ -84,13 +90,17 @@ def with_scaled_rise(runner: Runner, options: tuple[str, ...]) -> tuple[str, ...
 
 
 def against_plain_ctf(runner: Runner, options: tuple[str, ...]) -> Figures:
-    table, options = replace(main_table(runner), ctf=True), with_scaled_rise(runner, options)
+    table, options = ctf_table(runner, 256, 100_000), with_scaled_rise(runner, options)
     plain, result = runner.measure(Run(table, ("--ctf",)), Run(table, ("--ctf", *options)))
-    return {"seconds": result.median, "times as long as ctf": ratio(result.median, plain.median)}
+    return {
+        "seconds": result.median,
+        "seconds with --ctf alone": plain.median,
+        "times as long": ratio(result.median, plain.median),
+    }
 
 
 def large_box(runner: Runner, box: int, count: int, options: tuple[str, ...] = ()) -> Figures:
-    (result,) = runner.measure(Run(replace(table_of(runner, box, count), ctf=True), ("--ctf", *options)))
+    (result,) = runner.measure(Run(ctf_table(runner, box, count), ("--ctf", *options)))
     return {"seconds": result.median, "peak GB": peak_gigabytes(result)}
 
 
@@ -183,7 +193,7 @@ def two_cores(runner: Runner) -> Figures:
 
 
 def two_cores_with_ctf(runner: Runner, options: tuple[str, ...]) -> Figures:
-    table = replace(table_of(runner, 128, 5000), suffix="star", ctf=True)
+    table = ctf_table(runner, 128, 5000)
     ours, theirs = (
         ("--ctf", *with_scaled_rise(runner, words))
         for words in (options, RELION_HELIX if options == HELIX else options)
@@ -221,14 +231,6 @@ CASES = {
     "main": case("100,000 images of box 256, against Xmipp", against_xmipp),
     "read": case("a plain read of main's stack: the limit", read_limit),
     "ctf": case("main with --ctf", with_options, options=("--ctf",)),
-    **{
-        f"ctf_{name}": case(f"ctf with {' '.join(options)}", against_plain_ctf, options=options)
-        for name, options in {
-            **{group: ("--sym", group) for group in ("c3", "d7", "i2")},
-            "helix": HELIX,
-            "ewald": ("--ewald", "positive"),
-        }.items()
-    },
     "xmipp": case("main with --method xmipp", against_xmipp, options=("--method", "xmipp")),
     "fast": case("main with --method xmipp --fast", against_xmipp, options=("--method", "xmipp", "--fast")),
     "half_maps": case("main with --half_maps", with_options, options=("--half_maps",)),
@@ -239,6 +241,16 @@ CASES = {
     "i2": case("20,000 of main's images with --sym i2, against Xmipp", symmetry, group="i2"),
     "d7": case("20,000 of main's images with --sym d7, against Xmipp", symmetry, group="d7"),
     **{f"box{box}": case(f"10,000 images of box {box}", box_size, box=box) for box in (256, 128, 346, 400, 512)},
+    **{
+        f"ctf_{name}": case(
+            f"100,000 images of box 256 with --ctf {' '.join(options)}", against_plain_ctf, options=options
+        )
+        for name, options in {
+            **{group: ("--sym", group) for group in ("c3", "d7", "i2")},
+            "helix": HELIX,
+            "ewald": ("--ewald", "positive"),
+        }.items()
+    },
     **{
         name: case(
             f"{count:,} images of box {box} with --ctf {options}",

@@ -20,16 +20,17 @@ TRUTH = f"{PREFIX}_truth.mrc"
 
 @dataclass(frozen=True)
 class Stack:
-    """Images without noise or CTF, so that a map can be held against the true volume."""
+    """Images without noise, so that a map can be held against the true volume."""
 
     box: int
     count: int
     float16: bool = False
     files: int = 1  # With more than one, the rows are shuffled.
+    ctf: bool = False
 
     @property
     def name(self) -> str:
-        return f"box{self.box}_n{self.count}_files{self.files}_float{16 if self.float16 else 32}"
+        return f"box{self.box}_n{self.count}_files{self.files}_float{16 if self.float16 else 32}{'_ctf' if self.ctf else ''}"
 
     @property
     def size_bytes(self) -> int:
@@ -137,6 +138,7 @@ class Store:
         self._make_room(folder, stack.size_bytes)
         command = [self._program, "simulate", "-o", PREFIX, "--box", str(stack.box), "--count", str(stack.count)]
         command += ["--sampling", str(PIXEL_ANGSTROM), "--shift", str(stack.box / 50)]
+        command += ["--ctf"] if stack.ctf else []
         command += ["--float16"] if stack.float16 else []
         command += ["--stacks", str(stack.files), "--shuffle"] if stack.files > 1 else []
         seconds = execute(command, folder, self._timeout_s).seconds

@@ -49,7 +49,11 @@ class Run:
 
     @property
     def has_true_volume(self) -> bool:
-        return self.who != "inspect" and not self.table.for_timing_only and "--sym" not in self.options
+        return (
+            self.who != "inspect"
+            and not self.table.for_timing_only
+            and not {"--sym", "--helix", "--ewald"} & set(self.options)
+        )
 
     @property
     def label(self) -> str:
@@ -142,7 +146,7 @@ class Runner:
             threads = ["--j", str(run.cores), "--j_in", "1", "--j_out", str(run.cores)]
             return [*setup.relion_tomo, "--i", table, "--o", "relion/", "--no_backup", *threads, *run.options]
         options = ["-i", table, "-o", MAP, "--backend", "cpu" if run.cores else setup.backend, *run.options]
-        options += ["--sampling", str(PIXEL_ANGSTROM)] if "--ctf" in run.options and table.endswith(".xmd") else []
+        options += ["--sampling", str(PIXEL_ANGSTROM)] if "--ctf" in run.options else []
         if run.who == "inspect":
             return [setup.program, "inspect", *options]
         return [setup.program, *options, "--timings", TIMINGS]

@@ -29,8 +29,14 @@ def test_xmipp_method_gives_xmipps_maps(shared, program, backend):
 
 @pytest.mark.parametrize(
     ("recipe", "options", "tolerance"),
-    [("--seed 1", [], 0.003), ("--ctf --seed 3", ["--ctf"], 0.003), ("--preferred 0.8 --seed 2", [], 0.015)],
-    ids=["even", "ctf", "preferred"],
+    [
+        ("--seed 1", [], 0.0006),
+        ("--ctf --seed 3", ["--ctf"], 0.0007),
+        ("--preferred 0.8 --seed 2", [], 0.0075),
+        ("--box 48 --sym c5 --ctf --count 600 --preferred 0.8 --seed 6", ["--ctf", "--sym", "c5"], 0.008),
+        ("--box 48 --ctf --preferred 0.97 --seed 7", ["--ctf"], 0.045),
+    ],
+    ids=["even", "ctf", "preferred", "c5", "top_views"],
 )
 def test_phantom_sets(shared, fast_backend, recipe, options, tolerance, run, tmp_path, measured):
     tool(shared, "phantom.py", tmp_path / "set", *recipe.split())

@@ -52,6 +52,17 @@ def test_checkpoints_of_version_1_resume_with_any_refine(run, stored_set, assert
     assert phantom.difference(phantom.read_map(tmp_path / "unrefined.mrc"), expected) < 1e-5
 
 
+def test_files_of_version_2_give_their_map(run, stored_set, assert_same_maps, tmp_path):
+    run("merge", DATA / "d3_sums_version2.h5", "--refine", 0, "--backend", "cpu", "-o", "unrefined.mrc")
+    assert (
+        phantom.difference(phantom.read_map(tmp_path / "unrefined.mrc"), np.load(DATA / "d3_map_version2.npy")) < 1e-5
+    )
+    run("merge", DATA / "d3_sums_version2.h5", "--half_maps", "--backend", "cpu", "-o", "merged.mrc")
+    shutil.copy(DATA / "d3_checkpoint_version2.h5", tmp_path / "run.ckpt")
+    assert "resuming" in run(*stored_set, *COMMANDS["d3"], "--checkpoint", "run.ckpt", "-o", "resumed.mrc").stderr
+    assert_same_maps("resumed", "merged", 3)
+
+
 def test_sums_of_version_1_add_to_new_ones(run, stored_set, assert_same_maps, tmp_path):
     old, new = (phantom.read_star(tmp_path / "ctf_set.star") for _ in range(2))
     rows = new["particles"]

@@ -44,91 +44,144 @@ RECFOURIER_INLINE void keep_positive(float start, float step, int& first, int& l
   }
 }
 
-template <bool Moves, bool Flat>
-void regrid_run(const RegridSource source, const RegridTurn turn, const float* phases, int ky, int kz, float* num,
-                float* den) {
-  constexpr float kRadius = 0.5F * kRegridTaps;
-  constexpr int kRowsPerPart = kLanes / kTileEdge;
-  const int reach = (source.size - 1) / 2;
-  const std::ptrdiff_t row_voxels = source.size / 2 + 1;
-  const std::ptrdiff_t plane_voxels = row_voxels * source.size;
-  const int rest_sq = source.window.radius_sq - ky * ky - kz * kz;
-  const int flat_z = turn.rows[2][2] > 0 ? kz : -kz;
-  if (rest_sq < 0 || (Flat && (flat_z < source.first_z || flat_z > source.last_z))) return;
-
-  float start[3];
-  for (int i = 0; i < 3; ++i)
-    start[i] = turn.rows[i][1] * static_cast<float>(ky) + turn.rows[i][2] * static_cast<float>(kz);
-  int first = 0;
-  int last = smaller(reach, static_cast<int>(__builtin_sqrt(rest_sq)));
-  keep_positive(start[0] + kRadius, turn.rows[0][0], first, last);
-  keep_positive(start[2] + kRadius - static_cast<float>(source.first_z), turn.rows[2][0], first, last);
-  keep_positive(kRadius + static_cast<float>(source.last_z) - start[2], -turn.rows[2][0], first, last);
-
-  Floats coefficients[kRegridDegree + 1];
-  for (int i = 0; i <= kRegridDegree; ++i) coefficients[i] = splat(source.window.coefficients[i]);
-  const Floats edge_share = part_columns() == 0 ? splat(0.5F) : splat(1);
-  for (int kx = first; kx <= last; ++kx) {
-    float q[3];
-    int corner[3];
-    RECFOURIER_UNROLL
-    for (int i = 0; i < 3; ++i) {
-      q[i] = start[i] + turn.rows[i][0] * static_cast<float>(kx);
-      corner[i] = static_cast<int>(__builtin_floorf(q[i])) - 1;
-    }
-    // At the grid's edges the window slides inwards. The voxels that it gains are out of the blob's reach.
-    const int x = larger(0, smaller(corner[0], reach - 3));
-    const int y = larger(-reach, smaller(corner[1], reach - 3));
-    const Floats dx = part_columns() + (static_cast<float>(x) - q[0]);
-    const Floats share = x == 0 ? edge_share : splat(1);
-    Floats room[kParts];
+/// The 4 × 4 voxels of a plane around a point. At the grid's edges they slide inwards, and those that they gain are out
+/// of the blob's reach.
+struct Patch {
+  RECFOURIER_INLINE Patch(const RegridSource& source, float qx, float qy) : row_voxels(source.size / 2 + 1) {
+    const int reach = (source.size - 1) / 2;
+    const int x = larger(0, smaller(static_cast<int>(__builtin_floorf(qx)) - 1, reach - 3));
+    const int y = larger(-reach, smaller(static_cast<int>(__builtin_floorf(qy)) - 1, reach - 3));
+    const Floats dx = part_columns() + (static_cast<float>(x) - qx);
+    share = part_columns() == static_cast<float>(-x) ? splat(0.5F) : splat(1);
+    first = (y + source.size / 2) * row_voxels + x;
     RECFOURIER_UNROLL
     for (int part = 0; part < kParts; ++part) {
-      const Floats dy = part_rows(part) + (static_cast<float>(y) - q[1]);
+      const Floats dy = part_rows(part) + (static_cast<float>(y) - qy);
       room[part] = source.window.support_sq - dx * dx - dy * dy;
     }
+  }
 
-    Floats by_cosine{};
-    Floats by_sine{};
-    Floats weights{};
-    const int low_z = Flat ? flat_z : larger(corner[2], source.first_z);
-    for (int z = low_z; z <= (Flat ? flat_z : smaller(corner[2] + 3, source.last_z)); ++z) {
-      const float dz_sq = Flat ? 0 : (static_cast<float>(z) - q[2]) * (static_cast<float>(z) - q[2]);
-      if (!Flat && dz_sq >= source.window.support_sq) continue;
-      const std::ptrdiff_t plane = (z - source.first_z) * plane_voxels + (y + source.size / 2) * row_voxels + x;
-      Floats values{};
+  /// Sets the weights for a plane at this squared distance.
+  RECFOURIER_INLINE void weigh(const RegridWindow& window, float dz_sq) {
+    RECFOURIER_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      // Estrin's scheme halves the chain of dependent operations.
+      const Floats s = room[part] - dz_sq;
+      const Floats s2 = s * s;
+      Floats b = splat(window.coefficients[kRegridDegree]);
       RECFOURIER_UNROLL
-      for (int part = 0; part < kParts; ++part) {
-        // Estrin's scheme halves the chain of dependent operations.
-        const Floats s = room[part] - dz_sq;
-        const Floats s2 = s * s;
-        Floats b = coefficients[kRegridDegree];
-        RECFOURIER_UNROLL
-        for (int i = kRegridDegree - 2; i >= 0; i -= 2) b = b * s2 + (coefficients[i + 1] * s + coefficients[i]);
-        b = s > 0 ? b : Floats{};
-        const std::ptrdiff_t at = plane + part * kRowsPerPart * row_voxels;
-        weights += b * load_strided(source.den + at, row_voxels);
-        b *= share;
-        values += doubled<0>(b, LaneSequence{}) * load_strided(source.num + 2 * at, 2 * row_voxels) +
-                  doubled<2>(b, LaneSequence{}) * load_strided(source.num + 2 * at + 4, 2 * row_voxels);
-      }
-      by_cosine += Moves ? values * phases[2 * (z - source.first_z)] : values;
-      if (Moves) by_sine += values * phases[2 * (z - source.first_z) + 1];
+      for (int i = kRegridDegree - 2; i >= 0; i -= 2)
+        b = b * s2 + (window.coefficients[i + 1] * s + window.coefficients[i]);
+      weights[part] = s > 0 ? b * share : Floats{};
+      left_pairs[part] = doubled<0>(weights[part], LaneSequence{});
+      right_pairs[part] = doubled<2>(weights[part], LaneSequence{});
     }
-    const Quad c = folded(by_cosine);
-    const Quad s = folded(by_sine);
-    const Quad w = folded(weights * share);
-    num[2 * kx] += Moves ? (c[0] + c[2]) - (s[1] + s[3]) : c[0] + c[2];
-    num[2 * kx + 1] += turn.imaginary_sign * (Moves ? (c[1] + c[3]) + (s[0] + s[2]) : c[1] + c[3]);
-    den[kx] += (w[0] + w[2]) + (w[1] + w[3]);
+  }
+
+  RECFOURIER_INLINE void gather(const RegridSource& source, int z, Floats& num, Floats& den) const {
+    const std::ptrdiff_t plane = (z - source.first_z) * row_voxels * source.size + first;
+    RECFOURIER_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const std::ptrdiff_t at = plane + part * (kLanes / kTileEdge) * row_voxels;
+      den += weights[part] * load_strided(source.den + at, row_voxels);
+      num += left_pairs[part] * load_strided(source.num + 2 * at, 2 * row_voxels) +
+             right_pairs[part] * load_strided(source.num + 2 * at + 4, 2 * row_voxels);
+    }
+  }
+
+  std::ptrdiff_t row_voxels;
+  std::ptrdiff_t first;
+  Floats share;
+  Floats room[kParts];
+  Floats weights[kParts];
+  Floats left_pairs[kParts];
+  Floats right_pairs[kParts];
+};
+
+/// Real part, imaginary part and weight.
+RECFOURIER_INLINE Quad totals(Floats num, Floats den) {
+  const Quad n = folded(num);
+  const Quad d = folded(den);
+  const Quad pairs = shuffle<0, 1, 4, 5>(n, d) + shuffle<2, 3, 6, 7>(n, d);
+  return Quad{pairs[0], pairs[1], pairs[2] + pairs[3], 0};
+}
+
+/// The voxels of a row whose images can touch the source. `start` is the image of kx = 0.
+RECFOURIER_INLINE void find_run(const RegridSource& source, const RegridTurn& turn, int ky, int kz, float (&start)[3],
+                                int& first, int& last) {
+  const int rest_sq = source.window.radius_sq - ky * ky - kz * kz;
+  for (int i = 0; i < 3; ++i)
+    start[i] = turn.rows[i][1] * static_cast<float>(ky) + turn.rows[i][2] * static_cast<float>(kz);
+  first = 0;
+  last = rest_sq < 0 ? -1 : smaller((source.size - 1) / 2, static_cast<int>(__builtin_sqrt(rest_sq)));
+  if (last >= 0) keep_positive(start[0] + 0.5F * kRegridTaps, turn.rows[0][0], first, last);
+}
+
+inline void regrid_solid(const RegridSource source, const RegridTurn turn, int ky, int kz, float* num, float* den) {
+  constexpr float kRadius = 0.5F * kRegridTaps;
+  float start[3];
+  int first = 0;
+  int last = 0;
+  find_run(source, turn, ky, kz, start, first, last);
+  if (first <= last)
+    keep_positive(start[2] + kRadius - static_cast<float>(source.first_z), turn.rows[2][0], first, last);
+  if (first <= last)
+    keep_positive(kRadius + static_cast<float>(source.last_z) - start[2], -turn.rows[2][0], first, last);
+  for (int kx = first; kx <= last; ++kx) {
+    const auto q = [&](int i) { return start[i] + turn.rows[i][0] * static_cast<float>(kx); };
+    Patch patch(source, q(0), q(1));
+    const int low_z = static_cast<int>(__builtin_floorf(q(2))) - 1;
+    Floats values{};
+    Floats weights{};
+    for (int z = larger(low_z, source.first_z); z <= smaller(low_z + 3, source.last_z); ++z) {
+      patch.weigh(source.window, (static_cast<float>(z) - q(2)) * (static_cast<float>(z) - q(2)));
+      patch.gather(source, z, values, weights);
+    }
+    const Quad total = totals(values, weights);
+    num[2 * kx] += total[0];
+    num[2 * kx + 1] += turn.imaginary_sign * total[1];
+    den[kx] += total[2];
   }
 }
 
-inline void regrid_row(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int kz,
-                       float* num, float* den) {
-  // Only a helix moves copies, and its operators all keep the z axis.
-  const auto flat = turn.turns_per_plane != 0 ? regrid_run<true, true> : regrid_run<false, true>;
-  (source.window.flat ? flat : regrid_run<false, false>)(source, turn, phases, ky, kz, num, den);
+/// Every plane has the same weights, so several share the work of finding them.
+inline void regrid_flat(const RegridSource source, const RegridTurn turn, const float* phases, int ky, int first_kz,
+                        int planes, float* num, float* den) {
+  const std::ptrdiff_t plane_voxels = std::ptrdiff_t{source.size} * (source.size / 2 + 1);
+  const int direction = turn.rows[2][2] > 0 ? 1 : -1;
+  const int low_kz = larger(first_kz, direction > 0 ? source.first_z : -source.last_z);
+  const int high_kz = smaller(first_kz + planes - 1, direction > 0 ? source.last_z : -source.first_z);
+  if (low_kz > high_kz) return;
+  float start[3];
+  int first = 0;
+  int last = 0;
+  find_run(source, turn, ky, larger(low_kz, smaller(0, high_kz)), start, first, last);
+  for (int kx = first; kx <= last; ++kx) {
+    Patch patch(source, start[0] + turn.rows[0][0] * static_cast<float>(kx),
+                start[1] + turn.rows[1][0] * static_cast<float>(kx));
+    patch.weigh(source.window, 0);
+    for (int kz = low_kz; kz <= high_kz; ++kz) {
+      if (kx * kx + ky * ky + kz * kz > source.window.radius_sq) continue;
+      Floats values{};
+      Floats weights{};
+      patch.gather(source, direction * kz, values, weights);
+      const Quad total = totals(values, weights);
+      const float* phase = phases + 2 * (direction * kz - source.first_z);
+      const std::ptrdiff_t at = (kz - first_kz) * plane_voxels + kx;
+      num[2 * at] += total[0] * phase[0] - total[1] * phase[1];
+      num[2 * at + 1] += turn.imaginary_sign * (total[1] * phase[0] + total[0] * phase[1]);
+      den[at] += total[2];
+    }
+  }
+}
+
+inline void regrid_rows(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int first_kz,
+                        int planes, float* num, float* den) {
+  // Only a helix has phases, and its operators all keep the z axis.
+  if (source.window.flat) return regrid_flat(source, turn, phases, ky, first_kz, planes, num, den);
+  const std::ptrdiff_t plane_voxels = std::ptrdiff_t{source.size} * (source.size / 2 + 1);
+  for (int i = 0; i < planes; ++i)
+    regrid_solid(source, turn, ky, first_kz + i, num + 2 * i * plane_voxels, den + i * plane_voxels);
 }
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

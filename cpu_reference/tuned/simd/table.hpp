@@ -22,7 +22,7 @@ inline constexpr Kernels kKernels{
     .normal_row = normal_row,
     .analyze_row = analyze_row,
     .filter_row = filter_row,
-    .regrid_row = regrid_row,
+    .regrid_rows = regrid_rows,
 };
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD
