@@ -30,7 +30,8 @@ class Stack:
 
     @property
     def name(self) -> str:
-        return f"box{self.box}_n{self.count}_files{self.files}_float{16 if self.float16 else 32}{'_ctf' if self.ctf else ''}"
+        pixels = f"float{16 if self.float16 else 32}{'_ctf' if self.ctf else ''}"
+        return f"box{self.box}_n{self.count}_files{self.files}_{pixels}"
 
     @property
     def size_bytes(self) -> int:
