@@ -129,12 +129,13 @@ Shells::Table Shells::pull() const {
 
 Shells::Table Shells::least_ridge() const {
   constexpr double kMost = 0.04;
-  // A spectrum that still falls in its last shells is signal there, however weak, and is not damped.
-  double highest = 1;
-  for (auto s = static_cast<std::size_t>(0.8 * data_radius_); static_cast<double>(s) <= data_radius_ - 2; ++s) {
-    if (noise_[s] > 0) highest = std::max(highest, power_[s] / noise_[s]);
+  // Over the last quarter of the shells, power / ρ is level for noise, and falls by 4/3 even for a white signal.
+  const double last = data_radius_ - 2;
+  double fall = 1;
+  for (auto s = static_cast<std::size_t>(std::max(1.0, 0.75 * last)); static_cast<double>(s) <= last; ++s) {
+    if (noise_[s] > 0) fall = std::max(fall, power_[s] / noise_[s]);
   }
-  return noise_to_signal(1, kMost * std::clamp(2.5 - highest, 0.0, 1.0));
+  return noise_to_signal(1, kMost * std::clamp((1.6 - fall) / 0.35, 0.0, 1.0));
 }
 
 double Shells::noise_energy(const Table& ridge) const {

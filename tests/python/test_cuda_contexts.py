@@ -47,7 +47,7 @@ def make_counter():
         return total.value
     return count
 
-images, angles = np.ones((8, 16, 16), "f4"), np.full((8, 3), 40)
+images, angles = np.random.default_rng(1).random((8, 16, 16), "f4"), np.full((8, 3), 40)
 
 def every_call():
     """Pauses after each."""
