@@ -128,14 +128,20 @@ Shells::Table Shells::pull() const {
 }
 
 Shells::Table Shells::least_ridge() const {
-  constexpr double kMost = 0.04;
   // Over the last quarter of the shells, power / ρ is level for noise, and falls by 4/3 even for a white signal.
   const double last = data_radius_ - 2;
   double fall = 1;
   for (auto s = static_cast<std::size_t>(std::max(1.0, 0.75 * last)); static_cast<double>(s) <= last; ++s) {
     if (noise_[s] > 0) fall = std::max(fall, power_[s] / noise_[s]);
   }
-  return noise_to_signal(1, kMost * std::clamp((1.6 - fall) / 0.35, 0.0, 1.0));
+  const double level = std::clamp((1.6 - fall) / 0.35, 0.0, 1.0);
+  Table ridge = noise_to_signal(1, 1);
+  for (std::size_t s = 0; s < voxels_.size(); ++s) {
+    // Where weights are uneven, more would hide the weak directions from the half maps' FSC.
+    const double unevenness = std::max(1.0, variance_[s] * means_[s] / 2.5);
+    ridge[s] = std::min(ridge[s], level * means_[s] * (0.01 + 0.03 / (unevenness * unevenness)));
+  }
+  return ridge;
 }
 
 double Shells::noise_energy(const Table& ridge) const {

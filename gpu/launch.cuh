@@ -32,7 +32,7 @@ void launch(void (*kernel)(Parameters...), const LaunchShape& shape, Arguments&&
   check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), shape.where);
 }
 
-/// Joins `value` over a block of Threads threads by join(total, other), in a fixed order. Only thread 0 gets it.
+/// Joins `value` over a block of Threads threads by join(total, other), in a fixed order.
 template <int Threads, class T, class Join>
 __device__ T block_reduce(T value, Join join) {
   __shared__ T partial[Threads];
@@ -42,7 +42,8 @@ __device__ T block_reduce(T value, Join join) {
     __syncthreads();
     if (thread < half) join(partial[thread], partial[thread + half]);
   }
-  return thread == 0 ? partial[0] : value;
+  __syncthreads();
+  return partial[0];
 }
 
 }  // namespace recfourier::gpu

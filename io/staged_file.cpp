@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -114,6 +116,13 @@ void StagedFile::discard() noexcept {
 
 void StagedFile::reserve(std::uint64_t bytes) {
   check_size_limit(path_, bytes);
+  // In a file system in memory, reserving takes as long as writing. Ample room is enough there.
+  constexpr std::uint64_t kSlowBytes = std::uint64_t{1} << 28U;
+  struct statfs disk {};
+  if (bytes >= kSlowBytes && fstatfs(descriptor_, &disk) == 0 && disk.f_type == TMPFS_MAGIC &&
+      bytes < disk.f_bavail / 8 * disk.f_bsize && ftruncate(descriptor_, static_cast<off_t>(bytes)) == 0) {
+    return;
+  }
   if (bytes == 0 || fallocate(descriptor_, 0, 0, static_cast<off_t>(bytes)) == 0) return;
   if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) {
     cannot_write(path_, fmt::format("{} (it needs {} bytes)", system_message(), bytes));

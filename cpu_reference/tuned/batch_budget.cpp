@@ -17,7 +17,7 @@ BatchCosts::BatchCosts(const Plan& plan, const Frame& frame)
                  slices * 4 * sizeof(Slice) + slices_at_once_ * slice_bytes(plan, frame);
 
   // Every batch ends with a pass over the whole grid, which costs as much as inserting about P / 2 slices.
-  const std::size_t good_slices = 4 * std::max(plan.grid().size, 256);
+  const std::size_t good_slices = 8 * std::max(plan.grid().size, 256);
   const std::size_t most_bytes = std::max(std::size_t{2} << 30, 3 * sizeof(float) * plan.grid().voxels() / 2);
   good_images_ =
       std::max<std::size_t>(std::min(good_slices / std::min(slices, 4 * spectra), most_bytes / image_bytes_), 1);

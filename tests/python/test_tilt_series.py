@@ -4,6 +4,8 @@ import phantom
 import recfourier
 from tomography.project import PIXEL, Maker
 
+pytestmark = pytest.mark.filterwarnings("ignore::recfourier.Notice")
+
 
 def test_a_project_is_reconstructed_with_keywords(tmp_path):
     project = Maker("angles", motion_px=1.0).make(tmp_path)
