@@ -65,7 +65,7 @@ std::vector<Candidate> candidates_for(const Group& given) {
                                                  : fmt::format("{:g}° from x", angle_deg);
       found.push_back({fmt::format("d{} with a two-fold {} (a --sym file with the lines \"{}\" and \"{}\")", fold, axis,
                                    turn, flip),
-                       parse_symmetry(turn + "\n" + flip, "")});
+                       parse_symmetry(fmt::format("{}\n{}", turn, flip), "")});
     }
   }
   return found;
