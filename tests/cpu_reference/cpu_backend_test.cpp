@@ -65,10 +65,10 @@ INSTANTIATE_TEST_SUITE_P(CpuOnly, AgainstReference,
                          });
 
 TEST(CpuBackend, BitsDoNotDependOnHowBatchesAreCut) {
-  const ImageSet set = gaussian_set(8, 2500, 1);
+  const ImageSet set = gaussian_set(8, 5000, 1);
   const Plan plan({}, set.optics);
-  const auto whole = inserted(plan, set, {}, 2500);
-  ASSERT_LT(whole->batch_size(), 1250U);
+  const auto whole = inserted(plan, set, {}, 5000);
+  ASSERT_LT(whole->batch_size(), 2500U);
   EXPECT_TRUE(same_bits(*inserted(plan, set, {.threads = 3, .host_images = 2}, 77), *whole, plan));
 }
 
