@@ -18,3 +18,7 @@ target_link_libraries(recfourier_metadata
   PRIVATE fmt::fmt ICU::uc ${LZ4_LIBRARY} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # This code is branches and strings, which -O3 only makes slower to compile.
 target_compile_options(recfourier_metadata PRIVATE $<$<CONFIG:Release>:-O2>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # It takes what group_of() returns for a part of the function that it is given.
+  target_compile_options(recfourier_metadata PRIVATE -Wno-dangling-reference)
+endif()

@@ -1,6 +1,7 @@
 #include "plugin/delivery.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <filesystem>

@@ -1,6 +1,7 @@
 // The validate command: it enters the pipeline at the half maps.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

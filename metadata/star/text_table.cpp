@@ -53,7 +53,7 @@ std::vector<const Block*> match_blocks(const StarFile& file, const std::string& 
     if (names.size() < 300) names += (names.empty() ? "" : ", ") + quote(block.name);
   }
   if (matches.empty()) throw Error(fmt::format("{} has no block {}, only {}", file.name(), quote(pattern), names));
-  if (pattern.find_first_of(".[*+") == std::string::npos) matches.resize(1);
+  if (pattern.find_first_of(".[*+") == std::string::npos) return {matches.front()};
   return matches;
 }
 

@@ -1,6 +1,7 @@
 #include "plugin/python/accumulator.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
