@@ -54,15 +54,36 @@ std::array<double, kCount> sum_in_sphere(const Volume& map, const Volume& refere
 
 }  // namespace
 
-FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads) {
+FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads, Faces faces) {
   check_same_box(a, b);
   analysis::Transform transform(a.box, threads);
   analysis::Spectrum spectrum_a(a.box);
   analysis::Spectrum spectrum_b(a.box);
-  transform.forward(a, spectrum_a);
-  transform.forward(b, spectrum_b);
+  transform.forward(a, spectrum_a, faces);
+  transform.forward(b, spectrum_b, faces);
   return {a.box, a.voxel_angstrom,
           correlations(shell_cross_power(spectrum_a, spectrum_b, analysis::Mates::counted, threads))};
+}
+
+bool faces_cut_density(const Volume& half1, const Volume& half2) {
+  // The covariance of the halves is the power of their signal.
+  struct Sums {
+    double count = 0, first = 0, second = 0, product = 0;
+    double covariance() const { return product / count - first * second / (count * count); }
+  };
+  std::array<Sums, 2> sums{};  // Inside, and on the faces.
+  const auto is_end = [&](int i) { return i == 0 || i == half1.box - 1; };
+  for (int z = 0; z < half1.box; ++z) {
+    for (int y = 0; y < half1.box; ++y) {
+      for (int x = 0; x < half1.box; ++x) {
+        Sums& own = sums[is_end(x) || is_end(y) || is_end(z) ? 1 : 0];
+        const double a = half1.at(x, y, z);
+        const double b = half2.at(x, y, z);
+        own = {own.count + 1, own.first + a, own.second + b, own.product + a * b};
+      }
+    }
+  }
+  return sums[1].covariance() > 0.02 * std::abs(sums[0].covariance());
 }
 
 int last_shell_above(std::span<const double> correlation, double threshold) {

@@ -22,6 +22,17 @@ std::uint64_t random_bits(std::uint64_t position) {
   return (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;
 }
 
+Transform::RowVisitor with_faces(Faces faces, int box, Transform::RowVisitor fill) {
+  if (faces == Faces::kept) return fill;
+  std::vector<float> window(box);
+  for (int i = 0; i < box; ++i)
+    window[i] = static_cast<float>(std::pow(std::sin(std::numbers::pi * (i + 0.5) / box), 2));
+  return [window = std::move(window), fill = std::move(fill)](int y, int z, float* row) {
+    fill(y, z, row);
+    for (std::size_t x = 0; x < window.size(); ++x) row[x] *= window[x] * window[y] * window[z];
+  };
+}
+
 }  // namespace
 
 Spectrum::Spectrum(int box, int reach)
@@ -98,8 +109,16 @@ void Transform::forward(const RowVisitor& fill, Spectrum& spectrum) {
   along_z(columns_forward_, spectrum, box_ / 2);
 }
 
-void Transform::forward(const Volume& map, Spectrum& spectrum) {
-  forward([&](int y, int z, float* row) { std::copy_n(row_of(map, y, z), box_, row); }, spectrum);
+void Transform::forward(const Volume& map, Spectrum& spectrum, Faces faces) {
+  forward(with_faces(faces, box_, [&](int y, int z, float* row) { std::copy_n(row_of(map, y, z), box_, row); }),
+          spectrum);
+}
+
+void Transform::forward(const Volume& map, const Volume& mask, Spectrum& spectrum, Faces faces) {
+  const auto product = [&](int y, int z, float* row) {
+    std::transform(row_of(map, y, z), row_of(map, y, z) + box_, row_of(mask, y, z), row, std::multiplies{});
+  };
+  forward(with_faces(faces, box_, product), spectrum);
 }
 
 void Transform::inverse(Spectrum& spectrum, int reach, const RowVisitor& take) {

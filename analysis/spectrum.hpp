@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "recfourier/analysis/fsc.hpp"
 #include "recfourier/core/fft.hpp"
 #include "recfourier/core/grid.hpp"
 #include "recfourier/core/host_array.hpp"
@@ -53,7 +54,9 @@ class Transform {
 
   /// The spectrum must have the full reach.
   void forward(const RowVisitor& fill, Spectrum& spectrum);
-  void forward(const Volume& map, Spectrum& spectrum);
+  void forward(const Volume& map, Spectrum& spectrum, Faces faces = Faces::kept);
+  /// Of the two maps' product.
+  void forward(const Volume& map, const Volume& mask, Spectrum& spectrum, Faces faces);
   /// Gives box³ times the map, and leaves the spectrum undefined. It must be 0 beyond the radius `reach`.
   void inverse(Spectrum& spectrum, int reach, const RowVisitor& take);
   Volume inverse(Spectrum& spectrum, int reach, double voxel_angstrom);

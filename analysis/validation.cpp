@@ -23,11 +23,23 @@ constexpr double kRandomizeBelowFsc = 0.8;
 class HalfSpectra {
  public:
   /// They start as those of the halves.
-  HalfSpectra(const Volume& half1, const Volume& half2, int threads)
-      : transform(half1.box, threads), first(half1.box), second(half1.box), half1_(&half1), half2_(&half2) {
+  HalfSpectra(const Volume& half1, const Volume& half2, int threads, Faces faces)
+      : transform(half1.box, threads),
+        first(half1.box),
+        second(half1.box),
+        half1_(&half1),
+        half2_(&half2),
+        faces_(faces) {
     if (half1.box != half2.box) throw Error(fmt::format("half maps have boxes of {} and {}", half1.box, half2.box));
-    transform.forward(half1, first);
-    transform.forward(half2, second);
+    load(faces_);
+  }
+
+  /// It follows the density up to the faces.
+  Volume make_mask(std::span<const double> unmasked, bool helix) {
+    if (faces_ == Faces::faded) load(Faces::kept);
+    Volume mask = automatic_mask(transform, first, second, unmasked, half1_->voxel_angstrom, helix);
+    if (faces_ == Faces::faded) load(faces_);
+    return mask;
   }
 
   std::vector<CrossPower> shells(Mates mates = Mates::left_out) const {
@@ -46,8 +58,8 @@ class HalfSpectra {
       curves.randomized = randomized_fsc(mask, first_shell);
       curves.randomized_from_shell = first_shell;
     }
-    combine(*half1_, mask, std::multiplies{}, first);
-    combine(*half2_, mask, std::multiplies{}, second);
+    transform.forward(*half1_, mask, first, faces_);
+    transform.forward(*half2_, mask, second, faces_);
     curves.masked = fsc();
     std::vector<double> corrected = correct_for_mask(curves.masked, curves.randomized, first_shell);
     curves.uses_mask = last_shell_above(corrected) >= last_shell_above(curves.unmasked);
@@ -57,8 +69,11 @@ class HalfSpectra {
   /// Frees the second spectrum, and makes the first that of the halves' mean.
   Spectrum& mean() {
     second = Spectrum(0);
-    combine(
-        *half1_, *half2_, [](float a, float b) { return (a + b) / 2; }, first);
+    const auto mean_row = [&](int y, int z, float* row) {
+      const float* one = row_of(*half1_, y, z);
+      std::transform(one, one + half1_->box, row_of(*half2_, y, z), row, [](float a, float b) { return (a + b) / 2; });
+    };
+    transform.forward(mean_row, first);
     return first;
   }
 
@@ -74,7 +89,7 @@ class HalfSpectra {
     for (int draw = 0; draw < draws; ++draw) {
       for (const int half : {0, 1}) {
         Spectrum& spectrum = half == 0 ? first : second;
-        if (draw > 0) transform.forward(half == 0 ? *half1_ : *half2_, spectrum);
+        if (draw > 0) transform.forward(half == 0 ? *half1_ : *half2_, spectrum, faces_);
         randomize_phases(spectrum, first_shell, 2 * draw + half, transform.threads());
         transform.multiply(spectrum, mask);
       }
@@ -84,17 +99,14 @@ class HalfSpectra {
     return mean;
   }
 
-  template <class Operation>
-  void combine(const Volume& a, const Volume& b, Operation operation, Spectrum& out) {
-    transform.forward(
-        [&](int y, int z, float* row) {
-          std::transform(row_of(a, y, z), row_of(a, y, z) + a.box, row_of(b, y, z), row, operation);
-        },
-        out);
+  void load(Faces faces) {
+    transform.forward(*half1_, first, faces);
+    transform.forward(*half2_, second, faces);
   }
 
   const Volume* half1_;
   const Volume* half2_;
+  Faces faces_;
 };
 
 Volume copy_of(const Volume& mask, double voxel_angstrom, int threads) {
@@ -201,7 +213,7 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
     return FscCurve{half1.box, half1.voxel_angstrom, std::move(values)};
   };
 
-  HalfSpectra spectra(half1, half2, settings.threads);
+  HalfSpectra spectra(half1, half2, settings.threads, settings.faces);
   result.plain_fsc = curve(correlations(spectra.shells(Mates::counted)));
   fsc.corrected = fsc.unmasked = spectra.fsc();
   if (!settings.independent) {
@@ -218,8 +230,7 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   settings.poll();
 
   result.mask = settings.mask != nullptr ? copy_of(*settings.mask, half1.voxel_angstrom, settings.threads)
-                                         : automatic_mask(spectra.transform, spectra.first, spectra.second,
-                                                          fsc.unmasked, half1.voxel_angstrom, settings.helix);
+                                         : spectra.make_mask(fsc.unmasked, settings.helix);
   settings.poll();
   MaskShares shares;
   if (result.mask.box > 0) {
@@ -278,8 +289,9 @@ std::size_t validation_bytes(int box, double voxel_angstrom, const ValidationSet
   return tables + std::max(global, local);
 }
 
-std::optional<Resolution> resolution_under(const Volume& mask, const Volume& half1, const Volume& half2, int threads) {
-  HalfSpectra spectra(half1, half2, threads);
+std::optional<Resolution> resolution_under(const Volume& mask, const Volume& half1, const Volume& half2, int threads,
+                                           Faces faces) {
+  HalfSpectra spectra(half1, half2, threads, faces);
   FscCurves fsc;
   fsc.corrected = fsc.unmasked = spectra.fsc();
   if (!shares_signal({half1.box, half1.voxel_angstrom, fsc.unmasked})) return std::nullopt;

@@ -60,7 +60,9 @@ SumsHeader result_header(const SavedSums& input, const MergeSelection& selection
       result.marks[pairs[i]].insert(result.marks[pairs[i]].end(), saved.marks[i].begin(), saved.marks[i].end());
     }
   }
-  if (const auto empty = std::ranges::find(result.particles, 0); empty != result.particles.end()) {
+  // Among all the classes, one with an empty half still gets its full map.
+  const auto empty = std::ranges::find(result.particles, 0);
+  if (empty != result.particles.end() && !(selection.all_classes && selection.halves)) {
     const auto pair = static_cast<int>(empty - result.particles.begin());
     const int number = result.layout.classes[pair / result.layout.halves];
     const int half = selection.halves ? pair % 2 + 1 : selection.subset;

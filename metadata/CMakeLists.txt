@@ -1,13 +1,15 @@
+find_package(Boost REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
 find_package(nlohmann_json 3 REQUIRED)
 find_path(LZ4_INCLUDE_DIR lz4.h REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 
 recfourier_library(metadata
-  check_plausibility.cpp check_rows.cpp draft.cpp open_stacks.cpp path_search.cpp projection_set.cpp
-  resolve_optics.cpp source.cpp
+  check_plausibility.cpp check_rows.cpp draft.cpp join.cpp near_names.cpp open_stacks.cpp path_search.cpp
+  projection_set.cpp recentring.cpp resolve_optics.cpp source.cpp
+  choice/condition.cpp choice/indices.cpp choice/row_test.cpp
   cryosparc/aberrations.cpp cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp cryosparc/dataset.cpp
-  relion/relion_table.cpp relion/warp_bfactors.cpp
+  relion/curve_files.cpp relion/relion_table.cpp relion/warp_bfactors.cpp
   star/record.cpp star/star_file.cpp star/table_writer.cpp star/text_table.cpp
   tomography/deformation.cpp tomography/expand.cpp tomography/flat_table.cpp tomography/particles.cpp
   tomography/project.cpp tomography/series.cpp tomography/tomograms.cpp tomography/trajectories.cpp
@@ -15,7 +17,8 @@ recfourier_library(metadata
 target_include_directories(recfourier_metadata SYSTEM PRIVATE ${LZ4_INCLUDE_DIR})
 target_link_libraries(recfourier_metadata
   PUBLIC recfourier::io
-  PRIVATE fmt::fmt ICU::uc ${LZ4_LIBRARY} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE fmt::fmt ICU::uc ${LZ4_LIBRARY} $<BUILD_INTERFACE:Boost::headers>
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # This code is branches and strings, which -O3 only makes slower to compile.
 target_compile_options(recfourier_metadata PRIVATE $<$<CONFIG:Release>:-O2>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)

@@ -42,7 +42,7 @@ void Draft::row_problem(const RowInfo& row, std::string_view text) {
 
 void Draft::begin_rows(std::size_t count) {
   if (count > kMaxRows) throw Error(fmt::format("{} has {} rows, and the limit is {}", set.table, count, kMaxRows));
-  set.row_count = count;
+  set.row_count = set.index_count = count;
   set.particles.resize(count);
   set.images.resize(count);
   set.rows.resize(count);
@@ -55,6 +55,41 @@ const Interner<Group>::Entry& Draft::group(int worker, std::string_view key, con
     throw Error(fmt::format("{} has more than the limit of {} optics groups", set.table, limits::kMaxOpticsGroups));
   }
   return entry;
+}
+
+bool Draft::is_indexed(std::size_t index) const {
+  return !options.choice.indices || options.choice.indices->has(options.indices_before.value_or(0) + index);
+}
+
+bool Draft::chooses(const RowInfo& row, bool passes) {
+  if (passed_.empty()) return passes && is_indexed(row.row - 1);
+  passed_[row.row - 1] = passes ? 1 : 0;
+  return true;
+}
+
+void Draft::pass_over(int worker, std::string_view stack) {
+  ++workers_[worker].unselected_count;
+  mention(worker, stack);
+}
+
+void Draft::put_off_choice() {
+  if (options.choice.is_made()) passed_.resize(set.row_count);
+}
+
+void Draft::choose_late() {
+  std::size_t particles = 0;
+  for (std::size_t at = 0; at < passed_.size(); ++at) {
+    RowInfo& row = set.rows[at];
+    if (row.row == 0) continue;
+    const bool is_first_tilt = row.particle_row == row.row;
+    const std::size_t index = is_first_tilt ? particles++ : at;
+    const bool is_later_tilt = row.particle_row != 0 && !is_first_tilt;
+    if (is_later_tilt ? set.rows[row.particle_row - 1].row != 0 : passed_[at] != 0 && is_indexed(index)) continue;
+    if (is_first_tilt) --set.tilts.particles;
+    row.row = 0;
+    pass_over(0, stack_names.entries()[set.images[at].stack].key);
+  }
+  if (particles > 0) set.index_count = particles;
 }
 
 void Draft::accept(int worker, const Row& row) {
@@ -103,6 +138,7 @@ void Draft::end_rows() {
     listed.insert(listed.end(), worker.problems.begin(), worker.problems.end());
     problem_count += worker.problem_count;
     set.disabled_count += worker.disabled_count;
+    set.unselected_count += worker.unselected_count;
     worker = {};
   }
   std::ranges::sort(listed, {}, [](const RowProblem& entry) { return entry.row.row; });

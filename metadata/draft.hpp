@@ -81,15 +81,22 @@ class Draft {
   void table_problem(std::string_view text);
   void row_problem(const RowInfo& row, std::string_view text);
 
-  /// Workers may call the next five at once, between begin_rows() and end_rows(), once for each row.
+  /// Workers may call the next seven at once, between begin_rows() and end_rows(), once for each row.
   void begin_rows(std::size_t count);
   /// The group of every row with this key. `make` runs once for a key, under a lock, and may add notices.
   const Interner<Group>::Entry& group(int worker, std::string_view key, const std::function<Group()>& make);
+  /// Whether to read a row, which `passes` the conditions or does not. If not, it must be passed over.
+  bool chooses(const RowInfo& row, bool passes);
+  void pass_over(int worker, std::string_view stack);
   void accept(int worker, const Row& row);
   void reject(int worker, const RowInfo& row, std::string_view problem);
   void disable(int worker, std::string_view stack = {});
   /// For a stack that is named, but not by a row of the set.
   void mention(int worker, std::string_view stack);
+  /// For rows that may prove to be the tilts of particles: all are read, and choose_late() follows.
+  void put_off_choice();
+  /// Drops the rows that were not chosen. The tilts of a particle go as its first does, and share one index.
+  void choose_late();
   /// Keeps the accepted rows.
   void end_rows();
 
@@ -106,13 +113,16 @@ class Draft {
     std::vector<RowProblem> problems;
     std::size_t problem_count = 0;
     std::size_t disabled_count = 0;
+    std::size_t unselected_count = 0;
   };
+  bool is_indexed(std::size_t index) const;
   void number_filaments();
 
   std::vector<Worker> workers_;
   Interner<std::monostate> filaments_;
   std::set<std::string> noticed_;
   std::size_t notices_before_rows_ = 0;
+  std::vector<std::uint8_t> passed_;  ///< By row, while the choice is put off.
 };
 
 /// "run.star, row 7, line 31".

@@ -9,8 +9,10 @@
 
 #include "metadata/cryosparc/cs_file.hpp"
 #include "metadata/formats.hpp"
+#include "metadata/join.hpp"
 #include "metadata/tomography/project.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/parallel.hpp"
 
 namespace recfourier::metadata {
 namespace {
@@ -104,7 +106,7 @@ void collect_failure(ProjectionSet& set, Read&& read) {
   } catch (const Error& error) {
     std::string text = error.what();
     const std::string path = split_block_name(set.table).path;
-    if (text.find(path) == std::string::npos) text = path + ": " + text;
+    if (text.find(path) == std::string::npos && set.joined.empty()) text = path + ": " + text;
     set.problems.insert(set.problems.begin(), text);
     set.problems.resize(std::min(set.problems.size(), kMaxListedProblems));
     ++set.problem_count;
@@ -114,11 +116,89 @@ void collect_failure(ProjectionSet& set, Read&& read) {
   }
 }
 
+void recentre(ProjectionSet& set, const Recentring& recentring, int threads) {
+  if (set.problem_count > 0 || set.particles.empty()) return;
+  recentring.check(set.optics[0]);
+  constexpr std::size_t kRun = 4096;
+  parallel_for((set.particles.size() + kRun - 1) / kRun, threads, [&](std::size_t run, int /*worker*/) {
+    for (std::size_t i = run * kRun; i < std::min(set.particles.size(), (run + 1) * kRun); ++i) {
+      recentring.apply(set.optics[set.particles[i].optics], set.particles[i]);
+    }
+  });
+}
+
 void check_options(const ReadOptions& options) {
   if (options.sampling_angstrom && !(*options.sampling_angstrom > 0 && std::isfinite(*options.sampling_angstrom))) {
     throw UsageError("--sampling must be a positive number of angstroms");
   }
   tomography::check_tilt_options(options.tilts);
+}
+
+ProjectionSet inspect_table(const std::string& table, const ReadOptions& options) {
+  ProjectionSet set;
+  set.table = table;
+  const BlockName name = split_block_name(table);
+  collect_failure(set, [&] { read_table(set, Source(name.path, options.memory_files), name.pattern, options); });
+  return set;
+}
+
+/// The passthrough files go to the .cs tables in turn. A single one serves them all.
+std::vector<ProjectionSet> inspect_tables(std::span<const std::string> tables, ReadOptions options) {
+  std::vector<std::string> passthroughs = options.more_passthroughs;
+  if (!options.passthrough.empty()) passthroughs.insert(passthroughs.begin(), options.passthrough);
+  std::vector<ProjectionSet> sets;
+  std::size_t cs_tables = 0;
+  std::size_t indices = 0;
+  for (const std::string& table : tables) {
+    options.indices_before = indices;
+    options.passthrough = passthroughs.empty() ? "" : passthroughs[std::min(cs_tables, passthroughs.size() - 1)];
+    const ProjectionSet& set = sets.emplace_back(inspect_table(table, options));
+    indices += set.index_count;
+    if (set.format == TableFormat::cryosparc) ++cs_tables;
+  }
+  const bool all_read = std::ranges::all_of(sets, [](const ProjectionSet& set) { return set.row_count > 0; });
+  if (all_read && passthroughs.size() != cs_tables && passthroughs.size() > std::min<std::size_t>(cs_tables, 1)) {
+    throw UsageError(fmt::format("--passthrough needs a file for each of the {} .cs tables, and has {}", cs_tables,
+                                 passthroughs.size()));
+  }
+  return sets;
+}
+
+/// Once every table is read.
+void check_choice(ProjectionSet& set, const RowChoice& choice) {
+  if (choice.indices) {
+    const Indices& indices = *choice.indices;
+    set.input_files.push_back(indices.file);
+    const std::string held = fmt::format("{} has {} {}", set.table, set.index_count,
+                                         set.index_count == set.row_count ? "rows" : "particles");
+    if (indices.is_mask && indices.listed.size() != set.index_count) {
+      throw Error(fmt::format("{} is a mask of {} values, and {}", indices.file, indices.listed.size(), held));
+    }
+    if (indices.listed.size() > set.index_count) {
+      throw Error(fmt::format("{} lists the index {}, and {}, which count from 0", indices.file,
+                              indices.listed.size() - 1, held));
+    }
+    if (indices.repeats > 0) {
+      set.notices.push_back(
+          fmt::format("{} repeats {} of its indices, and each row is used once", indices.file, indices.repeats));
+    }
+  }
+  if (!set.particles.empty()) return;
+  std::string asked;
+  for (const Condition& condition : choice.conditions) {
+    asked += fmt::format("{} {}", asked.empty() ? " --select" : "", quote(condition.text()));
+  }
+  if (choice.indices) asked += " --indices " + choice.indices->file;
+  throw Error(fmt::format("no enabled row of {} is left by{}", set.table, asked));
+}
+
+/// The table that holds a row of the set, and the row's number in it.
+std::pair<std::string_view, std::uint32_t> locate_row(const ProjectionSet& set, std::uint32_t row) {
+  for (const TablePart& part : set.joined) {
+    if (row <= part.row_count) return {part.name, row};
+    row -= static_cast<std::uint32_t>(part.row_count);
+  }
+  return {set.table, row};
 }
 
 }  // namespace
@@ -128,10 +208,15 @@ std::string_view format_name(TableFormat format) {
   return format == TableFormat::relion ? "RELION" : "cryoSPARC";
 }
 
+std::vector<TablePart> ProjectionSet::tables() const {
+  return joined.empty() ? std::vector<TablePart>{{table, format, row_count, disabled_count, unselected_count}} : joined;
+}
+
 std::string ProjectionSet::describe(std::uint32_t particle_id) const {
   const io::ImageRef image = images.at(particle_id);
+  const auto [name, row] = locate_row(*this, rows.at(particle_id).row);
   return fmt::format("image {} of {} ({})", image.image + 1, stacks.at(image.stack).path,
-                     row_location(table, rows.at(particle_id)));
+                     row_location(std::string(name), {.row = row, .line = rows[particle_id].line}));
 }
 
 std::string ProjectionSet::list_rows(std::span<const std::uint32_t> particle_ids) const {
@@ -142,7 +227,9 @@ std::string ProjectionSet::list_rows(std::span<const std::uint32_t> particle_ids
   numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
   std::string list;
   for (std::size_t i = 0; i < std::min(numbers.size(), kMostListed); ++i) {
-    list += fmt::format("{}{}", i > 0 ? ", " : "", numbers[i]);
+    const auto [name, row] = locate_row(*this, numbers[i]);
+    list += fmt::format("{}{}", i > 0 ? ", " : "", row);
+    if (!joined.empty()) list += fmt::format(" of {}", name);
   }
   if (numbers.size() == 1) return "row " + list;
   return fmt::format("{} rows ({}{})", numbers.size(), list, numbers.size() > kMostListed ? ", ..." : "");
@@ -163,34 +250,47 @@ void read_table(ProjectionSet& set, Source source, const std::string& block_patt
     } else {
       refuse_frealign_and_binary_cistem(source);
       const StarFile file(std::move(source), draft.threads());
-      if (!options.passthrough.empty()) {
+      if (!options.passthrough.empty() && !options.is_one_of_several()) {
         throw UsageError(fmt::format("--passthrough is for cryoSPARC .cs files, and {} is a text table", file.name()));
       }
       if (tomography::is_project(file, options)) return tomography::read_project(set, file, options);
       read_text_rows(draft, file, block_pattern);
     }
-    tomography::refuse_tilt_options(set, options.tilts);
+    if (!options.is_one_of_several()) tomography::refuse_tilt_options(set, options.tilts);
     draft.end_rows();
     open_stacks(draft);
     resolve_optics(draft);
     check_rows(draft);
     check_plausibility(draft);
+    if (options.recentring) recentre(set, *options.recentring, draft.threads());
   });
 }
 
-ProjectionSet inspect_projection_set(const std::string& table, const ReadOptions& options) {
+ProjectionSet inspect_projection_set(std::span<const std::string> tables, const ReadOptions& options) {
   check_options(options);
-  ProjectionSet set;
-  set.table = table;
-  const BlockName name = split_block_name(table);
-  collect_failure(set, [&] { read_table(set, Source(name.path), name.pattern, options); });
+  if (tables.empty()) throw UsageError("no table is given");
+  if (tables.size() == 1 && !options.more_passthroughs.empty()) throw UsageError("one table takes one --passthrough");
+  ProjectionSet set =
+      tables.size() == 1 ? inspect_table(tables[0], options) : join(inspect_tables(tables, options), options);
+  if (set.problem_count == 0 && options.choice.is_made())
+    collect_failure(set, [&] { check_choice(set, options.choice); });
+  if (set.problem_count == 0 && tables.size() > 1) tomography::refuse_tilt_options(set, options.tilts);
+  std::erase_if(set.input_files, [&](const std::string& name) { return options.memory_files.contains(name); });
   return set;
 }
 
-ProjectionSet read_projection_set(const std::string& table, const ReadOptions& options) {
-  ProjectionSet set = inspect_projection_set(table, options);
+ProjectionSet read_projection_set(std::span<const std::string> tables, const ReadOptions& options) {
+  ProjectionSet set = inspect_projection_set(tables, options);
   if (set.problem_count > 0) throw Error(problem_summary(set));
   return set;
+}
+
+ProjectionSet inspect_projection_set(const std::string& table, const ReadOptions& options) {
+  return inspect_projection_set(std::span(&table, 1), options);
+}
+
+ProjectionSet read_projection_set(const std::string& table, const ReadOptions& options) {
+  return read_projection_set(std::span(&table, 1), options);
 }
 
 std::string problem_summary(const ProjectionSet& set) {

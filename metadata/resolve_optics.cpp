@@ -110,9 +110,16 @@ class PixelSizes {
     if (unknown) source = PixelSource::none;
     if (sampling) source = PixelSource::option;
 
-    if (sampling && from_table_ && stated > 0 && differ(*sampling, stated, 1e-4)) {
-      draft_.notice(fmt::format("--sampling {} replaces the table's pixel size of {:.6g} A{}", *sampling, stated,
-                                uneven ? ", and the other optics groups are scaled with it" : ""));
+    const bool is_stated = stated > 0 && (from_table_ || stated != 1);
+    if (is_stated) draft_.set.stated_pixel_angstrom = stated;
+
+    if (sampling && is_stated && (from_table_ || draft_.applies_ctf()) && differ(*sampling, stated, 1e-4)) {
+      draft_.notice(fmt::format(
+          "--sampling {} replaces the {}'s pixel size of {:.6g} A{}. That changes the CTF{}: to give the map a "
+          "calibrated size and leave the CTF alone, use --voxel_size",
+          *sampling, from_table_ ? "table" : "stack", stated,
+          uneven ? ", and the other optics groups are scaled with it" : "",
+          draft_.applies_ctf() ? "" : ", where one is applied"));
     }
     if (unknown) report_unknown(uneven || headers_.size() > 1);
     for (Part& part : parts_) {

@@ -11,18 +11,24 @@
 
 namespace recfourier::metadata {
 
-Source::Source(const std::string& path)
-    : name_(path), file_(std::make_unique<io::InputFile>(path)), size_(file_->size()) {}
+Source::Source(const std::string& path, const MemoryFiles& memory) : name_(path) {
+  if (const auto found = memory.find(path); found != memory.end()) {
+    bytes_ = found->second;
+  } else {
+    file_ = std::make_unique<io::InputFile>(path);
+  }
+  size_ = file_ ? file_->size() : bytes_->size();
+}
 
 Source::Source(std::string name, std::string bytes)
-    : name_(std::move(name)), bytes_(std::move(bytes)), size_(bytes_.size()) {}
+    : name_(std::move(name)), bytes_(std::make_shared<const std::string>(std::move(bytes))), size_(bytes_->size()) {}
 
 void Source::read(std::uint64_t offset, std::span<char> out) const {
   if (offset > size_ || out.size() > size_ - offset) throw Error(name_ + " is cut short");
   if (file_) {
     file_->read(start_ + offset, std::as_writable_bytes(out));
   } else {
-    std::copy_n(bytes_.data() + start_ + offset, out.size(), out.data());
+    std::copy_n(bytes_->data() + start_ + offset, out.size(), out.data());
   }
 }
 

@@ -7,13 +7,15 @@
 #include <string_view>
 
 #include "recfourier/io/input_file.hpp"
+#include "recfourier/metadata/memory_files.hpp"
 
 namespace recfourier::metadata {
 
 /// The bytes of a table or symmetry file. A file is read a piece at a time, so that a large one is never in memory.
 class Source {
  public:
-  explicit Source(const std::string& path);
+  /// A name that is among `memory` is read from there.
+  explicit Source(const std::string& path, const MemoryFiles& memory = {});
   Source(std::string name, std::string bytes);
 
   const std::string& name() const { return name_; }
@@ -29,7 +31,7 @@ class Source {
  private:
   std::string name_;
   std::unique_ptr<io::InputFile> file_;
-  std::string bytes_;
+  std::shared_ptr<const std::string> bytes_;
   std::uint64_t start_ = 0;
   std::uint64_t size_ = 0;
 };

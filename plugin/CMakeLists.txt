@@ -9,15 +9,19 @@ recfourier_library(plugin
   half_split.cpp
   inspect.cpp
   journal.cpp
+  map_form.cpp
   maps.cpp
-  option_table.cpp
-  option_values.cpp
-  options.cpp
+  options/data_sections.cpp
+  options/method_sections.cpp
+  options/options.cpp
+  options/table.cpp
+  options/values.cpp
   outputs.cpp
   pipeline.cpp
   preparation.cpp
   printable.cpp
   reconstruct.cpp
+  relion/known_options.cpp
   reslog.cpp
   saved_input.cpp
   selection.cpp

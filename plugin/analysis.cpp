@@ -24,11 +24,11 @@ std::string describe(const std::optional<Resolution>& resolution, const Reconstr
 }  // namespace
 
 Analysis::Analysis(Reconstruction& maps, const Options& options) : maps_(maps), options_(options) {
-  if (!options.half_maps) return;
-  fsc_ =
-      std::async(std::launch::async, [&halves = maps.halves, validation = maps.validation, threads = options.threads] {
-        return validation ? validation->plain_fsc : fourier_shell_correlation(halves.at(0), halves.at(1), threads);
-      });
+  if (!options.half_maps || maps.halves.empty()) return;
+  fsc_ = std::async(std::launch::async, [&halves = maps.halves, validation = maps.validation, faces = maps.faces,
+                                         threads = options.threads] {
+    return validation ? validation->plain_fsc : fourier_shell_correlation(halves.at(0), halves.at(1), threads, faces);
+  });
 }
 
 std::vector<double> Analysis::regularizing_fsc() const {
@@ -40,6 +40,11 @@ void Analysis::conclude(Journal& journal) {
   const std::optional<Resolution> resolution = resolution_of(maps_, fsc_.get());
   maps_.fsc = fsc_.get().correlation;
   if (resolution) maps_.resolution_angstrom = resolution->angstrom;
+  if (maps_.faces == Faces::faded) {
+    journal.notice(
+        "the crop cuts through density, which would pass for resolution, so the FSC is of half maps that fade towards "
+        "their faces. The files do not fade: another program needs a soft mask for them");
+  }
   const int class_number = options_.class_number == kAllClasses ? maps_.class_number : 0;
   journal.outcome(fmt::format("Resolution{} at FSC {}: {}",
                               class_number == 0 ? "" : fmt::format(" of class {}", class_number), kHalfMapThreshold,
@@ -55,7 +60,10 @@ report::MapSection Analysis::report_section(const Origin& input) const {
   section.pictures = report::take_pictures(maps_.map, options_.threads);
   if (fsc_.valid() && maps_.independent_halves) section.fsc = fsc_.get();
   if (maps_.validation) section.validation = report::take_pictures(*maps_.validation);
-  for (const EulerAngles& angles : input.views(maps_.class_number)) section.views.add(angles);
+  for (EulerAngles angles : input.views(maps_.class_number)) {
+    if (options_.flip_hand) angles.rot_deg += 180;
+    section.views.add(angles);
+  }
   return section;
 }
 

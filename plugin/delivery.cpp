@@ -108,7 +108,7 @@ Product Delivery::commit(engine::Engine& engine) {
 
 void Delivery::write_report() {
   report_.version = version();
-  report_.input = result_.options.input;
+  report_.input = fmt::format("{}", fmt::join(input_tables(result_.options), " "));
   for (const Argument& argument : to_arguments(result_.options)) {
     report_.options.emplace_back(argument.name, fmt::format("{}", fmt::join(argument.values, " ")));
   }

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "plugin/delivery.hpp"
 #include "plugin/pipeline.hpp"
@@ -18,7 +19,7 @@ namespace {
 
 class GivenHalves final : public Origin {
  public:
-  explicit GivenHalves(const Options& options) : files_(with_validation_inputs({}, options)) {}
+  explicit GivenHalves(const Options& options) : files_(with_finishing_inputs({}, options)) {}
   std::vector<std::string> files() const override { return files_; }
 
  private:
@@ -31,6 +32,12 @@ Options checked_options(const Request& request) {
   if (options.reslog) throw UsageError("--reslog needs the particles, which half maps do not hold");
   options.validate = true;
   options = prepare(options);
+  if (options.voxel_size_angstrom) {
+    if (options.sampling_angstrom) throw UsageError("for half maps --voxel_size is --sampling, so give only one");
+    options.sampling_angstrom = std::exchange(options.voxel_size_angstrom, {});
+  }
+  options.more_inputs.clear();
+  options.flip_hand = false;
   options.input = fmt::format("{}", fmt::join(options.given_halves, " "));
   options.class_number = 0;
   options.refine_steps = 0;

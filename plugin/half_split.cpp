@@ -40,9 +40,11 @@ Halves alternate_images(const std::vector<io::ImageRef>& images) {
 
 }  // namespace
 
-Halves table_halves(const ProjectionSet& set) {
-  Halves halves(set.rows.size());
-  for (std::size_t i = 0; i < halves.size(); ++i) halves[i] = set.rows[i].half == 2 ? 1 : 0;
+Halves with_table_halves(const ProjectionSet& set, Halves halves) {
+  halves.resize(set.rows.size());
+  for (std::size_t i = 0; i < halves.size(); ++i) {
+    if (set.rows[i].half != 0) halves[i] = set.rows[i].half == 2 ? 1 : 0;
+  }
   return halves;
 }
 
@@ -84,6 +86,27 @@ Halves split_by_filament(const ProjectionSet& set) {
     if (const std::uint32_t filament = set.rows[i].filament; filament != 0) halves[i] = of_filament[filament];
   }
   return halves;
+}
+
+void draw_at_random(std::vector<Particle>& particles, const ProjectionSet& set, const Halves& halves, std::size_t count,
+                    int seed) {
+  if (count >= particles.size()) return;
+  // mix() is one to one, so no two rows have the same lot.
+  const auto lot = [&, start = mix(seed)](const Particle& particle) { return mix(start + set.rows[particle.id].row); };
+  std::array<std::vector<std::uint64_t>, 2> lots;
+  for (const Particle& particle : particles) lots.at(halves[particle.id]).push_back(lot(particle));
+  const std::size_t second = std::clamp(count / 2, count - std::min(count, lots[0].size()), lots[1].size());
+  const std::array kept{count - second, second};
+  std::array<std::uint64_t, 2> highest{};
+  for (const int half : {0, 1}) {
+    if (kept.at(half) == 0) continue;
+    const auto last = lots.at(half).begin() + static_cast<std::ptrdiff_t>(kept.at(half) - 1);
+    std::ranges::nth_element(lots.at(half), last);
+    highest.at(half) = *last;
+  }
+  std::erase_if(particles, [&](const Particle& particle) {
+    return kept.at(halves[particle.id]) == 0 || lot(particle) > highest.at(halves[particle.id]);
+  });
 }
 
 std::size_t count_shared_images(std::span<const Particle> particles, const ProjectionSet& set, const Halves& halves) {

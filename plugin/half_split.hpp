@@ -14,7 +14,8 @@ namespace recfourier {
 /// For each row of a set, 0 or 1.
 using Halves = std::vector<std::uint8_t>;
 
-Halves table_halves(const metadata::ProjectionSet& set);
+/// Gives the rows of the tables that have a split their own halves, and leaves the others as they are.
+Halves with_table_halves(const metadata::ProjectionSet& set, Halves halves);
 
 /// It follows no pattern of the table, and gives an image the same half in every table that holds it.
 Halves split_by_image(const metadata::ProjectionSet& set);
@@ -22,6 +23,11 @@ Halves split_by_image(const metadata::ProjectionSet& set);
 bool has_filaments(const metadata::ProjectionSet& set);
 /// A filament's segments overlap, so they stay together. Rows of no filament are split by image.
 Halves split_by_filament(const metadata::ProjectionSet& set);
+
+/// Keeps `count` of the particles, as many from one half as from the other as far as they go. It depends on the seed
+/// and the rows' numbers alone, and a smaller draw is a part of a larger one.
+void draw_at_random(std::vector<Particle>& particles, const metadata::ProjectionSet& set, const Halves& halves,
+                    std::size_t count, int seed);
 
 /// How many of the particles have an image that one of them in the other half has too.
 std::size_t count_shared_images(std::span<const Particle> particles, const metadata::ProjectionSet& set,

@@ -23,7 +23,7 @@ class Inspection {
   Inspection(const Options& options, Observer& observer)
       : options_(options),
         journal_(observer, options.strict),
-        set_(metadata::inspect_projection_set(options.input, read_options(options))),
+        set_(metadata::inspect_projection_set(input_tables(options), read_options(options))),
         table_is_good_(set_.problem_count == 0) {}
 
   void run() {
@@ -31,7 +31,7 @@ class Inspection {
     attempt([&] { check_selection(); });
     attempt([&] { check_plan(); });
     attempt([&] {
-      if (plan_) Validator::for_plan(options_, *plan_);
+      if (form_) Validator::for_plan(options_, *plan_, *form_);
     });
     attempt([&] { check_backend(); });
     attempt([&] { check_memory(); });
@@ -82,6 +82,7 @@ class Inspection {
     engine::Ranks alone;
     const Plan& plan = plan_.emplace(make_plan(set_, options_, alone));
     print(plan_facts(plan, symmetry_name(options_, set_)));
+    print(form_.emplace(options_, plan).facts());
   }
 
   void check_backend() {
@@ -107,7 +108,7 @@ class Inspection {
     // Someone who only looks at a table may well be in a folder that they cannot write to.
     const bool named = options_.output != default_options(options_.personality).output;
     check_outputs(named ? outputs : planned_outputs(options_, {}), input_files(set_, options_),
-                  plan_ ? plan_->map_box() : 0);
+                  form_ ? form_->box() : 0);
   }
 
   const Options& options_;
@@ -116,6 +117,7 @@ class Inspection {
   bool table_is_good_;
   Selection selection_;
   std::optional<Plan> plan_;
+  std::optional<MapForm> form_;
   std::optional<engine::Placement> placement_;
 };
 

@@ -10,10 +10,12 @@ namespace recfourier {
 namespace {
 
 /// Every map of a run passes through here.
-FinishedMap make_map(const engine::ClassSums& sums, FinishRequest request, Observer& observer,
+FinishedMap make_map(const engine::ClassSums& sums, FinishRequest request, const MapForm& form, Observer& observer,
                      const Finish& finish = {}) {
   request.poll = [&] { observer.poll(); };
-  return finish ? finish(request) : sums.backend.finish(request);
+  FinishedMap finished = finish ? finish(request) : sums.backend.finish(request);
+  finished.volume = form.apply(std::move(finished.volume));
+  return finished;
 }
 
 }  // namespace
@@ -31,28 +33,36 @@ void judge_symmetry(const Plan& plan, const engine::ClassSums& sums, const Optio
                               options.symmetry.empty() ? "of the sums" : "of --sym " + options.symmetry, check->doubt));
 }
 
-Reconstruction make_half_maps(const engine::ClassSums& sums, Observer& observer) {
+Reconstruction make_half_maps(const engine::ClassSums& sums, const MapForm& form, Observer& observer) {
   Reconstruction maps;
   maps.class_number = sums.class_number;
   maps.images = sums.particles[0] + sums.particles[1];
   if (sums.sums.size() < 2) return maps;
+  if (sums.particles[0] == 0 || sums.particles[1] == 0) {
+    observer.notice(fmt::format(
+        "class {} is too small to halve, with none of its particles in half {}: it gets its full map alone, unfiltered",
+        sums.class_number, sums.particles[0] == 0 ? 1 : 2));
+    return maps;
+  }
   maps.half_images = sums.particles;
   maps.independent_halves = sums.independent_halves;
   for (std::size_t half = 0; half < 2; ++half) {
     FinishRequest request{.sums = {}};
     for (std::size_t pair = half; pair < sums.sums.size(); pair += 2) request.sums.push_back(sums.sums[pair]);
-    FinishedMap finished = make_map(sums, std::move(request), observer);
+    FinishedMap finished = make_map(sums, std::move(request), form, observer);
     maps.halves.push_back(std::move(finished.volume));
     maps.half_convergence.at(half) = finished.convergence;
   }
+  if (form.crops() && faces_cut_density(maps.halves[0], maps.halves[1])) maps.faces = Faces::faded;
   return maps;
 }
 
-void add_full_map(Reconstruction& maps, const engine::ClassSums& sums, const Analysis& analysis, const Options& options,
-                  Observer& observer, const Finish& finish) {
-  FinishRequest request{.sums = sums.sums, .keep_sums = false};
-  if (options.regularize) request.regularizing_fsc = analysis.regularizing_fsc();
-  FinishedMap finished = make_map(sums, std::move(request), observer, finish);
+void add_full_map(Reconstruction& maps, const engine::ClassSums& sums, const MapForm& form, const Analysis& analysis,
+                  const Options& options, Observer& observer, const Finish& finish) {
+  FinishRequest request{.sums = sums.sums, .regularizing_fsc = form.given_filter(), .keep_sums = false};
+  if (options.regularize && !maps.halves.empty())
+    request.regularizing_fsc = form.on_plan_shells(analysis.regularizing_fsc());
+  FinishedMap finished = make_map(sums, std::move(request), form, observer, finish);
   maps.map = std::move(finished.volume);
   maps.convergence = finished.convergence;
 }

@@ -1,6 +1,7 @@
 #include "plugin/outputs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -27,7 +28,7 @@ std::string recorded_options(const Options& options) {
 io::MapRecord record_of(const Result& result, const Reconstruction& maps, const Convergence& solver) {
   io::MapRecord record{.program_version = std::string(version()),
                        .options = recorded_options(result.options),
-                       .input_name = result.options.input};
+                       .input_name = fmt::format("{}", fmt::join(input_tables(result.options), " "))};
   record.warnings = result.warnings;
   if (result.options.refine_steps.value_or(0) > 0) {
     record.solver_steps = solver.steps;
@@ -133,7 +134,7 @@ void Outputs::write_map(const Reconstruction& maps) {
   }
   record.fsc = maps.fsc;
   write_volume(names.map, maps.map, std::move(record));
-  if (!names.fsc.empty()) {
+  if (!names.fsc.empty() && !maps.fsc.empty()) {
     metadata::write_fsc_table(files_.emplace_back(names.fsc), maps.fsc, maps.map.box, maps.map.voxel_angstrom,
                               maps.validation ? maps.validation->findings.fsc.corrected : maps.fsc);
   }

@@ -31,16 +31,16 @@ Options checked_options(const Request& request) {
   return options;
 }
 
-void check_outputs_of(const Request& request, const Input& input) {
+void check_outputs_of(const Request& request, const Input& input, const MapForm& form) {
   const std::vector<int> classes = request.write_files ? input.classes() : std::vector<int>{};
-  check_outputs(planned_outputs(input.options(), classes), input.files(), input.plan().map_box());
+  check_outputs(planned_outputs(input.options(), classes), input.files(), form.box());
 }
 
 }  // namespace
 
 Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& ranks, Stopwatch stopwatch) {
   // Options.
-  const Options asked = checked_options(request);
+  Options asked = checked_options(request);
   Journal journal(observer, asked.strict, {}, std::move(stopwatch));
   if (!ranks.is_writer()) journal.mute();
   std::future<engine::Placement> starting = start_backend(asked, ranks);
@@ -48,7 +48,7 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   // Table, selection and plan. A merge has them behind it.
   std::unique_ptr<Input> input;
   if (request.sum_files.empty()) {
-    metadata::ProjectionSet table = metadata::read_projection_set(asked.input, read_options(asked));
+    metadata::ProjectionSet table = request.read_table ? request.read_table(asked, journal) : read_tables(asked);
     journal.lap("read_table");
     Selection selection = select_particles(table, asked, may_split_by_filament(asked, ranks));
     Plan plan = make_plan(table, asked, ranks);
@@ -57,13 +57,15 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
     input = open_saved_sums(request.sum_files, asked);
   }
   journal.poll();
-  if (ranks.is_writer()) check_outputs_of(request, *input);
-  const std::optional<Validator> validator = Validator::for_plan(asked, input->plan());
+  const MapForm form(asked, input->plan());
+  if (ranks.is_writer()) check_outputs_of(request, *input, form);
+  const std::optional<Validator> validator = Validator::for_plan(asked, input->plan(), form);
   journal.lap("plan");
 
   const engine::Placement placement = engine::count_sharers(starting.get(), ranks);
   journal.lap("wait_for_device");
   journal.tell(input->facts());
+  journal.tell(form.facts());
   journal.tell({{"Backend", placement.description}});
   const Options options = settle(input->options(), input->plan(), placement, journal);
   input->remark(journal);
@@ -77,15 +79,15 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
       journal.lap(input->stage_name());
       judge_symmetry(input->plan(), *sums, options, journal);
       journal.lap("symmetry_check");
-      Reconstruction& maps = delivery.add_halves(make_half_maps(*sums, journal));
-      if (validator) {
+      Reconstruction& maps = delivery.add_halves(make_half_maps(*sums, form, journal));
+      if (validator && !maps.halves.empty()) {
         journal.lap("finish");
         validator->validate(maps, input->views(maps.class_number), journal);
-        if (options.reslog) add_reslog(maps, *sums, options, journal);
+        if (options.reslog) add_reslog(maps, *sums, form, options, journal);
         journal.lap("validate");
       }
       Analysis analysis(maps, options);
-      add_full_map(maps, *sums, analysis, options, journal);
+      add_full_map(maps, *sums, form, analysis, options, journal);
       journal.lap("finish");
       analysis.conclude(journal);
       delivery.add_full_map(analysis);

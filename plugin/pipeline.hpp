@@ -2,11 +2,13 @@
 
 // A run, from options to files. Every host comes through here.
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "recfourier/core/stopwatch.hpp"
 #include "recfourier/engine/ranks.hpp"
+#include "recfourier/metadata/projection_set.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
 
 namespace recfourier {
@@ -16,6 +18,8 @@ struct Request {
   std::vector<std::string> sum_files{};  ///< For a merge, in place of the table.
   bool write_files = true;               ///< Else the options that name a map, a report or timings are ignored.
   bool keep_maps = false;                ///< Else the result's classes may be empty.
+  /// For a host whose options depend on the table: reads it, and completes them. It may tell notices and warnings.
+  std::function<metadata::ProjectionSet(Options&, Observer&)> read_table{};
 };
 
 struct Product {

@@ -25,6 +25,7 @@ Options options_in_effect(Options options, const Plan& plan, const engine::Place
   options.ewald = settings.ewald;
   options.mask_diameter_angstrom = settings.ewald == Ewald::off ? 0 : settings.mask_diameter_angstrom;
 
+  options.memory_files.clear();
   options.backend = placement.kind;
   options.threads = placement.threads;
   options.devices.clear();
@@ -44,7 +45,16 @@ void check_usage(const Options& options) {
   make_settings(options);
 }
 
+std::optional<metadata::Recentring> recentring(const Options& options) {
+  if (!options.recenter_angstrom) return std::nullopt;
+  const int depth_sign = options.ewald == Ewald::negative ? 1 : -1;
+  return metadata::Recentring{*options.recenter_angstrom, options.ctf == CtfMode::none ? 0 : depth_sign};
+}
+
 metadata::ReadOptions read_options(const Options& options) {
+  metadata::RowChoice choice;
+  for (const std::string& text : options.conditions) choice.conditions.emplace_back(text);
+  if (!options.indices.empty()) choice.indices = metadata::read_indices(options.indices, options.memory_files);
   return {.datadir = options.datadir,
           .passthrough = options.passthrough,
           .sampling_angstrom = options.sampling_angstrom,
@@ -52,10 +62,18 @@ metadata::ReadOptions read_options(const Options& options) {
           .ctf = options.ctf,
           .need_halves = options.half_maps || options.subset != 0,
           .need_classes = options.class_number != 0,
-          .need_pixel_size = options.helix.has_value(),
+          .need_pixel_size = options.helix || options.recenter_angstrom,
           .threads = thread_count(options),
           .odd_aberrations = options.odd_aberrations,
-          .tilts = options.tilts};
+          .tilts = options.tilts,
+          .choice = std::move(choice),
+          .recentring = recentring(options),
+          .more_passthroughs = options.more_passthroughs,
+          .memory_files = options.memory_files};
+}
+
+metadata::ProjectionSet read_tables(const Options& options) {
+  return metadata::read_projection_set(input_tables(options), read_options(options));
 }
 
 Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engine::Ranks& ranks) {
@@ -66,7 +84,7 @@ Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engin
 std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options) {
   std::vector<std::string> files = set.input_files;
   if (names_symmetry_file(options)) files.push_back(options.symmetry);
-  return with_validation_inputs(std::move(files), options);
+  return with_finishing_inputs(std::move(files), options);
 }
 
 std::future<engine::Placement> start_backend(const Options& options, const engine::Ranks& ranks) {
@@ -89,7 +107,8 @@ engine::EngineOptions engine_options(const Options& options) {
   engine.checkpoint_interval_seconds = options.checkpoint_interval_seconds.value_or(engine.checkpoint_interval_seconds);
   if (options.validate) {
     engine.analysis_bytes = [options](const Plan& plan, bool several_classes) {
-      return validation_bytes(options, plan.map_box(), plan.voxel_angstrom(), several_classes);
+      return validation_bytes(options, options.crop > 0 ? options.crop : plan.map_box(),
+                              options.voxel_size_angstrom.value_or(plan.voxel_angstrom()), several_classes);
     };
   }
   return engine;

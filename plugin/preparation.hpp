@@ -4,6 +4,7 @@
 // All but prepare() take normalized options.
 
 #include <future>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,11 @@ Options prepare(const Options& given);
 /// Throws UsageError for a missing -i or a wrong --sym, neither of which should wait for a table to be read.
 void check_usage(const Options& options);
 
+/// Nothing without --recenter.
+std::optional<metadata::Recentring> recentring(const Options& options);
+/// Reads the file of --indices.
 metadata::ReadOptions read_options(const Options& options);
+metadata::ProjectionSet read_tables(const Options& options);
 Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engine::Ranks& ranks);
 /// Every file that a run reads.
 std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options);

@@ -41,7 +41,8 @@ Subsets split_into_subsets(const Selection& selection, const metadata::Projectio
   return subsets;
 }
 
-void add_reslog(Reconstruction& maps, const engine::ClassSums& sums, const Options& options, Observer& observer) {
+void add_reslog(Reconstruction& maps, const engine::ClassSums& sums, const MapForm& form, const Options& options,
+                Observer& observer) {
   analysis::Validation& whole = *maps.validation;
   if (!whole.findings.resolution) return;
   std::vector<analysis::ResLogPoint> points;
@@ -51,9 +52,9 @@ void add_reslog(Reconstruction& maps, const engine::ClassSums& sums, const Optio
     subset.particles.at(pair % 2) += sums.pair_particles.at(pair);
     const std::size_t count = subset.particles[0] + subset.particles[1];
     if (pair % 2 == 0 || count == maps.images || (!points.empty() && count == points.back().particles)) continue;
-    const Reconstruction few = make_half_maps(subset, observer);
-    const std::optional<Resolution> resolution =
-        analysis::resolution_under(whole.mask, few.halves.at(0), few.halves.at(1), validation_threads(options));
+    const Reconstruction few = make_half_maps(subset, form, observer);
+    const std::optional<Resolution> resolution = analysis::resolution_under(
+        whole.mask, few.halves.at(0), few.halves.at(1), validation_threads(options), maps.faces);
     points.push_back({count, resolution ? std::optional(resolution->angstrom) : std::nullopt});
   }
   points.push_back({maps.images, whole.findings.resolution->angstrom});

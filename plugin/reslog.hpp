@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "plugin/map_form.hpp"
 #include "plugin/selection.hpp"
 #include "recfourier/engine/engine.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
@@ -25,6 +26,7 @@ struct Subsets {
 Subsets split_into_subsets(const Selection& selection, const metadata::ProjectionSet& set);
 
 /// Adds the plot to maps.validation, if its halves have a resolution. It leaves the sums as they are.
-void add_reslog(Reconstruction& maps, const engine::ClassSums& sums, const Options& options, Observer& observer);
+void add_reslog(Reconstruction& maps, const engine::ClassSums& sums, const MapForm& form, const Options& options,
+                Observer& observer);
 
 }  // namespace recfourier

@@ -31,7 +31,7 @@ class SavedInput final : public Input {
 
   const Plan& plan() const override { return plan_; }
   const Options& options() const override { return options_; }
-  std::vector<std::string> files() const override { return with_validation_inputs(saved_.files, options_); }
+  std::vector<std::string> files() const override { return with_finishing_inputs(saved_.files, options_); }
   std::vector<int> classes() const override { return all_classes() ? saved_.layout.classes : std::vector{0}; }
   const char* stage_name() const override { return "add_sums"; }
 

@@ -21,18 +21,17 @@ namespace {
 
 using metadata::ProjectionSet;
 
-/// Whether each map that the particles are for gets some of them in both halves.
+/// Whether the map gets some of the particles in both halves. Of a map for each class, one is enough.
 bool fills_both_halves(const std::vector<Particle>& particles, const ProjectionSet& set, const Halves& halves,
                        bool by_class) {
   std::map<std::uint32_t, std::array<bool, 2>> filled;
   for (const Particle& p : particles) {
     if (p.weight != 0) filled[by_class ? set.rows[p.id].class_number : 0].at(halves[p.id]) = true;
   }
-  return std::ranges::all_of(filled, [](const auto& entry) { return entry.second[0] && entry.second[1]; });
+  return std::ranges::any_of(filled, [](const auto& entry) { return entry.second[0] && entry.second[1]; });
 }
 
-Halves split(Selection& selection, const ProjectionSet& set, const Options& options, bool keep_filaments) {
-  if (set.has_halves) return table_halves(set);
+Halves own_split(Selection& selection, const ProjectionSet& set, const Options& options, bool keep_filaments) {
   selection.own_split = true;
   if (!has_filaments(set)) return split_by_image(set);
   if (keep_filaments) {
@@ -42,6 +41,10 @@ Halves split(Selection& selection, const ProjectionSet& set, const Options& opti
   }
   selection.cuts_filaments = true;
   return split_by_image(set);
+}
+
+Halves split(Selection& selection, const ProjectionSet& set, const Options& options, bool keep_filaments) {
+  return with_table_halves(set, set.has_halves ? Halves{} : own_split(selection, set, options, keep_filaments));
 }
 
 std::vector<int> class_numbers(const std::vector<Particle>& particles, const ProjectionSet& set) {
@@ -81,18 +84,29 @@ Selection select_particles(ProjectionSet& set, const Options& options, bool keep
     std::erase_if(particles, [&](const Particle& p) { return set.rows[p.id].class_number == 0; });
   }
   Halves halves;
-  if (options.half_maps || options.subset != 0) halves = split(selection, set, options, keep_filaments);
+  const bool needs_halves = options.half_maps || options.subset != 0;
+  // The draw is the same with half maps and without.
+  if (needs_halves || options.random_count > 0) halves = split(selection, set, options, keep_filaments);
+  if (!needs_halves) selection.own_split = selection.cuts_filaments = false;
   if (options.subset != 0) {
     selection.shared_images = count_shared_images(particles, set, halves);
     std::erase_if(particles, [&](const Particle& p) { return halves[p.id] + 1 != options.subset; });
     if (particles.empty()) throw Error(fmt::format("half {} of {} is empty", options.subset, set.table));
+  }
+  const auto drop_zero_weights = [&] {
+    selection.zero_weights += std::erase_if(particles, [](const Particle& p) { return p.weight == 0; });
+  };
+  if (options.random_count > 0) {
+    drop_zero_weights();
+    selection.drawn_from = particles.size();
+    draw_at_random(particles, set, halves, options.random_count, options.random_seed);
   }
   if (!options.prepare_fsc.empty()) {
     halves.resize(set.rows.size());
     for (std::size_t i = 0; i < particles.size(); ++i) halves[particles[i].id] = 2 * i >= particles.size() ? 1 : 0;
   }
   selection.weighted = options.use_weights && set.has_weights;
-  selection.zero_weights = std::erase_if(particles, [](const Particle& p) { return p.weight == 0; });
+  drop_zero_weights();
   if (particles.empty()) throw Error(fmt::format("every selected row of {} has weight 0", set.table));
 
   if (options.half_maps || !options.prepare_fsc.empty()) {
@@ -110,7 +124,7 @@ Selection select_particles(ProjectionSet& set, const Options& options, bool keep
     particle.sum = place * layout.halves + (layout.halves == 2 ? halves[particle.id] : 0);
     ++selection.counts[particle.sum];
   }
-  check_no_half_is_empty(selection, set);
+  if (!all_classes) check_no_half_is_empty(selection, set);
   return selection;
 }
 

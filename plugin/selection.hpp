@@ -24,6 +24,7 @@ struct Selection {
   bool by_filament = false;         ///< That split keeps each filament in one half,
   bool cuts_filaments = false;      ///< or there are filaments and it does not.
   std::size_t shared_images = 0;    ///< Rows whose image is in both halves.
+  std::size_t drawn_from = 0;       ///< The particles that --random had to draw from.
 
   /// Of a tilt series, `particles` holds each particle once for every tilt, while this and `counts` do not.
   std::size_t particle_count() const;
@@ -31,8 +32,8 @@ struct Selection {
   bool halves_are_independent() const;
 };
 
-/// Applies --class, --subset and the half split, and drops rows of weight zero. It takes the set's particles.
-/// Throws Error if nothing is left, or if a half is empty.
+/// Applies --class, --subset, --random and the half split, and drops rows of weight zero. It takes the set's particles.
+/// Throws Error if nothing is left, or if a half is empty, unless every class gets a map.
 Selection select_particles(metadata::ProjectionSet& set, const Options& options, bool keep_filaments = true);
 
 /// Collective. `keep_filaments` for a run: false if it resumes from a checkpoint whose split took no heed of them.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "plugin/tilt_series.hpp"
 
@@ -73,6 +74,58 @@ std::string method_text(const Plan& plan) {
   return text;
 }
 
+void remark_on_draw(const Selection& selection, const Options& options, Observer& observer) {
+  if (selection.drawn_from == 0) return;
+  if (std::cmp_less_equal(selection.drawn_from, options.random_count)) {
+    return observer.notice(fmt::format("--random {} has no effect, since only {} are selected", options.random_count,
+                                       counted(selection.drawn_from, "particle")));
+  }
+  if (!options.half_maps) return;
+  std::ptrdiff_t excess = 0;
+  for (std::size_t sum = 0; sum < selection.counts.size(); ++sum) {
+    excess += (sum % 2 == 0 ? 1 : -1) * static_cast<std::ptrdiff_t>(selection.counts[sum]);
+  }
+  if (std::abs(excess) < 2) return;
+  observer.notice(fmt::format(
+      "half {} has too few particles for an even draw, so --random takes the rest from the other", excess > 0 ? 2 : 1));
+}
+
+void remark_on_axes(const ProjectionSet& set, const Options& options, Observer& observer) {
+  const std::vector<metadata::TablePart> tables = set.tables();
+  const auto cs_tables = std::ranges::count(tables, metadata::TableFormat::cryosparc, &metadata::TablePart::format);
+  if (cs_tables == 0 || names_symmetry_file(options)) return;
+  const std::string group = lower_case(options.symmetry);
+  if (group == "i" || group == "ih") {
+    observer.warning(
+        fmt::format("--sym {} is taken as I2, but cryoSPARC's poses may be for I1, which gives another map: "
+                    "give --sym i1 or --sym i2, as in the refinement",
+                    options.symmetry));
+  }
+  // A group of even fold has a two-fold axis on both x and y.
+  const std::size_t last_digit = group.find_last_of("0123456789");
+  if (cs_tables < std::ssize(tables) && group.starts_with('d') && last_digit != std::string::npos &&
+      (group[last_digit] - '0') % 2 == 1) {
+    observer.warning(fmt::format(
+        "cryoSPARC puts the two-fold axis of {} on y and other programs on x, and the first table's is used for all: "
+        "align the tables to one reference, if they are not",
+        options.symmetry));
+  }
+}
+
+void remark_on_centre(const ProjectionSet& set, const Options& options, Observer& observer) {
+  if (!options.recenter_angstrom) return;
+  const Vector3& point = *options.recenter_angstrom;
+  std::vector<Matrix3> operators = make_settings(options, set.dihedral_axis()).symmetry;
+  if (options.helix && options.helix->count > 1) {
+    operators.push_back(rotation_about({0, 0, 1}, radians(options.helix->twist_deg)));
+  }
+  const auto moves_point = [&](const Matrix3& g) { return dot(point, multiply(g, point)) < dot(point, point) - 0.1; };
+  if (std::ranges::none_of(operators, moves_point)) return;
+  observer.warning(
+      "the symmetry is applied about the point of --recenter, which is off its axes; for a sub-particle, give a "
+      "symmetry-expanded table and only the symmetry that the sub-particle has");
+}
+
 }  // namespace
 
 std::string counted(std::size_t count, std::string_view noun) {
@@ -80,9 +133,14 @@ std::string counted(std::size_t count, std::string_view noun) {
 }
 
 Facts table_facts(const ProjectionSet& set) {
-  std::string table = fmt::format("{} ({}, {}", set.table, format_name(set.format), counted(set.row_count, "row"));
-  table += set.disabled_count > 0 ? fmt::format(", {} disabled)", set.disabled_count) : ")";
-  Facts facts{{"Table", table}};
+  Facts facts;
+  for (const metadata::TablePart& table : set.tables()) {
+    std::string text =
+        fmt::format("{} ({}, {}", table.name, format_name(table.format), counted(table.row_count, "row"));
+    if (table.disabled_count > 0) text += fmt::format(", {} disabled", table.disabled_count);
+    if (table.unselected_count > 0) text += fmt::format(", {} not selected", table.unselected_count);
+    facts.emplace_back("Table", text + ")");
+  }
   if (set.optics.empty()) return facts;
 
   std::set<int> boxes;
@@ -118,6 +176,9 @@ Facts selection_facts(const Selection& selection, const Options& options) {
   std::string used = fmt::format("{}", selection.particle_count());
   if (options.class_number > 0) used += fmt::format(" of class {}", options.class_number);
   if (options.subset != 0) used += fmt::format(" in half {}", options.subset);
+  if (selection.drawn_from > 0) used += fmt::format(", drawn at random from {}", selection.drawn_from);
+  if (const auto& point = options.recenter_angstrom)
+    used += fmt::format(", centred on ({:g}) Å", fmt::join(*point, ", "));
   if (selection.weighted) used += ", weighted";
   if (selection.zero_weights > 0) used += fmt::format(", without {} of weight 0", selection.zero_weights);
   Facts facts{{"Particles", used}};
@@ -174,10 +235,12 @@ std::string symmetry_name(const Options& options, const ProjectionSet& set) {
 void remark_on_table(const ProjectionSet& set, const Selection& selection, const Options& options, Observer& observer) {
   for (const std::string& line : set.notices) observer.notice(line);
   if (selection.own_split) {
-    observer.notice(
-        "the table has no half split, so the images are split here; if their poses were refined together, the halves "
-        "are not independent and their FSC is too optimistic");
+    observer.notice(fmt::format(
+        "{} has no half split, so {} images are split here; if their poses were refined together, the halves "
+        "are not independent and their FSC is too optimistic",
+        set.joined.empty() ? "the table" : "at least one table", set.joined.empty() ? "the" : "its"));
   }
+  remark_on_draw(selection, options, observer);
   if (options.half_maps && set.pixel_source == PixelSource::none) {
     observer.notice("the resolution assumes 1 Å a pixel; give the true size with --sampling");
   }
@@ -188,14 +251,8 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
         "every weight is below 0.01, and --method xmipp drops the frequencies whose weights add up to less than 0.001; "
         "scale the weights up, or use --method least_squares");
   }
-  const std::string group = lower_case(options.symmetry);
-  if (set.format == metadata::TableFormat::cryosparc && (group == "i" || group == "ih") &&
-      !names_symmetry_file(options)) {
-    observer.warning(
-        fmt::format("--sym {} is taken as I2, but cryoSPARC's poses may be for I1, which gives another map: "
-                    "give --sym i1 or --sym i2, as in the refinement",
-                    options.symmetry));
-  }
+  remark_on_axes(set, options, observer);
+  remark_on_centre(set, options, observer);
   if (options.invert_contrast &&
       std::ranges::all_of(set.stacks, [](const io::Stack& stack) { return stack.negated_from.has_value(); }) &&
       !set.stacks.empty()) {

@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 
 #include "recfourier/io/volume_file.hpp"
-#include "recfourier/metadata/mtf_file.hpp"
+#include "recfourier/metadata/curve_files.hpp"
 
 namespace recfourier {
 namespace {
@@ -46,12 +47,15 @@ std::string reslog_text(const analysis::ResLog& reslog) {
 
 }  // namespace
 
-std::optional<Validator> Validator::for_plan(const Options& options, const Plan& plan) {
+std::optional<Validator> Validator::for_plan(const Options& options, const Plan& plan, const MapForm& form) {
   if (!options.validate) return std::nullopt;
   Options of_plan = options;
   of_plan.helix = plan.settings().helix;  // In a merge, the saved sums know it.
-  if (of_plan.detector_pixel_angstrom == 0) of_plan.detector_pixel_angstrom = plan.optics().front().pixel_angstrom;
-  Validator validator(of_plan, plan.map_box(), plan.voxel_angstrom(), plan.voxel_angstrom());
+  if (of_plan.detector_pixel_angstrom == 0) {
+    of_plan.detector_pixel_angstrom =
+        plan.optics().front().pixel_angstrom * (form.voxel_angstrom() / plan.voxel_angstrom());
+  }
+  Validator validator(of_plan, form.box(), form.voxel_angstrom(), plan.voxel_angstrom());
   validator.operators_ = view_operators(plan.settings());
   return validator;
 }
@@ -60,8 +64,8 @@ Validator::Validator(const Options& options, int box, double voxel_angstrom, dou
     : settings_(settings_of(options)) {
   if (!options.mask.empty()) {
     mask_ = io::read_volume(options.mask);
-    // Where --sampling corrects the halves' headers, it corrects that of a mask made from them too.
-    if (mask_.voxel_angstrom == stated_voxel_angstrom) mask_.voxel_angstrom = voxel_angstrom;
+    // Where an option relabels the halves, it relabels a mask made from them too.
+    if (std::abs(mask_.voxel_angstrom / stated_voxel_angstrom - 1) < 1e-5) mask_.voxel_angstrom = voxel_angstrom;
     analysis::check_mask(mask_, options.mask, box, voxel_angstrom);
   }
   if (options.mtf.empty()) return;
@@ -76,6 +80,7 @@ void Validator::validate(Reconstruction& maps, std::span<const EulerAngles> angl
   analysis::ValidationSettings settings = settings_;
   if (mask_.box > 0) settings.mask = &mask_;
   settings.independent = maps.independent_halves;
+  settings.faces = maps.faces;
   settings.poll = [&] { observer.poll(); };
   analysis::Views views{.operators = operators_};
   views.directions.reserve(angles.size());
@@ -84,7 +89,7 @@ void Validator::validate(Reconstruction& maps, std::span<const EulerAngles> angl
       std::make_shared<analysis::Validation>(validate_halves(maps.halves.at(0), maps.halves.at(1), settings, views));
 }
 
-std::vector<std::string> with_validation_inputs(std::vector<std::string> files, const Options& options) {
+std::vector<std::string> with_finishing_inputs(std::vector<std::string> files, const Options& options) {
   std::vector<std::string> maps = options.given_halves;
   if (!options.mask.empty()) maps.push_back(options.mask);
   for (const std::string& map : maps) {
@@ -92,6 +97,7 @@ std::vector<std::string> with_validation_inputs(std::vector<std::string> files, 
     files.push_back(name ? name->path : map);  // Without a suffix such as ":mrc".
   }
   if (!options.mtf.empty()) files.push_back(options.mtf);
+  if (!options.fsc.empty()) files.push_back(options.fsc);
   return files;
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "plugin/map_form.hpp"
 #include "recfourier/analysis/validation.hpp"
 #include "recfourier/core/plan.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
@@ -17,7 +18,7 @@ namespace recfourier {
 class Validator {
  public:
   /// Reads the mask and the MTF, and throws Error unless they suit the plan's maps. Nothing without --validate.
-  static std::optional<Validator> for_plan(const Options& options, const Plan& plan);
+  static std::optional<Validator> for_plan(const Options& options, const Plan& plan, const MapForm& form);
   /// For half maps that were read from files, whose headers state `stated_voxel_angstrom`.
   Validator(const Options& options, int box, double voxel_angstrom, double stated_voxel_angstrom);
 
@@ -30,8 +31,8 @@ class Validator {
   std::vector<Matrix3> operators_{kIdentity3};
 };
 
-/// Adds the files that a validation reads.
-std::vector<std::string> with_validation_inputs(std::vector<std::string> files, const Options& options);
+/// Adds the files that are read for the maps once they are finished.
+std::vector<std::string> with_finishing_inputs(std::vector<std::string> files, const Options& options);
 
 /// The threads that a validation uses.
 int validation_threads(const Options& options);

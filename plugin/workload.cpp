@@ -1,5 +1,8 @@
 #include "plugin/workload.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -48,6 +51,9 @@ std::unique_ptr<engine::Engine> Workload::start(const engine::Placement& placeme
                      .warnings = journal.warnings()};
   if (options_.odd_aberrations != metadata::OddAberrations::on && plan_.settings().ctf == CtfMode::weighted) {
     work.parameters["odd_aberrations"] = options_.odd_aberrations == metadata::OddAberrations::off ? "off" : "reversed";
+  }
+  if (const Vector3 point = options_.recenter_angstrom.value_or(Vector3{}); point != Vector3{}) {
+    work.parameters["recenter"] = fmt::format("{}", fmt::join(point, " "));
   }
   work.names = [this](std::span<const std::uint32_t> ids) {
     const std::string first = set_.describe(std::ranges::min(ids));

@@ -8,6 +8,7 @@ RECFOURIER_REQUIRE_GPU  if 1, tests marked `gpu` fail without a GPU instead of s
 import functools
 import itertools
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -114,10 +115,26 @@ def reconstruct(run, tmp_path):
 
     def reconstruct_map(table, *options, **keywords):
         output = tmp_path / f"map{next(numbers)}.mrc"
-        run("-i", table, "-o", output, *options, **keywords)
+        run("-o", output, "-i", table, *options, **keywords)
         return phantom.read_map(output)
 
     return reconstruct_map
+
+
+@pytest.fixture
+def relion(tmp_path):
+    """relion(table, *options) returns the map of relion_reconstruct, in its most accurate mode."""
+    if not shutil.which("relion_reconstruct"):
+        pytest.skip("relion_reconstruct is not installed (Debian package relion)")
+
+    def relion_map(table, *options):
+        output = tmp_path / "relion.mrc"
+        command = ["relion_reconstruct", "--i", table, "--o", output, "--skip_gridding", *map(str, options)]
+        done = subprocess.run(command, cwd=table.parent, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return phantom.read_map(output)
+
+    return relion_map
 
 
 @pytest.fixture(scope="session")

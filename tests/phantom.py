@@ -203,6 +203,12 @@ def make_set(
     return data
 
 
+def take_rows(columns, kept):
+    """The columns with only the rows that `kept` indexes."""
+    cells = np.broadcast_arrays(*(np.atleast_1d(values) for values in columns.values()))
+    return {label: values[kept] for label, values in zip(columns, cells, strict=True)}
+
+
 def _loop(columns):
     """Labels and rows. A single value stands for a whole column."""
     cells = np.broadcast_arrays(*(np.atleast_1d(values) for values in columns.values()))

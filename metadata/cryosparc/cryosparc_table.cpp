@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cmath>
 
+#include "metadata/choice/row_test.hpp"
 #include "metadata/cryosparc/aberrations.hpp"
 #include "metadata/cryosparc/dataset.hpp"
 #include "metadata/formats.hpp"
@@ -94,6 +95,7 @@ class ParticleReader {
   ParticleReader(Draft& draft, const Dataset& data)
       : draft_(draft),
         data_(data),
+        test_(draft.options.choice.conditions, data),
         alignments_(find_alignments(draft, data)),
         posteriors_(alignments_.size() == 1 ? find_posteriors(data) : std::vector<Field>()),
         path_(data.any("blob/path")),
@@ -158,6 +160,10 @@ class ParticleReader {
     Row row;
     row.info.row = static_cast<std::uint32_t>(index + 1);
     Joined joined = data_.join(index);
+    const bool passes = !joined.problem.empty() || test_.passes(joined, buffer) || !joined.problem.empty();
+    if (!draft_.chooses(row.info, passes)) {
+      return draft_.pass_over(worker, joined.problem.empty() ? stack_of(joined, buffer) : "");
+    }
     if (!joined.problem.empty()) return draft_.reject(worker, row.info, joined.problem);
 
     const Alignment& alignment = best_alignment(joined);
@@ -281,6 +287,7 @@ class ParticleReader {
 
   Draft& draft_;
   const Dataset& data_;
+  DatasetTest test_;
   std::vector<Alignment> alignments_;
   std::vector<Field> posteriors_;
   Field path_, index_, shape_, pixel_, sign_, exposure_group_, magnification_;
@@ -304,7 +311,9 @@ void notice_ctf_scale(Draft& draft, const Dataset& data) {
 }  // namespace
 
 void read_cryosparc_rows(Draft& draft, const Source& source) {
-  const Dataset data(draft, source, is_wanted);
+  const Dataset data(draft, source, [&](std::string_view field) {
+    return is_wanted(field) || DatasetTest::needs(draft.options.choice.conditions, field);
+  });
   ParticleReader reader(draft, data);
   reader.check_fields();
   draft.set.conventions.emplace_back("poses from rotation vectors, shifts rescaled from the alignment's pixel size");

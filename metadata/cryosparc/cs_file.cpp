@@ -70,6 +70,13 @@ std::string python_as_json(std::string_view literal) {
   return json;
 }
 
+/// Leaves `offset` at the array.
+Json take_npy_header(const Source& source, std::uint64_t& offset) {
+  offset = kNpyMagic.size() + 2;
+  const bool first_version = source.excerpt(kNpyMagic.size(), 1) == "\x01";
+  return Json::parse(python_as_json(take_header(source, offset, first_version ? 2 : 4)));
+}
+
 std::size_t count_of(const Source& source, const Json& number, std::size_t most) {
   if (!number.is_number_unsigned() || number.get<std::uint64_t>() > most) {
     damaged(source, fmt::format("its header has a size that is not from 0 to {}", most));
@@ -165,9 +172,8 @@ CsFile::CsFile(const Source& source, const std::function<bool(std::string_view)>
 }
 
 void CsFile::read_npy(const Source& source, const std::function<bool(std::string_view)>& wanted, int threads) {
-  std::uint64_t offset = kNpyMagic.size() + 2;
-  const bool first_version = source.excerpt(kNpyMagic.size(), 1) == "\x01";
-  const Json header = Json::parse(python_as_json(take_header(source, offset, first_version ? 2 : 4)));
+  std::uint64_t offset = 0;
+  const Json header = take_npy_header(source, offset);
   std::vector<Field> fields = read_fields(source, header.at("descr"));
   if (header.at("shape").size() != 1) damaged(source, "it is not a list of records");
   row_count_ = count_of(source, header.at("shape").at(0), kMaxRows);
@@ -176,6 +182,7 @@ void CsFile::read_npy(const Source& source, const std::function<bool(std::string
   std::vector<std::pair<CsColumn*, std::size_t>> kept;  // With their offsets in a record.
   for (Field& field : fields) {
     if (field.column.kind == 'O') damaged(source, "it holds pickled Python objects");
+    field_names_.push_back(field.name);
     const std::size_t at = std::exchange(record_bytes, record_bytes + field.column.row_bytes());
     if (!wanted(field.name) || field.column.row_bytes() == 0) continue;
     const auto [place, fresh] = columns_.emplace(field.name, std::move(field.column));
@@ -216,6 +223,7 @@ void CsFile::read_csdat(const Source& source, const std::function<bool(std::stri
     const std::size_t stored_bytes = row_count_ == 0 ? 0 : take_length(source, offset, 4);
     const std::size_t bytes = row_count_ * field.column.row_bytes();
     offset += stored_bytes;
+    field_names_.push_back(field.name);
     if (!wanted(field.name) || field.column.row_bytes() == 0) continue;
     if (bytes > 0 && compressed.contains(field.name)) {
       decompress(source, source.excerpt(offset - stored_bytes, stored_bytes), bytes, field);
@@ -247,6 +255,28 @@ std::string_view CsFile::text(const CsColumn& column, std::size_t row, std::stri
     stored = buffer = to_utf8(stored, little ? "UTF-32LE" : "UTF-32BE");
   }
   return stored.substr(0, stored.find('\0'));
+}
+
+CsColumn read_npy_numbers(const Source& source) {
+  const std::string refusal = source.name() + " is not a plain list of numbers, as numpy.save writes a 1-D array";
+  try {
+    std::uint64_t offset = 0;
+    const Json header = take_npy_header(source, offset);
+    CsColumn column = std::move(read_fields(source, Json::array({Json::array({"", header.at("descr")})}))[0].column);
+    // numpy.where and argwhere add an axis of length 1.
+    std::uint64_t count = 1;
+    for (const auto extent : header.at("shape").get<std::vector<std::uint64_t>>()) {
+      if (extent != 1 && std::exchange(count, extent) != 1) throw Error(refusal);
+    }
+    if (!column.is_number()) throw Error(refusal);
+    if (count > (source.size() - offset) / column.value_bytes) throw Error(source.name() + " is cut short");
+    if (count == 0) return column;
+    column.bytes = HostArray<char>(count * column.value_bytes);
+    source.read(offset, {column.bytes.data(), column.bytes.size()});
+    return column;
+  } catch (const Json::exception&) {
+    throw Error(refusal);
+  }
 }
 
 }  // namespace recfourier::metadata

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "metadata/source.hpp"
 #include "recfourier/core/host_array.hpp"
@@ -38,6 +39,8 @@ class CsFile {
 
   const std::string& name() const { return name_; }
   std::size_t row_count() const { return row_count_; }
+  /// Of all its fields, wanted or not.
+  const std::vector<std::string>& field_names() const { return field_names_; }
   /// Null if it is absent.
   const CsColumn* find(const std::string& field) const;
   /// A string of a column that is_text(). It may lie in `buffer`.
@@ -49,8 +52,12 @@ class CsFile {
 
   std::string name_;
   std::size_t row_count_ = 0;
+  std::vector<std::string> field_names_;
   std::map<std::string, CsColumn> columns_;
   std::string strings_;
 };
+
+/// An .npy file that is a plain list of numbers, as a column with one in each row. Throws Error for any other.
+CsColumn read_npy_numbers(const Source& source);
 
 }  // namespace recfourier::metadata

@@ -26,7 +26,7 @@ std::uint32_t Joined::ordinal(const Field& field) {
   return value >= 0 && value < 2e9 ? static_cast<std::uint32_t>(value) + 1 : 0;
 }
 
-Dataset::Dataset(Draft& draft, const Source& source, bool (*is_wanted)(std::string_view field)) {
+Dataset::Dataset(Draft& draft, const Source& source, const std::function<bool(std::string_view)>& is_wanted) {
   files_.emplace_back(source, is_wanted, draft.threads());
   if (draft.options.passthrough.empty()) return;
   files_.emplace_back(Source(draft.options.passthrough), is_wanted, draft.threads());
@@ -42,6 +42,12 @@ Dataset::Dataset(Draft& draft, const Source& source, bool (*is_wanted)(std::stri
       std::ranges::adjacent_find(by_uid_, [](const auto& a, const auto& b) { return a.first == b.first; });
   if (twice != by_uid_.end()) throw Error(fmt::format("{} has the uid {} twice", files_[1].name(), twice->first));
   draft.set.conventions.push_back(fmt::format("joined with {} on uid", files_[1].name()));
+}
+
+std::vector<std::string> Dataset::field_names() const {
+  std::vector<std::string> names;
+  for (const CsFile& file : files_) names.insert(names.end(), file.field_names().begin(), file.field_names().end());
+  return names;
 }
 
 Joined Dataset::join(std::size_t row) const {

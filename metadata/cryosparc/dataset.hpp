@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -36,10 +37,12 @@ struct Joined {
 /// The main file and its passthrough file, joined on uid. The main file's fields win.
 class Dataset {
  public:
-  Dataset(Draft& draft, const Source& source, bool (*is_wanted)(std::string_view field));
+  Dataset(Draft& draft, const Source& source, const std::function<bool(std::string_view field)>& is_wanted);
 
   const CsFile& file(int index) const { return files_[index]; }
   int file_count() const { return static_cast<int>(files_.size()); }
+
+  std::vector<std::string> field_names() const;
 
   Joined join(std::size_t row) const;
   Field any(const std::string& name) const;

@@ -10,7 +10,7 @@
 #include "metadata/relion/warp_bfactors.hpp"
 #include "metadata/tomography/flat_table.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/metadata/mtf_file.hpp"
+#include "recfourier/metadata/curve_files.hpp"
 
 namespace recfourier::metadata {
 namespace {
@@ -310,11 +310,17 @@ std::vector<MtfPoint> read_mtf(Draft& draft, const std::string& name) {
   return read_mtf_file(found->path);
 }
 
-/// One MTF for all groups has no effect, so the files are read only when they differ.
+/// One MTF for all groups has no effect, so the files are read only when they differ, or may differ from another
+/// table's.
 void load_mtfs(Draft& draft) {
   std::map<std::string, std::vector<MtfPoint>> curves;
   for (const auto& entry : draft.groups.entries()) curves.try_emplace(entry.value.mtf_file);
-  if (curves.size() < 2) return;
+  const auto is_at_hand = [&](const auto& entry) {
+    return entry.value.mtf_pixel_angstrom > 0 && draft.paths.find(entry.value.mtf_file);
+  };
+  const bool for_others = draft.options.is_one_of_several() && draft.options.ctf == CtfMode::weighted &&
+                          std::ranges::all_of(draft.groups.entries(), is_at_hand);
+  if (curves.size() < 2 && !for_others) return;
   if (draft.options.ctf != CtfMode::weighted)
     return draft.notice("the optics groups' MTFs differ, which only --ctf applies");
   if (curves.contains("")) return draft.notice("only some optics groups name an MTF file, so no MTF is applied");
@@ -346,6 +352,7 @@ void read_relion_rows(Draft& draft, const StarFile& file, std::span<const Block*
   const bool may_be_warps = std::ranges::all_of(
       blocks, [](const Block* block) { return block->find("rlnGroupName") && block->find("rlnCtfBfactor"); });
   std::vector<std::size_t> group_names(may_be_warps ? draft.set.row_count : 0);
+  if (may_be_warps) draft.put_off_choice();
   std::size_t rows = 0;
   for (const Block* block : blocks) {
     BlockReader reader(draft, *block, optics, group_names);
@@ -354,30 +361,14 @@ void read_relion_rows(Draft& draft, const StarFile& file, std::span<const Block*
     reader.notice_unused_columns();
     rows += block->row_count;
   }
-  if (may_be_warps && settle_warp_bfactors(draft, group_names)) tomography::group_flat_rows(draft, group_names);
+  const bool is_flat = may_be_warps && settle_warp_bfactors(draft, group_names);
+  if (is_flat) tomography::group_flat_rows(draft, group_names);
+  draft.choose_late();
+  if (is_flat) tomography::limit_flat_rows(draft);
   if (may_be_warps && !draft.applies_ctf()) {
     for (Particle& particle : draft.set.particles) particle.ctf = {};
   }
   load_mtfs(draft);
-}
-
-std::vector<MtfPoint> read_mtf_file(const std::string& path) {
-  const StarFile file{Source(path)};
-  std::vector<MtfPoint> curve;
-  for (const Block& block : file.blocks()) {
-    const Column frequency = block.find("rlnResolutionInversePixel");
-    const Column value = block.find("rlnMtfValue");
-    if (!frequency || !value || !curve.empty()) continue;
-    file.read_rows(block, 1, [&](int /*worker*/, Record& record) {
-      curve.push_back({record.real(frequency, 0), record.real(value, 1)});
-      if (curve.back().value <= 0) record.fail("an MTF value must be positive");
-      if (!record.problem.empty())
-        throw Error(fmt::format("{}, line {}: {}", file.name(), record.line, record.problem));
-    });
-  }
-  if (curve.empty()) throw Error(file.name() + " has no rows of rlnResolutionInversePixel and rlnMtfValue");
-  std::ranges::sort(curve);
-  return curve;
 }
 
 }  // namespace recfourier::metadata

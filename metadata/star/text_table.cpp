@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "metadata/choice/row_test.hpp"
 #include "metadata/formats.hpp"
 #include "recfourier/core/error.hpp"
 
@@ -60,6 +61,7 @@ std::vector<const Block*> match_blocks(const StarFile& file, const std::string& 
 void read_block(Draft& draft, const StarFile& file, const Block& block, std::size_t rows_before, const Column& image,
                 const RowReader& read) {
   const bool allows_surplus = draft.set.format == TableFormat::xmipp;
+  const BlockTest test(draft.options.choice.conditions, file, block);
   const RowsRead rows = file.read_rows(block, draft.threads(), [&](int worker, Record& record) {
     Row row;
     row.info.row = static_cast<std::uint32_t>(rows_before + record.row + 1);
@@ -69,6 +71,9 @@ void read_block(Draft& draft, const StarFile& file, const Block& block, std::siz
                               record.fields.size(), block.labels.size()));
     }
     const bool number_fits = read_reference(record.text(image), row);
+    // A row that cannot be tested is not passed over in silence.
+    const bool passes = !record.problem.empty() || test.passes(record) || !record.problem.empty();
+    if (!draft.chooses(row.info, passes)) return draft.pass_over(worker, row.stack);
     if (record.problem.empty() && !read(worker, record, row) && record.problem.empty())
       return draft.disable(worker, row.stack);
     if (!number_fits) record.fail(fmt::format("the image number in {} is too large", quote(record.text(image))));

@@ -12,9 +12,12 @@ namespace {
 
 constexpr double kBfactorPerDose = 4;
 
-void apply_limits(Draft& draft) {
+}  // namespace
+
+void limit_flat_rows(Draft& draft) {
   ProjectionSet& set = draft.set;
   const TiltOptions& options = draft.options.tilts;
+  if ((!options.max_tilt_deg && !options.max_dose_per_angstrom2) || set.tilts.particles == 0) return;
   draft.notice(
       "the table states no tilt angle or dose, so they are taken as acos(rlnCtfScalefactor) and -rlnCtfBfactor / 4, "
       "which holds unless M has refined these");
@@ -36,8 +39,6 @@ void apply_limits(Draft& draft) {
   if (unseen > 0) draft.notice(fmt::format("{} of the particles are in no tilt, and left out", unseen));
 }
 
-}  // namespace
-
 void group_flat_rows(Draft& draft, std::span<const std::size_t> particle_keys) {
   std::vector<RowInfo>& rows = draft.set.rows;
   std::unordered_map<std::size_t, std::uint32_t> first_rows;
@@ -54,8 +55,6 @@ void group_flat_rows(Draft& draft, std::span<const std::size_t> particle_keys) {
   if (disagree) draft.notice("the tilts of some particles differ in their half or class, so all take their first's");
   draft.set.tilts.particles = first_rows.size();
   draft.set.conventions.emplace_back("a row for each particle and tilt (Warp 1): rlnGroupName names the particle");
-  const TiltOptions& options = draft.options.tilts;
-  if (options.max_tilt_deg || options.max_dose_per_angstrom2) apply_limits(draft);
 }
 
 }  // namespace recfourier::metadata::tomography

@@ -32,10 +32,10 @@ const Block& particle_block(const StarFile& file) {
 }
 
 /// RELION 5 writes a general block, and marks each block with its version.
-bool is_from_relion5(const StarFile& file) {
+bool is_from_relion5(const StarFile& file, const MemoryFiles& memory) {
   constexpr std::size_t kHeadBytes = 1 << 16;
   return find_block(file, "general") != nullptr ||
-         Source(file.name()).as_text().excerpt(0, kHeadBytes).find("# version 5") != std::string::npos;
+         Source(file.name(), memory).as_text().excerpt(0, kHeadBytes).find("# version 5") != std::string::npos;
 }
 
 Triple find_triple(const Block& block, std::string_view start, std::array<std::string_view, 3> middles,
@@ -106,7 +106,7 @@ ParticleTable::ParticleTable(Draft& draft, const StarFile& file, const Tomograms
       tomograms_(tomograms),
       block_(particle_block(file)),
       optics_block_(find_block(file, "optics")),
-      from_relion4_(!is_from_relion5(file)) {
+      from_relion4_(!is_from_relion5(file, draft.options.memory_files)) {
   if (optics_block_ != nullptr) read_optics();
   has_subtomograms_ = block_.find("rlnImageName") && !has_stacks();
   choose_images();
@@ -230,11 +230,15 @@ void ParticleTable::read_site(const Columns& columns, Record& record, const Grou
   const double scale = !cut_size_ && series.is_from_warp() ? group.optics.pixel_angstrom / pixel : 1;
   const bool moved = cut_size_ && from_relion4_ && !columns.centred && !series.from_angles;
   if (moved) moved_by_one_pixel_.store(true, std::memory_order_relaxed);
+  const Vector3 new_centre_angstrom =
+      multiply(site.pose, draft_.options.recentring.value_or(Recentring{}).point_angstrom);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const double at_px = columns.centred ? coordinate[axis] / pixel + series.size_px[axis] / 2
                                          : coordinate[axis] * scale + (moved ? 1 : 0);
     site.position_px[axis] = at_px - origin_angstrom[axis] / pixel;
-    site.origin_px[axis] = origin_angstrom[axis] / group.optics.pixel_angstrom;
+    // A premultiplied stack has had the CTF of the old centre.
+    if (!group.optics.premultiplied) site.position_px[axis] += new_centre_angstrom[axis] / pixel;
+    site.origin_px[axis] = (origin_angstrom[axis] - new_centre_angstrom[axis]) / group.optics.pixel_angstrom;
   }
 }
 

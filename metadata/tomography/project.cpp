@@ -150,6 +150,7 @@ void read_particles(ProjectionSet& set, const StarFile& file, const Entries& ent
     open_stacks(draft);
   }
   resolve_optics(draft);
+  if (options.recentring && !cut_size && set.problem_count == 0) options.recentring->check(set.optics.at(0));
   check_rows(draft);
   if (set.problem_count == 0) expand_tilts(draft, sites, cut_size.has_value(), table.invisible_count());
   check_plausibility(draft);
@@ -193,6 +194,7 @@ void refuse_tilt_options(const ProjectionSet& set, const TiltOptions& options) {
     if (given) throw UsageError(fmt::format("{} needs {}, and {} is not one", option, needs, set.table));
   };
   constexpr std::string_view kProject = "a tomography project (an optimisation set, or a STAR table with --tomograms)";
+  if (set.tilts.series > 0) return;
   refuse(!options.tomograms.empty(), "--tomograms", "a STAR table");
   refuse(!options.trajectories.empty(), "--trajectories", kProject);
   refuse(options.box_px != 0, "--particle_box", kProject);

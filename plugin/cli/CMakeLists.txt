@@ -1,7 +1,8 @@
 find_package(Boost REQUIRED COMPONENTS program_options)
 
 # Everything but main(), so that tests can link it.
-add_library(recfourier_cli STATIC command_line.cpp commands.cpp console.cpp help.cpp signals.cpp)
+add_library(recfourier_cli STATIC command_line.cpp commands.cpp console.cpp help.cpp signals.cpp
+            ../relion/job_control.cpp ../relion/line.cpp ../relion/translation.cpp)
 target_link_libraries(recfourier_cli PUBLIC recfourier::plugin PRIVATE recfourier_tools recfourier::gpu Boost::program_options fmt::fmt)
 target_compile_definitions(recfourier_cli PRIVATE $<$<BOOL:${RECFOURIER_SANITIZE}>:RECFOURIER_SANITIZE>)
 recfourier_compile_options(recfourier_cli)
@@ -19,6 +20,13 @@ if(OpenMP_gomp_LIBRARY)
     target_link_libraries(reconstruct-fourier PRIVATE ${CMAKE_DL_LIBS})
   endif()
 endif()
+
+# One script under two names. RELION's names are never made here, where they could hide the real programs.
+set(RECFOURIER_SCRIPTS ${PROJECT_BINARY_DIR}/bin/recfourier-drop-in ${PROJECT_BINARY_DIR}/bin/recfourier-xmipp
+    CACHE INTERNAL "")
+foreach(script IN LISTS RECFOURIER_SCRIPTS)
+  configure_file(recfourier-drop-in ${script} COPYONLY)
+endforeach()
 
 # The program takes Xmipp's defaults when it is called by one of these names.
 set(RECFOURIER_XMIPP_NAMES

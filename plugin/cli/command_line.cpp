@@ -8,17 +8,13 @@
 #include <algorithm>
 #include <array>
 
-#include "plugin/option_values.hpp"
+#include "plugin/options/values.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::cli {
 namespace {
 
 namespace po = boost::program_options;
-
-bool is_option(std::string_view word) {
-  return word.size() > 1 && word[0] == '-' && word[1] != '.' && (word[1] < '0' || word[1] > '9');
-}
 
 /// Boost gathers each option's values. Its own styles would take -0.5 for an option and -gpusPerNode for a bundle
 /// of them, so the words are told apart here.
@@ -70,6 +66,7 @@ Program program_called(std::string_view path) {
       name == "xmipp_mpi_reconstruct_fourier" || name == "xmipp_mpi_reconstruct_fourier_accel") {
     return {std::string(name), Personality::xmipp_cpu};
   }
+  if (name == "relion_reconstruct" || name == "relion_reconstruct_mpi") return {std::string(name), Personality::relion};
   return {"reconstruct-fourier", Personality::native};
 }
 
@@ -115,7 +112,8 @@ Options job_options(const CommandLine& line, Personality personality) {
   std::vector<Argument> arguments = line.arguments;
   if (!line.leading.empty()) {
     if (line.leading.size() > 1 || std::ranges::count(arguments, "-i", &Argument::name) > 0) {
-      throw UsageError(fmt::format("'{}' is not a command, and there can be only one table", line.leading[0]));
+      throw UsageError(fmt::format(
+          "'{}' is not a command, and only one table can stand before the options: -i takes several", line.leading[0]));
     }
     arguments.push_back({"-i", line.leading});
   }
@@ -126,7 +124,8 @@ bool merge_takes(std::string_view option) {
   constexpr auto kTaken = std::to_array<std::string_view>(
       {"-o",      "--half_maps", "--regularize", "--report", "--timings",  "--save_sums",  "--subset",
        "--class", "--refine",    "--backend",    "--device", "--thr",      "--max_memory", "-v",
-       "-h",      "--strict",    "--validate",   "--mask",   "--b_factor", "--mtf",        "--local_resolution"});
+       "-h",      "--strict",    "--validate",   "--mask",   "--b_factor", "--mtf",        "--local_resolution",
+       "--crop",  "--flip_hand", "--voxel_size", "--fsc"});
   return std::ranges::count(kTaken, option) > 0;
 }
 

@@ -11,7 +11,7 @@ namespace recfourier::cli {
 
 /// The program as it was called.
 struct Program {
-  std::string name;  ///< One of Xmipp's, or else "reconstruct-fourier".
+  std::string name;  ///< One of Xmipp's or RELION's, or else "reconstruct-fourier".
   Personality personality = Personality::native;
 };
 Program program_called(std::string_view path);

@@ -14,6 +14,7 @@
 #include "plugin/mpi/launch.hpp"
 #include "plugin/pipeline.hpp"
 #include "plugin/preparation.hpp"
+#include "plugin/relion/translation.hpp"
 #include "plugin/tools/tools.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
@@ -22,19 +23,22 @@ namespace {
 
 /// Once the outputs are in place, unloading CUDA and freeing memory piece by piece only costs time.
 /// Sanitizers and profilers report at exit, so with them the program ends in the ordinary way.
-void leave_early() {
+void leave_early([[maybe_unused]] int status) {
 #ifndef RECFOURIER_SANITIZE
   for (const char* tool : {"CUDA_INJECTION64_PATH", "NV_SANITIZER_INJECTION_PORT_BASE", "LD_PRELOAD"}) {
     if (std::getenv(tool) != nullptr) return;
   }
-  std::_Exit(EXIT_SUCCESS);
+  std::_Exit(status);
 #endif
 }
 
 /// Runs the pipeline on `ranks`, which are call.ranks or the writer alone, and tells what it made.
 int make_maps(Invocation& call, const Request& request, engine::Ranks& ranks) {
   const int verbosity = ranks.is_writer() ? request.options.verbosity : 0;
-  Console console(verbosity);
+  const bool has_job = call.job && ranks.is_writer();
+  Console console(verbosity, [&] {
+    if (has_job) call.job->poll();
+  });
   call.stopwatch.lap("start_up");
   const Product product = call.command == "validate" ? validate_given_halves(request, console, call.stopwatch)
                                                      : run_pipeline(request, console, ranks, call.stopwatch);
@@ -55,8 +59,9 @@ int make_maps(Invocation& call, const Request& request, engine::Ranks& ranks) {
   }
   console.summary(fmt::format("Done in {:.2f} s", total_seconds(product.result.timings)));
   call.ranks->finish();
-  if (call.ranks->size() == 1) leave_early();
-  return EXIT_SUCCESS;
+  const int status = has_job ? call.job->succeed(product) : EXIT_SUCCESS;
+  if (call.ranks->size() == 1) leave_early(status);
+  return status;
 }
 
 /// The ranks join before the options are checked, so that only one of them reports a fault.
@@ -87,6 +92,21 @@ int command_of_one_rank(Invocation& call, const CommandLine& line) {
 
 Request merge_request(const CommandLine& line) { return {.options = merge_options(line), .sum_files = line.leading}; }
 Request validate_request(const CommandLine& line) { return {.options = validate_options(line)}; }
+
+std::string version_line() { return fmt::format("reconstruct-fourier {}\n", version()); }
+
+int relion_command(Invocation& call) {
+  const relion::Line line(call.words);
+  if (line.asks_for_help() || line.asks_for_version()) {
+    const std::string called = call.command.empty() ? call.program.name : call.program.name + " relion";
+    print(stdout, line.asks_for_version() ? version_line() : relion::help(called));
+    return EXIT_SUCCESS;
+  }
+  call.job.emplace(line);
+  poll_stop_signals();  // From here on, a signal leaves time to mark the job.
+  call.ranks = mpi::join_ranks(relion::output_of(line));
+  return make_maps(call, relion::translate(line), *call.ranks);
+}
 
 int inspect_command(Invocation& call, const CommandLine& line) {
   const Options options = job_options(line, call.program.personality);
@@ -119,8 +139,7 @@ template <int (*command)(Invocation&, const CommandLine&)>
 int with_options(Invocation& call) {
   const CommandLine line = parse(call.words);
   if (!line.help && !line.version) return command(call, line);
-  print(stdout,
-        line.help ? help(call.program, call.command, *line.help) : fmt::format("reconstruct-fourier {}\n", version()));
+  print(stdout, line.help ? help(call.program, call.command, *line.help) : version_line());
   return EXIT_SUCCESS;
 }
 
@@ -132,6 +151,7 @@ constexpr auto kCommands = std::to_array<Command>({
      with_options<command_of_one_rank<merge_request>>},
     {"validate", "HALF1 HALF2 -o MAP", "mask, sharpen and judge any program's half maps",
      with_options<command_of_one_rank<validate_request>>},
+    {"relion", "--i TABLE --o MAP ...", "take a command line of relion_reconstruct", relion_command},
     {"simulate", "-o PREFIX [options]", "make projections of a known volume", simulate_command},
     {"compare", "MAP REFERENCE", "print the error and the FSC of a map", compare_command},
     {"devices", "", "list the GPUs, or say why there is none", with_options<devices_command>},
@@ -151,7 +171,10 @@ const Command& take_command(Invocation& call) {
       return command;
     }
   }
-  return kCommands.front();
+  const bool is_job =
+      call.program.personality == Personality::native && std::ranges::count(call.words, "--in_parts") > 0;
+  if (!is_job && call.program.personality != Personality::relion) return kCommands.front();
+  return *std::ranges::find(kCommands, "relion", &Command::name);
 }
 
 }  // namespace recfourier::cli

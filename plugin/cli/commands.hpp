@@ -1,12 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "plugin/cli/command_line.hpp"
+#include "plugin/relion/job_control.hpp"
 #include "recfourier/core/stopwatch.hpp"
 #include "recfourier/engine/ranks.hpp"
 
@@ -23,6 +25,8 @@ struct Invocation {
   std::string_view command{};  ///< Empty for a reconstruction.
   /// Set by a command that makes maps, so that a failure ends every rank.
   std::unique_ptr<engine::Ranks> ranks{};
+  /// Set for RELION's command lines, which end by its rules.
+  std::optional<relion::JobControl> job{};
 };
 
 struct Command {
@@ -36,7 +40,8 @@ struct Command {
 /// In the order of the usage text, with the reconstruction first.
 std::span<const Command> commands();
 
-/// The command that the first word names, which it takes from the words. Else the reconstruction.
+/// The command that the first word names, which it takes from the words. Else the one that the program's name or an
+/// External job's words ask for.
 const Command& take_command(Invocation& call);
 
 }  // namespace recfourier::cli

@@ -23,7 +23,8 @@ std::string duration_text(double seconds) {
 
 }  // namespace
 
-Console::Console(int verbosity) : verbosity_(verbosity), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+Console::Console(int verbosity, std::function<void()> more_polling)
+    : verbosity_(verbosity), more_polling_(std::move(more_polling)), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 void Console::summary(std::string_view line) {
   if (verbosity_ < 1) return;
@@ -59,7 +60,10 @@ void Console::progress(std::size_t done, std::size_t total) {
   std::fputs(fmt::format("\r{}\033[K", progress_line(done, total, rate)).c_str(), stderr);
 }
 
-void Console::poll() { poll_stop_signals(); }
+void Console::poll() {
+  poll_stop_signals();
+  if (more_polling_) more_polling_();
+}
 
 void Console::clear_progress() {
   if (std::exchange(progress_shown_, false)) std::fputs("\r\033[K", stderr);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdio>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -13,7 +14,8 @@ namespace recfourier::cli {
 /// Results go to stdout, and everything else to stderr. Progress shows only on a terminal.
 class Console : public Observer {
  public:
-  explicit Console(int verbosity);
+  /// poll() also calls `more_polling`, if there is any.
+  explicit Console(int verbosity, std::function<void()> more_polling = {});
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console() override { clear_progress(); }
@@ -31,6 +33,7 @@ class Console : public Observer {
   void clear_progress();
 
   int verbosity_;
+  std::function<void()> more_polling_;
   bool on_terminal_;
   bool progress_shown_ = false;
   bool progress_started_ = false;

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "plugin/cli/commands.hpp"
-#include "plugin/option_values.hpp"
+#include "plugin/options/values.hpp"
 
 namespace recfourier::cli {
 namespace {
@@ -36,6 +36,7 @@ constexpr auto kEveryday = std::to_array<Blurb>({
     {"--half_maps", "Also write the half maps and their FSC, and print the resolution."},
     {"--validate", "Also mask and sharpen, and write the files for EMDB."},
     {"--class", "Use only class N. With 'all', make a map of each."},
+    {"--select", "Use the rows that meet conditions, such as 'rlnDefocusU<20000'."},
     {"--box", "Make a smaller map of the same field of view."},
     {"--datadir", "Look for the image files here first."},
     {"--report", "Write an HTML page on the map and the run."},

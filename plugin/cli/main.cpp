@@ -32,6 +32,7 @@ Stopwatch stopwatch_from_process_start() {
 
 int fail(const Invocation& call, const std::string& message, int status) {
   const std::string text = fmt::format("{}: error: {}", call.program.name, message);
+  if (call.job) status = call.job->fail(!call.ranks || call.ranks->is_writer());
   if (call.ranks) call.ranks->abort(printable(text), status);
   std::cout.flush();
   print(stderr, text + "\n");

@@ -20,10 +20,10 @@ find_package(nanobind CONFIG REQUIRED)
 # Builds the module, and makes `folder`/recfourier an importable package.
 function(add_package target folder)
   nanobind_add_module(${target} NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN recfourier
-                      accumulator.cpp arrays.cpp module.cpp relay.cpp)
+                      accumulator.cpp arrays.cpp module.cpp pickling.cpp relay.cpp)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${folder}/recfourier
                                              DEFINE_SYMBOL "" INSTALL_RPATH_USE_LINK_PATH ON)
-  target_link_libraries(${target} PRIVATE recfourier::plugin recfourier::gpu fmt::fmt)
+  target_link_libraries(${target} PRIVATE recfourier::plugin recfourier::gpu fmt::fmt nlohmann_json::nlohmann_json)
   # One symbol is exported, so the static CUDA runtime inside cannot be confused with PyTorch's or CuPy's.
   target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   recfourier_compile_options(${target})
@@ -49,5 +49,5 @@ if(SKBUILD)
   set_target_properties(reconstruct-fourier PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS recfourier_python LIBRARY DESTINATION recfourier)
   install(TARGETS reconstruct-fourier RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(PROGRAMS ../xmipp/recfourier-xmipp DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(PROGRAMS ${RECFOURIER_SCRIPTS} DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()

@@ -75,9 +75,10 @@ std::vector<std::string> Maps::save(const std::string& path) const {
 }
 
 Accumulator::Accumulator(const Options& options, const Optics& optics, Observer& observer)
-    : plan_(make_settings(options), {optics}), process_(getpid()) {
+    : plan_(make_settings(options), {optics}), form_(options, plan_), process_(getpid()) {
   if (options.devices.size() > 1) throw UsageError("a Reconstructor uses one GPU, so device takes one id");
-  validator_ = Validator::for_plan(options, plan_);
+  if (const auto centre = recentring(options)) centre->check(optics);
+  validator_ = Validator::for_plan(options, plan_, form_);
   const engine::Ranks alone;
   const engine::Placement placement = start_backend(options, alone).get();
   Journal journal(observer, options.strict);
@@ -99,7 +100,10 @@ std::optional<int> Accumulator::device() const {
 
 std::uintptr_t Accumulator::stream() const { return gpu_backend().stream(); }
 
-void Accumulator::insert(std::span<const Particle> particles, PixelFormat format, const void* images, bool on_device) {
+void Accumulator::insert(std::span<Particle> particles, PixelFormat format, const void* images, bool on_device) {
+  if (const auto centre = recentring(options_)) {
+    for (Particle& particle : particles) centre->apply(plan_.optics().front(), particle);
+  }
   if (on_device) {
     gpu_backend().insert_from_device(particles, format, images);
   } else {
@@ -147,6 +151,7 @@ void Accumulator::clear() {
 
 Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warnings,
                          const std::vector<std::string>& notices, Observer& observer) {
+  if (on_device && form_.changes_voxels()) throw UsageError("a map that stays on the GPU cannot be cropped or flipped");
   if (surveyed_.empty()) throw Error("no image with a weight above 0 has been inserted");
   measure();
   if (images_[0] + images_[1] == 0) throw Error("every image is constant, so there is nothing to make a map of");
@@ -173,15 +178,15 @@ Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warning
     without_voxels.volume.voxel_angstrom = plan_.voxel_angstrom();
     return without_voxels;
   };
-  Reconstruction& found = maps.result.classes.emplace_back(make_half_maps(sums, journal));
+  Reconstruction& found = maps.result.classes.emplace_back(make_half_maps(sums, form_, journal));
   if (validator_) validator_->validate(found, views_, journal);
   Analysis analysis(found, options_);
-  add_full_map(found, sums, analysis, options_, journal, finish_and_keep_sums);
+  add_full_map(found, sums, form_, analysis, options_, journal, finish_and_keep_sums);
   analysis.conclude(journal);
   journal.poll();
 
   maps.result.options = options_;
-  maps.result.input_files = with_validation_inputs({}, options_);
+  maps.result.input_files = with_finishing_inputs({}, options_);
   journal.copy_to(maps.result);
   return maps;
 }

@@ -44,7 +44,7 @@ class Accumulator {
   std::uintptr_t stream() const;
 
   /// `images` lie back to back, on the backend's device if `on_device`. After an exception the sums are undefined.
-  void insert(std::span<const Particle> particles, PixelFormat format, const void* images, bool on_device);
+  void insert(std::span<Particle> particles, PixelFormat format, const void* images, bool on_device);
   /// Throws what earlier insertions have yet to report, and then again at every call until clear().
   void wait();
   void clear();
@@ -61,6 +61,7 @@ class Accumulator {
   bool is_forked_from_gpu() const;
 
   Plan plan_;
+  MapForm form_;
   Options options_;
   Remarks remarks_;  ///< On the options. Every result repeats them.
   std::unique_ptr<Backend> backend_;

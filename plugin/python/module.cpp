@@ -13,6 +13,7 @@
 #include "plugin/pipeline.hpp"
 #include "plugin/python/accumulator.hpp"
 #include "plugin/python/arrays.hpp"
+#include "plugin/python/pickling.hpp"
 #include "plugin/python/relay.hpp"
 #include "recfourier/plugin/option_table.hpp"
 
@@ -130,6 +131,12 @@ void bind_options(nb::module_& module) {
       .def_prop_ro("divides_by_ctf", [](const Options& o) { return o.ctf == CtfMode::divided; })
       .def_ro("half_maps", &Options::half_maps)
       .def_ro("verbosity", &Options::verbosity)
+      .def(
+          "hold",
+          [](Options& o, const nb::bytes& name, const nb::bytes& content) {
+            o.memory_files[to_string(name)] = std::make_shared<const std::string>(to_string(content));
+          },
+          "name"_a, "content"_a)
       .def("validate", validate_halves, "half1"_a, "half2"_a, "write"_a, "listener"_a)
       .def("reconstruct", reconstruct_table, "write"_a, "listener"_a);
 }
@@ -151,6 +158,24 @@ void bind_maps(nb::module_& module) {
       });
 
   nb::class_<Maps>(module, "Maps")
+      .def(
+          "__init__",
+          [](Maps* self, const nb::bytes& description) {
+            new (self)
+                Maps{described_result({static_cast<const std::uint8_t*>(description.data()), description.size()})};
+          },
+          "description"_a)
+      .def("description",
+           [](const Maps& maps) {
+             const std::vector<std::uint8_t> description = describe_result(maps.result);
+             return nb::bytes(description.data(), description.size());
+           })
+      .def("volumes",
+           [](Maps& maps) {
+             nb::list views;
+             for (Volume* volume : volumes_of(maps.result)) views.append(view_of(*volume, nb::find(maps)));
+             return views;
+           })
       .def(
           "classes", [](Maps & maps) -> auto& { return maps.result.classes; }, nb::rv_policy::reference_internal)
       .def("notices", [](const Maps& maps) { return to_texts(maps.result.notices); })
@@ -203,7 +228,7 @@ void bind_arrays(nb::module_& module) {
 void insert(Accumulator& accumulator, const HeldArray& held, std::size_t first_image, const ParticleTable& table,
             std::uint32_t first_id, nb::handle listener) {
   const AnyArray& images = held.array;
-  const std::vector<Particle> particles = to_particles(table, first_id);
+  std::vector<Particle> particles = to_particles(table, first_id);
   const PixelFormat format = pixel_format(images);
   const std::size_t image_bytes = images.shape(1) * images.shape(2) * images.itemsize();
   const std::byte* pixels = static_cast<const std::byte*>(images.data()) + first_image * image_bytes;

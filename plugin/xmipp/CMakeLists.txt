@@ -1,5 +1,3 @@
-configure_file(recfourier-xmipp ${PROJECT_BINARY_DIR}/bin/recfourier-xmipp COPYONLY)
-
 set(RECFOURIER_XMIPP_HOME "" CACHE PATH "An Xmipp installation, to build the adapter xmipp_recfourier against")
 if(NOT RECFOURIER_XMIPP_HOME)
   message(STATUS "Xmipp adapter: not built (RECFOURIER_XMIPP_HOME is not set)")

@@ -178,6 +178,24 @@ def long_table(runner: Runner) -> Figures:
     return {f"{table.suffix} seconds": result.median for table, result in zip(tables, results, strict=True)}
 
 
+def selection(runner: Runner) -> Figures:
+    """Nearly every row is kept, which costs the most."""
+    table = Table(Stack(16, scaled(runner, 20_000)), scaled(runner, 2_000_000), "star", ctf=True)
+    (runner.store.prepare(table) / "rows.txt").write_text("".join(f"{row}\n" for row in range(1, table.rows)))
+    choices = [
+        ("--select", "rlnDefocusU>0", "rlnAngleTilt<179"),
+        ("--indices", "rows.txt"),
+        ("--random", f"{table.rows - 1}"),
+    ]
+    plain, *results = runner.measure(
+        *(Run(table, ("--ctf", *words), who="inspect", cores=2) for words in [(), *choices])
+    )
+    return {
+        f"times as long with {words[0]}": ratio(result.median, plain.median)
+        for words, result in zip(choices, results, strict=True)
+    }
+
+
 def hdf5_chunks(runner: Runner) -> Figures:
     table = table_of(runner, 128, 5000)
     options = ("--sampling", str(PIXEL_ANGSTROM))
@@ -270,6 +288,7 @@ CASES = {
     "files": case("main in 1,000 files, with shuffled rows", stored_as, files=1000),
     "float16": case("main stored as float16", stored_as, float16=True),
     "table": case("inspect on 2,000,000 rows with CTFs, on 2 cores", long_table),
+    "select": case("the same with a selection of the rows", selection),
     "hdf5": case("5,000 images of box 128 in gzip HDF5, with h5py's default chunks", hdf5_chunks),
     "cpu": case("5,000 images of box 128 on 2 cores, against RELION", two_cores),
     **{

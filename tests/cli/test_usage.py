@@ -13,7 +13,27 @@ import phantom
     [
         ("--nonsense", "unknown option --nonsense"),
         ("--half-maps", "did you mean --half_maps?"),
-        ("--pad 2", "did you mean --padding?"),
+        ("--paddin 2", "did you mean --padding?"),
+        ("--pad 2", "--pad, which is RELION's: use --padding 2 FACTOR"),
+        ("--i run_data.star", "--i, which is RELION's: use -i TABLE. 'reconstruct-fourier relion' takes"),
+        ("--maxres 20", "--max_resolution F, in cycles per pixel"),
+        ("--angpix 1.1", "--voxel_size to relabel the map"),
+        ("--newbox 16", "--crop N, in voxels"),
+        ("--helical_rise 4", "--helix TWIST RISE COUNT, in degrees, angstroms"),
+        ("--crop 25", "larger than the map's box, 24"),
+        ("--crop 2", "--crop must be from 4"),
+        ("--voxel_size 0", "--voxel_size must be a positive number"),
+        ("--recenter 1 2", "lacks its Z"),
+        ("--recenter 0 49 0", "lies outside the box"),
+        ("--random 0", "--random needs a whole number from 1"),
+        ("--random 1 --half_maps", "too few particles"),
+        ("--fsc a.star --regularize", "give only one"),
+        ("--select angleRot", "Put it in quotes"),
+        ("--select angleRot=>1", "one of = != <"),
+        ("--select angleRot=", "a value is missing"),
+        ("--select angleRot>0,5", "one number, with a decimal point"),
+        ("--select 1<angleRot<2", "a condition of its own"),
+        ("--select enabled=1,flip=0", "a condition of its own"),
         ("--gpusPerNode 1", "did you mean -gpusPerNode?"),
         ("--sym=d2", "not '='"),
         ("--help --nonsense", "unknown option"),
@@ -63,7 +83,7 @@ def test_values_that_are_left_off_take_their_defaults(reconstruct, small_set):
     assert not np.array_equal(short, reconstruct(small_set.xmd, "--padding", "3", "3"))
 
 
-@pytest.mark.parametrize("command", [[], ["inspect"], ["merge"], ["simulate"], ["compare"], ["devices"]])
+@pytest.mark.parametrize("command", [[], ["inspect"], ["merge"], ["relion"], ["simulate"], ["compare"], ["devices"]])
 def test_every_command_has_help(run, command):
     done = run(*command, "--help")
     assert "reconstruct-fourier" in done.stdout

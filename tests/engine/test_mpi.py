@@ -147,3 +147,20 @@ def test_tasks_that_cannot_meet_are_refused_and_not_run_many_times(run, small_se
         assert "one of 4 ranks" in refusal
         assert cause in refusal
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("ranks", "words", "status", "mark"),
+    [(1, [], 0, "SUCCESS"), (3, [], 0, "SUCCESS"), (2, ["--class", 9], 1, "FAILURE"), (2, [], 2, "ABORTED")],
+)
+def test_relions_name_takes_any_number_of_ranks(mpirun, run, noisy_set, tmp_path, ranks, words, status, mark):
+    (tmp_path / "bin").mkdir()
+    run("relion", "install", tmp_path, name="recfourier-drop-in")
+    if mark == "ABORTED":
+        (tmp_path / "RELION_JOB_ABORT_NOW").touch()
+    line = ["--i", noisy_set.star, "--ctf", "--newbox", 20, "--random", 300, *words]
+    mpirun.launch("-np", ranks, "bin/relion_reconstruct_mpi", *line, "--pipeline_control", "./", status=status)
+    assert [path.name for path in tmp_path.glob("RELION_JOB_*")] == [f"RELION_JOB_EXIT_{mark}"]
+    if status == 0:
+        run("relion", *line, "--o", "alone.mrc")
+        assert phantom.difference(*(phantom.read_map(tmp_path / name) for name in ("relion.mrc", "alone.mrc"))) < 1e-5

@@ -7,7 +7,7 @@
 #include "plugin/cli/command_line.hpp"
 #include "plugin/cli/console.hpp"
 #include "plugin/cli/help.hpp"
-#include "plugin/option_values.hpp"
+#include "plugin/options/values.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier {
@@ -34,9 +34,9 @@ std::vector<OptionSpec> documented_options() {
 
 TEST(Options, EveryOneSurvivesTheRoundTrip) {
   for (const std::string line :
-       {"-i a.star --datadir d --passthrough p.cs --sampling 1.25 --weight --class all --invert_contrast -o m.mrc "
-        "--box "
-        "64 --half_maps --regularize --report r.html --timings t.json --save_sums s.h5 --sym d7 --helix -1.5 4.75 3 "
+       {"-i a.star --datadir d --passthrough p.cs --sampling 1.25 --weight --invert_contrast --class all -o m.mrc "
+        "--box 64 --half_maps --regularize --report r.html --timings t.json --save_sums s.h5 --sym d7 --helix -1.5 "
+        "4.75 3 "
         "--method xmipp --refine 5 --padding 1.5 3 --max_resolution 0.1 --blob 2.5 2 10.4 --ctf --phaseFlipped --ewald "
         "negative --mask_diameter 300 --backend gpu --device 3 1 --thr 7 --max_memory 1000 --bufferSize 9 --checkpoint "
         "c "
@@ -46,7 +46,10 @@ TEST(Options, EveryOneSurvivesTheRoundTrip) {
         "--tomograms t.star --trajectories m.star --particle_box 96 --bin 1.5 --tomo_hand -1 --max_tilt 0 --max_dose "
         "60 "
         "-o m.h5 --sym c1 --method least_squares --padding 2 2 --max_resolution 0.5 --backend auto --thr all",
-        "--subset 2 --class 12 -o m.h5 --prepare_fsc root --sym c1 --method least_squares --padding 2 2 "
+        "-i a.cs b.cs --passthrough p.cs q.cs --indices i.npy --random 50 -3 -o m.h5 --fsc f.star "
+        "--recenter 1 -2.5 0 --flip_hand --crop 32 --voxel_size 0.83 --sym c1 --method least_squares --padding 2 2 "
+        "--max_resolution 0.5 --backend auto --thr all",
+        "--class 12 --subset 2 -o m.h5 --prepare_fsc root --sym c1 --method least_squares --padding 2 2 "
         "--max_resolution 0.5 --fast --useCTF --minCTF 0.2 --odd_aberrations reversed --backend reference --thr all"}) {
     EXPECT_EQ(to_command_line(to_arguments(parsed(line))), line);
   }
@@ -57,6 +60,10 @@ TEST(Options, KeywordsAndAliasesNameTheSameOptions) {
   const Options options = make_options(keywords);
   EXPECT_EQ(options.gpus_per_node, 2);
   EXPECT_THAT(to_command_line(to_arguments(options)), HasSubstr(R"(-i 'a b.star' -o 'it'\''s.mrc')"));
+}
+
+TEST(Options, ConditionsAreQuotedForTheShell) {
+  EXPECT_THAT(to_command_line(to_arguments(parsed("--select a>1 b=2,3"))), HasSubstr("--select 'a>1' 'b=2,3'"));
 }
 
 TEST(Options, NegativeNumbersAreValues) {

@@ -84,6 +84,9 @@ TEST(Selection, NamesTheClassWhoseHalfIsEmpty) {
   Options options;
   options.half_maps = true;
   options.class_number = kAllClasses;
+  auto among_all = set;
+  EXPECT_THAT(select_particles(among_all, options).counts, testing::ElementsAre(1, 1, 0, 1));
+  options.class_number = 4;
   EXPECT_THAT([&] { select_particles(set, options); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("half 1 of class 4")));
 }

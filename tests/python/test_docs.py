@@ -15,9 +15,10 @@ FRAMEWORKS = ("cupy", "torch")
 
 @pytest.mark.parametrize("frameworks", [(), pytest.param(FRAMEWORKS, marks=pytest.mark.gpu)], ids=["host", "device"])
 def test_the_examples_run(python, run, frameworks):
-    for name in frameworks:
+    for name in frameworks or ["starfile"]:
         pytest.importorskip(name)
     run(*shlex.split(re.search(r"^reconstruct-fourier (simulate .*)", PAGE, re.MULTILINE)[1]))
-    chosen = [code for code in EXAMPLES if frameworks or not any(f"import {name}" in code for name in FRAMEWORKS)]
+    left_out = ["starfile"] if frameworks else FRAMEWORKS
+    chosen = [code for code in EXAMPLES if not any(f"import {name}" in code for name in left_out)]
     assert len(chosen) >= 3
     python("\n".join(chosen))

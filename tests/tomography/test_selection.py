@@ -2,13 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 
 import h5py
 import numpy as np
 import pytest
 
 import phantom
-from tomography.project import DOSE, STAGE_DEG, turn
+from tomography.project import BOX, DOSE, PIXEL, STAGE_DEG, turn
 
 LAYOUTS = ["angles", "plain", "flat"]
 
@@ -75,6 +76,39 @@ def test_a_selection_is_the_table_of_those_particles(make_project, average, opti
     kept = np.array(project.particles[label]) == options[1]
     project.particles = {label: np.array(values)[kept] for label, values in project.particles.items()}
     assert phantom.difference(selected, average(project.save())) < 1e-4
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_conditions_indices_and_draws_go_by_particle(make_project, average, run, tmp_path, layout):
+    project = make_project(layout)
+    second_class = np.flatnonzero(np.equal(project.particles["rlnClassNumber"], 2))
+    np.save(tmp_path / "particles.npy", second_class)
+    expected = average(project, "--class", 2)
+    assert phantom.difference(average(project, "--select", "rlnClassNumber=2"), expected) < 1e-4
+    assert phantom.difference(average(project, "--indices", "particles.npy"), expected) < 1e-4
+    done = run("inspect", "-i", project.table, *project.options, "--indices", "particles.npy", "--max_tilt", 30)
+    assert fact(done, "Tilts").startswith(f"{project.visible[second_class][:, abs(STAGE_DEG) <= 30].sum()} images of 6")
+    done = run("inspect", "-i", project.table, *project.options, "--random", 6, "--half_maps")
+    assert fact(done, "Halves").startswith("3 and 3")
+
+
+@pytest.mark.parametrize("layout", ["angles", "relion4", "plain", "premultiplied", "warp", "flat"])
+def test_recenter_moves_the_particles_in_their_tomograms(make_project, average, layout):
+    project = make_project(layout)
+    point = np.array([1.7, -2.2, 1.1])
+    expected = replace(project.blobs, centres=project.blobs.centres - point).volume(BOX)
+    assert phantom.error(average(project, "--recenter", *(PIXEL * point)), expected) < 0.02
+
+
+def test_projects_and_single_particles_join(make_project, reconstruct, run, tmp_path):
+    raw, flat = make_project("angles"), make_project("flat")
+    single = phantom.make_set(tmp_path, box=BOX, pixel=PIXEL, count=20, with_ctf=True, gaussians=raw.blobs)
+    tables = [raw.table, flat.table, single.star]
+    assert phantom.error(reconstruct(*tables, *raw.options, "--ctf"), raw.truth) < 0.02
+    done = run("inspect", "-i", *tables, *raw.options, "--ctf", "--half_maps")
+    assert fact(done, "Halves").startswith("26 and 26")
+    assert "need --ctf" in run("-i", *tables, *raw.options, status=1).stderr
+    assert "--particle_box needs" in run("-i", *tables[1:], *raw.options, "--ctf", status=2).stderr
 
 
 @pytest.mark.parametrize("layout", ["matrices", "plain", "flat"])

@@ -23,8 +23,15 @@ struct FscCurve {
   double frequency_per_angstrom(double shell) const { return shell / (box * voxel_angstrom); }
 };
 
+/// A cut through density is the same in both halves, and correlates at every frequency. So such maps are compared
+/// under a Hann window along each axis.
+enum class Faces { kept, faded };
+
 /// Unmasked. The curve takes the voxel size of `a`. It needs two more volumes of memory while it runs.
-FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads = 1);
+FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads = 1, Faces faces = Faces::kept);
+
+/// Whether the halves share density on the faces of their box, as when a crop cuts through the particle.
+bool faces_cut_density(const Volume& half1, const Volume& half2);
 
 struct Resolution {
   double angstrom = 0;   ///< Infinite if shell 1 is already below the threshold.

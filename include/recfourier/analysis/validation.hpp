@@ -33,6 +33,7 @@ struct ValidationSettings {
   bool independent = true;  ///< False if the halves share images, so that their FSC means nothing.
   int threads = 1;
   std::function<void()> poll = [] {};  ///< Called between the long steps, on the caller's thread. It may throw.
+  Faces faces = Faces::kept;           ///< For the FSCs.
 };
 
 /// As RELION's, these count each stored voxel of the half transform once, and are 1 in shell 0.
@@ -128,7 +129,8 @@ Validation validate_halves(const Volume& half1, const Volume& half2, const Valid
 std::size_t validation_bytes(int box, double voxel_angstrom, const ValidationSettings& settings);
 
 /// The resolution of other halves of the same map, under its mask if it has one. It takes less memory than the above.
-std::optional<Resolution> resolution_under(const Volume& mask, const Volume& half1, const Volume& half2, int threads);
+std::optional<Resolution> resolution_under(const Volume& mask, const Volume& half1, const Volume& half2, int threads,
+                                           Faces faces = Faces::kept);
 
 /// Fits the points that have a resolution short of the sampling limit, and adds the result or a notice.
 void add_reslog(Findings& findings, std::vector<ResLogPoint> points);

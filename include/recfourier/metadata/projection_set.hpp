@@ -14,6 +14,8 @@
 #include "recfourier/core/symmetry.hpp"
 #include "recfourier/io/stack.hpp"
 #include "recfourier/metadata/odd_aberrations.hpp"
+#include "recfourier/metadata/recentring.hpp"
+#include "recfourier/metadata/row_choice.hpp"
 #include "recfourier/metadata/tilt_options.hpp"
 
 namespace recfourier::metadata {
@@ -38,6 +40,14 @@ struct ReadOptions {
   int threads = 1;
   OddAberrations odd_aberrations = OddAberrations::on;
   TiltOptions tilts{};
+  RowChoice choice{};
+  std::optional<Recentring> recentring{};
+  std::vector<std::string> more_passthroughs{};  ///< For the second .cs table and those after it.
+  MemoryFiles memory_files{};
+  /// Set by the reader of several tables: how many of `choice`'s indices belong to the tables before this one.
+  std::optional<std::size_t> indices_before{};
+
+  bool is_one_of_several() const { return indices_before.has_value(); }
 };
 
 /// What the table says about a particle besides its geometry.
@@ -64,7 +74,16 @@ struct TiltCounts {
   int map_box = 0;                    ///< --particle_box, if the particles are cut out of tilt images.
 };
 
-/// The enabled rows of a table, in its order, with every file convention converted.
+/// One of the tables that a set was read from.
+struct TablePart {
+  std::string name;
+  TableFormat format = TableFormat::xmipp;
+  std::size_t row_count = 0;  ///< The set numbers the rows through all its tables.
+  std::size_t disabled_count = 0;
+  std::size_t unselected_count = 0;
+};
+
+/// The enabled and chosen rows of a table, in its order, with every file convention converted.
 struct ProjectionSet {
   std::string table;  ///< As the user named it.
   TableFormat format = TableFormat::xmipp;
@@ -97,7 +116,13 @@ struct ProjectionSet {
   /// Why the map is probably wrong, each with its cure, and without a leading "Warning:".
   std::vector<std::string> warnings;
   TiltCounts tilts;
+  std::size_t unselected_count = 0;  ///< Rows that the options' choice left out.
+  std::size_t index_count = 0;       ///< What indices count: the rows, or the particles of a flat table of tilts.
+  double stated_pixel_angstrom = 0;  ///< The first group's before --sampling, or 0 if it has none or a placeholder.
+  std::vector<TablePart> joined;     ///< If there are several tables. `format` is then the first's.
 
+  /// The one table, or those that were joined.
+  std::vector<TablePart> tables() const;
   bool has_tilts() const { return !rows.empty() && rows.front().particle_row != 0; }
   DihedralAxis dihedral_axis() const { return format == TableFormat::cryosparc ? DihedralAxis::y : DihedralAxis::x; }
   /// For messages: "image 12 of a.mrcs (run.star, row 7, line 31)".
@@ -114,6 +139,11 @@ ProjectionSet read_projection_set(const std::string& table, const ReadOptions& o
 /// The same, but problems are returned. A set that has any is good only for its counts and optics: it may be empty,
 /// a stack may have no header, and a box may be 0.
 ProjectionSet inspect_projection_set(const std::string& table, const ReadOptions& options = {});
+
+/// The same two for one or more tables, which are joined in this order. Their optics groups stay apart, and where only
+/// some have a half split, the others' rows have half 0.
+ProjectionSet read_projection_set(std::span<const std::string> tables, const ReadOptions& options);
+ProjectionSet inspect_projection_set(std::span<const std::string> tables, const ReadOptions& options);
 
 /// The set's problems as one message.
 std::string problem_summary(const ProjectionSet& set);

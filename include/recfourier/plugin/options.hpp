@@ -8,13 +8,14 @@
 #include "recfourier/core/backend_choice.hpp"
 #include "recfourier/core/settings.hpp"
 #include "recfourier/core/symmetry.hpp"
+#include "recfourier/metadata/memory_files.hpp"
 #include "recfourier/metadata/odd_aberrations.hpp"
 #include "recfourier/metadata/tilt_options.hpp"
 
 namespace recfourier {
 
 /// Whose defaults a run has: its own, or those of the program that it stands in for.
-enum class Personality { native, xmipp_cpu, xmipp_cuda };
+enum class Personality { native, xmipp_cpu, xmipp_cuda, relion };
 
 constexpr bool is_xmipp(Personality personality) {
   return personality == Personality::xmipp_cpu || personality == Personality::xmipp_cuda;
@@ -84,6 +85,21 @@ struct Options {
   std::optional<double> local_spacing_angstrom{};  ///< --local_resolution, which takes 25 by default.
   bool reslog = false;
   std::vector<std::string> given_halves{};  ///< Set by validate_half_maps(), whose halves are files already.
+
+  std::vector<std::string> more_inputs{};        ///< The tables of -i after the first.
+  std::vector<std::string> more_passthroughs{};  ///< For the .cs tables after the first.
+  std::vector<std::string> conditions{};         ///< --select
+  std::string indices{};
+  int random_count = 0;  ///< --random. 0 is every particle.
+  int random_seed = 1;
+  metadata::MemoryFiles memory_files{};  ///< Tables and indices that are not read from disk.
+
+  std::optional<Vector3> recenter_angstrom{};
+  int crop = 0;  ///< 0 keeps the whole box. Only Personality::relion takes a larger one, and fills it with zeros.
+  bool flip_hand = false;
+  std::optional<double> voxel_size_angstrom{};
+  double density_scale = 1;  ///< Multiplies the maps. No option sets it: it is RELION's grey scale for another box.
+  std::string fsc{};         ///< The file of a curve to filter the full map by.
 };
 
 /// The defaults of a personality. Options{} has the native ones.
@@ -95,6 +111,9 @@ void validate(const Options& options);
 
 /// With what one option implies for another spelt out, such as half_maps for regularize. A run's stages take these.
 Options normalized(Options options);
+
+/// `input` and `more_inputs`.
+std::vector<std::string> input_tables(const Options& options);
 
 /// Whether --sym is a file. As in Xmipp, a file wins over a group of the same name.
 bool names_symmetry_file(const Options& options);

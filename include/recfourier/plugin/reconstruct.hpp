@@ -39,6 +39,7 @@ struct Reconstruction {
   std::array<Convergence, 2> half_convergence{};
   /// With `validate`: the mask, the sharpened map and the figures. `resolution_angstrom` is then the corrected one.
   std::shared_ptr<analysis::Validation> validation{};
+  Faces faces = Faces::kept;  ///< How the halves were compared: `faded` where a crop cuts through density.
 };
 
 struct Result {

@@ -19,6 +19,7 @@ class _Calls:
     """The calls in progress. Python kills daemon threads as it ends, which aborts the process if one is in C++."""
 
     def __init__(self) -> None:
+        self.told_of_cpu = False
         self.reset()
 
     def reset(self) -> None:
@@ -76,6 +77,10 @@ class Listener:
             print(line, file=sys.stderr)
 
     def notice(self, line: str) -> None:
+        if line.startswith("using the CPU, since no GPU is usable"):
+            if _calls.told_of_cpu:
+                return
+            _calls.told_of_cpu = True
         warn(line)
 
     def warning(self, line: str) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from . import _native
 from ._errors import UsageError
@@ -17,6 +18,7 @@ FileName = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 class _CommonOptions(TypedDict, total=False):
     sampling: float | None
+    voxel_size: float | None
     helix: Sequence[float] | None
     thr: int | Literal["all"] | None
     max_memory: int | str | None
@@ -45,6 +47,10 @@ class MapOptions(_CommonOptions, total=False):
     invert_contrast: bool | None
     half_maps: bool | None
     regularize: bool | None
+    fsc: FileName | None
+    recenter: ArrayLike | None
+    crop: int | None
+    flip_hand: bool | None
     sym: FileName | None
     method: Literal["least_squares", "xmipp"] | None
     refine: int | None
@@ -67,9 +73,12 @@ class TableOptions(MapOptions, _OutputOptions, total=False):
     """The keywords of reconstruct()."""
 
     datadir: FileName | None
-    passthrough: FileName | None
+    passthrough: FileName | Sequence[FileName] | None
     odd_aberrations: Literal["on", "off", "reversed"] | None
     weight: bool | None
+    select: str | Sequence[str] | None
+    indices: FileName | ArrayLike | None
+    random: int | tuple[int, int] | None
     subset: Literal[1, 2] | None
     class_: int | Literal["all"] | None
     tomograms: FileName | None

@@ -17,6 +17,7 @@ PHASE_SHIFT, B_FACTOR, CTF_SCALE, WEIGHT, HALF = 8, 9, 10, 11, 12
 _COLUMNS = 13
 
 _LEAST_DEFOCUS_ANGSTROM = 20
+_MOST_SKEW = 5e-3  # Of A Aᵀ from the identity. It lets float16 and three decimals pass.
 
 
 def _refuse_rows(name: str, values: NDArray[np.float32], bad: NDArray[np.bool_], reason: str) -> None:
@@ -26,12 +27,25 @@ def _refuse_rows(name: str, values: NDArray[np.float32], bad: NDArray[np.bool_],
         raise UsageError(f"{name}[{row}] is {shown}: {reason}")
 
 
+def _euler_angles_deg(matrices: NDArray[np.float32]) -> NDArray[np.float64]:
+    """(rot, tilt, psi) of A = Z(psi) Y(tilt) Z(rot). At a pole rot is arbitrary, so psi comes from psi ± rot."""
+    a = matrices.astype(np.float64).transpose(1, 2, 0)
+    rot = np.arctan2(a[2, 1], a[2, 0])
+    tilt = np.arctan2(np.hypot(a[2, 0], a[2, 1]), a[2, 2])
+    total = np.arctan2(a[0, 1] - a[1, 0], a[0, 0] + a[1, 1])
+    difference = np.arctan2(a[0, 1] + a[1, 0], a[1, 1] - a[0, 0])
+    psi = np.where(a[2, 2] > 0, total - rot, difference + rot)
+    return np.asarray(np.degrees([rot, tilt, psi]).T, np.float64)
+
+
 @dataclass
 class ParticleTable:
     """Filled in argument by argument. Those left out mean no shift, no CTF and a weight of 1."""
 
     count: int
     listener: Listener
+    largest_angle_deg: float = 0
+    """Of those that were given as angles."""
 
     def __post_init__(self) -> None:
         self.rows = np.zeros((self.count, _COLUMNS), np.float32)
@@ -39,7 +53,9 @@ class ParticleTable:
 
     def _read(self, name: str, array: AnyArray, widths: tuple[int, ...] = ()) -> NDArray[np.float32]:
         """With no widths, there is one value for each image or one for all."""
-        values = numbers_of(name, array, self.listener)
+        return self._checked(name, numbers_of(name, array, self.listener), widths)
+
+    def _checked(self, name: str, values: NDArray[np.float32], widths: tuple[int, ...]) -> NDArray[np.float32]:
         if not widths and values.ndim == 0:
             values = np.full(self.count, values)
         shapes: list[tuple[int, ...]] = [(self.count, width) for width in widths] or [(self.count,)]
@@ -49,8 +65,24 @@ class ParticleTable:
         _refuse_rows(name, values, ~np.isfinite(values), "every value must be finite")
         return values
 
-    def set_angles(self, array: AnyArray) -> None:
-        angles = self.rows[:, ANGLES] = self._read("angles", array, (3,))
+    def set_poses(self, array: AnyArray) -> None:
+        values = numbers_of("angles", array, self.listener)
+        if values.ndim == 3:
+            self._set_matrices(values)
+        else:
+            self._set_angles(values)
+
+    def _set_matrices(self, matrices: NDArray[np.float32]) -> None:
+        if matrices.shape != (wanted := (self.count, 3, 3)):
+            raise UsageError(f"matrices in angles must have the shape {wanted}, not {matrices.shape}")
+        skew = np.abs(matrices @ matrices.transpose(0, 2, 1) - np.eye(3))
+        _refuse_rows("angles", matrices, ~(skew < _MOST_SKEW), "that is not a rotation matrix")
+        _refuse_rows("angles", matrices, np.linalg.det(matrices) < 0, "that is a reflection, and not a rotation")
+        self.rows[:, ANGLES] = _euler_angles_deg(matrices)
+
+    def _set_angles(self, values: NDArray[np.float32]) -> None:
+        angles = self.rows[:, ANGLES] = self._checked("angles", values, (3,))
+        self.largest_angle_deg = float(np.abs(angles).max(initial=0))
         size = np.abs(angles)
         _refuse_rows("angles", angles, (size == 999) | (size >= 9999), "that is a placeholder, and not a pose")
 

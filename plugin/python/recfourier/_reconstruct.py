@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from . import _native
@@ -10,22 +10,29 @@ from ._calls import Listener, Progress
 from ._errors import UsageError
 from ._options import FileName, TableOptions, ValidateOptions, make_options
 from ._result import FloatArray, Result, host_result
+from ._tables import Table, name_indices, name_tables
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
 def reconstruct(
-    input: FileName, *, progress: Progress | None = None, **options: Unpack[TableOptions]
+    input: Table | Sequence[Table], *, progress: Progress | None = None, **options: Unpack[TableOptions]
 ) -> Result[FloatArray]:
     """Makes a map from a table of particles: Xmipp .xmd, RELION .star or cryoSPARC .cs.
+
+    It also takes what starfile.read returns, and a list of several tables. `indices` may be an array.
 
     The keywords are the command line's options without their dashes, and `class_` is --class. A flag is True or
     False, and several values are a tuple. No map is written unless `output` names one.
 
     `progress(done, total)` counts images. It is called on the calling thread, and what it raises cancels the run.
     """
-    checked = make_options({"input": input, **options})
+    held: dict[bytes, bytes] = {}
+    names = {"input": name_tables(input, held), "indices": name_indices(options.get("indices"), held)}
+    checked = make_options({**options, **names})
+    while held:
+        checked.hold(*held.popitem())
     return _run(checked.reconstruct, checked, options, progress)
 
 

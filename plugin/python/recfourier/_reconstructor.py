@@ -17,7 +17,7 @@ from ._arrays import AnyArray, open_images
 from ._calls import Listener, Progress, stop_other_threads
 from ._errors import Error, UsageError
 from ._options import MapOptions, make_options
-from ._particles import ANGLES, HALF, ParticleTable
+from ._particles import HALF, ParticleTable
 from ._result import DeviceMap, FloatArray, Result, device_result, host_result
 
 if TYPE_CHECKING:
@@ -91,8 +91,9 @@ class Reconstructor:
         self._options = make_options({**options, "box": map_box})
         microscope = {"voltage_kv": voltage_kv, "cs_mm": cs_mm, "amplitude_contrast": amplitude_contrast}
         optics = _make_optics(box, self._options.applies_ctf, microscope)
-        if options.get("sampling") is None and (self._options.applies_ctf or options.get("helix") is not None):
-            raise UsageError("a CTF or a helix needs sampling, the pixel size in angstroms")
+        in_angstroms = options.get("helix") is not None or options.get("recenter") is not None
+        if options.get("sampling") is None and (self._options.applies_ctf or in_angstroms):
+            raise UsageError("a CTF, a helix or recenter needs sampling, the pixel size in angstroms")
 
         self._box = int(box)
         self._history = _History()
@@ -122,7 +123,8 @@ class Reconstructor:
         """Adds n images. Each array may be on the host or a GPU, and may be reused once this returns.
 
         images   (n, box, box), indexed [image, y, x].
-        angles   (n, 3): rot, tilt and psi in degrees, as in RELION and Xmipp.
+        angles   (n, 3): rot, tilt and psi in degrees, as in RELION and Xmipp. Or (n, 3, 3): rotation matrices A,
+                 such that the map's point r = (x, y, z) appears in the image at (A @ r)[:2].
         shifts   (n, 2): the x and y that centre each image, in pixels.
         ctf      (n, 3) to (n, 6): defocus U and V in Å and their angle in degrees, then optionally the phase shift
                  in degrees, the B factor in Å² and the scale.
@@ -145,7 +147,7 @@ class Reconstructor:
             history = self._history
             source = open_images(images, self._box, accumulator)
             table = ParticleTable(source.count, listener)
-            table.set_angles(angles)
+            table.set_poses(angles)
             if shifts is not None:
                 table.set_shifts(shifts, self._box)
             if ctf is not None:
@@ -159,7 +161,7 @@ class Reconstructor:
                 history.own_split = True
 
             with self._changing_sums():
-                history.largest_angle_deg = float(np.abs(table.rows[:, ANGLES]).max(initial=history.largest_angle_deg))
+                history.largest_angle_deg = max(history.largest_angle_deg, table.largest_angle_deg)
                 step = accumulator.batch_size
                 for first in range(0, source.count, step):
                     listener.poll()

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
+import html
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._calls import Listener
 from ._errors import UsageError
+from ._notebook import fsc_chart
 from ._options import FileName
 
 FloatArray = NDArray[np.float32]
@@ -108,7 +111,7 @@ class Result(Generic[MapT]):
         self.warnings: list[str] = maps.warnings()
         """Reasons to think that the maps are wrong. Each was also issued as a MapWarning."""
         self.notices: list[str] = maps.notices()
-        """Each was also issued as a Notice. The warnings are among them."""
+        """Each was also issued as a Notice, but that of a missing GPU only once. The warnings are among them."""
 
     def _only(self) -> ClassMaps[MapT]:
         if len(self.classes) != 1:
@@ -163,8 +166,32 @@ class Result(Generic[MapT]):
         doubts = "".join(f"Warning: {line}\n" for line in self.warnings)
         return f"{doubts}<recfourier.Result: box {self._box}, {self.voxel_size:g} Å a voxel, {images} images>"
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a Result cannot be pickled or copied: pass its .map or .classes instead")
+    def _repr_html_(self) -> str:
+        curves: dict[str, NDArray[np.float64]] = {}
+        for number, maps in self.classes.items():
+            if maps.fsc is None:
+                continue
+            name = "unmasked" if maps.validation is None else "corrected"
+            figure = "no resolution" if maps.resolution is None else f"{maps.resolution:.2f} Å"
+            curve = maps.fsc if maps.validation is None else maps.validation.corrected_fsc
+            curves[f"class {number}, {name}: {figure}" if number else f"{name}: {figure}"] = curve
+            if maps.validation is not None and len(self.classes) == 1:
+                curves["unmasked"] = maps.validation.unmasked_fsc
+        text = f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
+        return text + (fsc_chart(curves, float(self.frequencies[-1])) if curves else "")
+
+    def __reduce__(self) -> tuple[Callable[..., Result[FloatArray]], tuple[bytes, list[FloatArray]]]:
+        if any(isinstance(maps.map, DeviceMap) for maps in self.classes.values()):
+            raise TypeError("a Result whose map is on the GPU cannot be pickled or copied: finish() without on_device")
+        return _unpickle, (self._maps.description(), self._maps.volumes())
+
+
+def _unpickle(description: bytes, volumes: list[FloatArray]) -> Result[FloatArray]:
+    """Pickles name this function, so it must stay where it is."""
+    maps = _native.Maps(description)
+    for empty, voxels in zip(maps.volumes(), volumes, strict=True):
+        empty[...] = voxels
+    return host_result(maps)
 
 
 def host_result(maps: _native.Maps) -> Result[FloatArray]:

@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/limits.hpp"
 #include "recfourier/engine/cpus.hpp"
+#include "recfourier/metadata/row_choice.hpp"
 #include "recfourier/metadata/symmetry_file.hpp"
 
 namespace recfourier {
@@ -47,10 +50,26 @@ void validate_selection(const Options& options) {
   require(options.class_number >= kAllClasses, "--class must be a number from 1, or all");
   require(options.subset == 0 || !options.half_maps,
           "--subset takes one half, but --half_maps, --regularize and --validate need both");
+  require(options.random_count >= 0, "--random must be a number from 1");
+  require(options.random_count != 1 || !options.half_maps, "--random 1 leaves too few particles for half maps");
+  for (const std::string& text : options.conditions) [[maybe_unused]] const metadata::Condition checked(text);
   if (options.prepare_fsc.empty()) return;
   require(!options.half_maps,
           "--prepare_fsc splits the rows in its own way, so it excludes --half_maps, --regularize and --validate");
   require(options.class_number != kAllClasses, "--prepare_fsc names one pair of maps, so it excludes --class all");
+}
+
+void validate_form(const Options& options) {
+  if (options.crop != 0 && (options.crop < limits::kMinBox || options.crop > limits::kMaxBox)) {
+    throw UsageError(
+        fmt::format("--crop must be from {} to {}, not {}", limits::kMinBox, limits::kMaxBox, options.crop));
+  }
+  const double voxel = options.voxel_size_angstrom.value_or(1);
+  require(voxel >= 1e-3 && voxel <= 1e5, "--voxel_size must be a positive number of angstroms, from 0.001 to 100000");
+  require(
+      std::ranges::all_of(options.recenter_angstrom.value_or(Vector3{}), [](double x) { return std::abs(x) < 1e6; }),
+      "--recenter needs three numbers of angstroms, each below a million");
+  require(options.fsc.empty() || !options.regularize, "--fsc and --regularize each filter the map, so give only one");
 }
 
 void validate_analysis(const Options& options) {
@@ -85,6 +104,7 @@ Options default_options(Personality personality) {
     options.method = Method::xmipp;
     options.output = "rec_fourier.vol";
   }
+  if (personality == Personality::relion) options.output = "relion.mrc";
   if (personality == Personality::xmipp_cpu) options.backend = BackendChoice::cpu;
   return options;
 }
@@ -97,6 +117,7 @@ void validate(const Options& options) {
           "--ewald implies --ctf, so it excludes --useCTF");
   const Options whole = normalized(options);
   validate_selection(whole);
+  validate_form(whole);
   validate_machine(whole);
   validate_analysis(whole);
   validate(settings_without_symmetry(whole));
@@ -110,6 +131,12 @@ Options normalized(Options options) {
   if (options.regularize || options.validate) options.half_maps = true;
   if (options.ewald != Ewald::off) options.ctf = CtfMode::weighted;
   return options;
+}
+
+std::vector<std::string> input_tables(const Options& options) {
+  std::vector<std::string> tables = options.more_inputs;
+  tables.insert(tables.begin(), options.input);
+  return tables;
 }
 
 bool names_symmetry_file(const Options& options) {

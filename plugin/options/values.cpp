@@ -1,4 +1,4 @@
-#include "plugin/option_values.hpp"
+#include "plugin/options/values.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,14 +7,17 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <optional>
 #include <utility>
 
+#include "plugin/relion/known_options.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/metadata/near_names.hpp"
 
 namespace recfourier {
 namespace {
+
+using metadata::letters;
 
 /// Takes a finite number off the front of `text`. from_chars ignores the locale.
 std::optional<double> take_number(std::string_view& text) {
@@ -31,37 +34,20 @@ std::optional<double> whole_text_as_number(std::string_view text) {
   return text.empty() ? number : std::nullopt;
 }
 
-/// Lower case, without dashes and underscores: what two spellings of one word share.
-std::string letters(std::string_view text) {
-  std::string kept;
-  for (const char c : text) {
-    if (c != '-' && c != '_') kept += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  }
-  return kept;
-}
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter == b[j - 1] ? 0 : 1)});
-      diagonal = std::exchange(row[j], best);
-    }
-  }
-  return row.back();
-}
-
 std::string suggestion(std::span<const OptionSpec> table, std::string_view name) {
   if (name.find('=') != std::string_view::npos) return ": put a blank between an option and its value, not '='";
+  if (const relion::KnownOption* theirs =
+          relion::find_known(name.starts_with('-') ? name : fmt::format("--{}", name))) {
+    return fmt::format(", which is RELION's: {}. 'reconstruct-fourier relion' takes RELION's own command lines",
+                       theirs->ours);
+  }
   const std::string wanted = letters(name);
   const OptionSpec* nearest = nullptr;
   std::size_t least = std::min<std::size_t>(3, wanted.size() / 3 + 1);
   for (const OptionSpec& spec : table) {
     const std::string known = letters(spec.keyword());
     const bool abbreviates = wanted.size() >= 3 && known.starts_with(wanted);
-    const std::size_t distance = abbreviates && known != wanted ? 1 : edit_distance(wanted, known);
+    const std::size_t distance = abbreviates && known != wanted ? 1 : metadata::edit_distance(wanted, known);
     if (distance < least) {
       least = distance;
       nearest = &spec;
@@ -133,6 +119,10 @@ std::size_t OptionValues::choice(std::span<const std::string_view> names) const 
 
 void OptionValues::refuse(std::size_t i, std::string_view expected) const {
   throw UsageError(fmt::format("{} needs {}, not '{}'", option_, expected, text(i)));
+}
+
+bool is_option(std::string_view word) {
+  return word.size() > 1 && word[0] == '-' && word[1] != '.' && (word[1] < '0' || word[1] > '9');
 }
 
 std::string synopsis(const OptionSpec& spec) {

@@ -33,6 +33,9 @@ class OptionValues {
   std::vector<std::string> values_;
 };
 
+/// Whether a word of a command line names an option. A negative number does not.
+bool is_option(std::string_view word);
+
 /// Such as "--padding PROJ VOL".
 std::string synopsis(const OptionSpec& spec);
 

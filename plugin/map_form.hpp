@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "recfourier/analysis/report.hpp"
+#include "recfourier/core/plan.hpp"
+#include "recfourier/plugin/options.hpp"
+
+namespace recfourier {
+
+/// What the options make of the plan's maps once they are finished: their box, hand, label and filter.
+class MapForm {
+ public:
+  /// Reads the curve of --fsc. Throws UsageError or Error for what does not suit the plan's maps.
+  MapForm(const Options& options, const Plan& plan);
+
+  int box() const { return box_; }
+  double voxel_angstrom() const { return voxel_angstrom_; }
+  bool crops() const { return box_ < plan_box_; }
+  /// False if apply() only relabels.
+  bool changes_voxels() const { return box_ != plan_box_ || flip_hand_ || density_scale_ != 1; }
+  /// One line, or none if the maps stay as they are.
+  report::Facts facts() const;
+
+  Volume apply(Volume map) const;
+
+  /// From the shells of the maps that apply() gives to those that FinishRequest::regularizing_fsc takes.
+  std::vector<double> on_plan_shells(std::span<const double> fsc) const;
+  /// That of --fsc, for a FinishRequest. Empty without the option.
+  const std::vector<double>& given_filter() const { return given_filter_; }
+
+ private:
+  void read_filter(const std::string& path);
+
+  int plan_box_;
+  int box_;
+  double voxel_angstrom_;
+  bool is_relabelled_;
+  bool flip_hand_;
+  float density_scale_;
+  int threads_;
+  std::vector<double> given_filter_;
+};
+
+}  // namespace recfourier

@@ -1,0 +1,113 @@
+#include "plugin/python/pickling.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <optional>
+
+#include "recfourier/plugin/option_table.hpp"
+
+namespace {
+
+using Json = nlohmann::json;
+constexpr int kFormatVersion = 1;
+
+/// For std::optional and std::shared_ptr.
+template <class Holder, class Value>
+struct NullableSerializer {
+  static void to_json(Json& json, const Holder& holder) { json = holder ? Json(*holder) : Json(); }
+  static void from_json(const Json& json, Holder& holder) {
+    if (json.is_null()) return holder.reset();
+    if constexpr (std::is_same_v<Holder, std::optional<Value>>) {
+      json.get_to(holder.emplace());
+    } else {
+      json.get_to(*(holder = std::make_shared<Value>()));
+    }
+  }
+};
+
+}  // namespace
+
+template <class Value>
+struct nlohmann::adl_serializer<std::optional<Value>> : NullableSerializer<std::optional<Value>, Value> {};
+template <class Value>
+struct nlohmann::adl_serializer<std::shared_ptr<Value>> : NullableSerializer<std::shared_ptr<Value>, Value> {};
+
+template <>
+struct nlohmann::adl_serializer<recfourier::Volume> {
+  static void to_json(Json& json, const recfourier::Volume& volume) { json = {volume.box, volume.voxel_angstrom}; }
+  static void from_json(const Json& json, recfourier::Volume& volume) {
+    if (json.at(0) != 0) volume = recfourier::Volume(json.at(0).get<int>(), json.at(1).get<double>());
+  }
+};
+
+namespace recfourier {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Resolution, angstrom, crossed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FscCurve, box, voxel_angstrom, correlation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Convergence, steps, residual)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageTime, name, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Argument, name, values)
+
+namespace analysis {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FscCurves, unmasked, masked, randomized, corrected, randomized_from_shell, uses_mask)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Line, slope, intercept, correlation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Guinier, original, without_mtf, weighted, sharpened, fit, first_fitted_shell,
+                                   last_fitted_shell)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cone, axis, crossing_shell)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LocalSpread, finest, median, coarsest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResLogPoint, particles, resolution_angstrom)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResLog, points, fit, b_factor_angstrom_sq)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, box, voxel_angstrom, fsc, resolution, unmasked_resolution, mask_share,
+                                   guinier, b_factor_angstrom_sq, cones, cfar, scf, local_resolution, reslog, warnings,
+                                   notices)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, findings, plain_fsc, mask, sharpened, local_resolution)
+}  // namespace analysis
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reconstruction, class_number, images, half_images, map, halves, fsc,
+                                   resolution_angstrom, independent_halves, convergence, half_convergence, validation,
+                                   faces)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, table_rows, input_files, classes, notices, timings, backend_timings,
+                                   warnings)
+
+namespace python {
+
+// CBOR keeps infinities, and file names that are not UTF-8.
+std::vector<std::uint8_t> describe_result(const Result& result) {
+  return Json::to_cbor({{"format_version", kFormatVersion},
+                        {"result", result},
+                        {"arguments", to_arguments(result.options)},
+                        {"input", result.options.input},
+                        {"given_halves", result.options.given_halves}});
+}
+
+Result described_result(std::span<const std::uint8_t> description) {
+  try {
+    const Json json = Json::from_cbor(description.begin(), description.end());
+    if (json.at("format_version") != kFormatVersion) throw Error("this Result was pickled by a later release");
+    Result result;
+    json.at("result").get_to(result);
+    result.options = make_options(json.at("arguments").get<std::vector<Argument>>());
+    json.at("input").get_to(result.options.input);
+    json.at("given_halves").get_to(result.options.given_halves);
+    return result;
+  } catch (const Json::exception& error) {
+    throw Error(fmt::format("a pickled Result is damaged: {}", error.what()));
+  }
+}
+
+std::vector<Volume*> volumes_of(Result& result) {
+  std::vector<Volume*> volumes;
+  for (Reconstruction& maps : result.classes) {
+    volumes.push_back(&maps.map);
+    for (Volume& half : maps.halves) volumes.push_back(&half);
+    if (!maps.validation) continue;
+    volumes.insert(volumes.end(),
+                   {&maps.validation->mask, &maps.validation->sharpened, &maps.validation->local_resolution});
+  }
+  std::erase_if(volumes, [](const Volume* volume) { return volume->box == 0; });
+  return volumes;
+}
+
+}  // namespace python
+}  // namespace recfourier
