@@ -51,7 +51,8 @@ void read_text(const Source& source, Indices& indices) {
     std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
     ++line_number;
-    line = line.substr(0, line.find('#'));
+    // A spreadsheet's #REF! or #N/A is no comment.
+    if (!line.starts_with("#N/A") && line.find_first_of("!? ") == line.find(' ')) line = line.substr(0, line.find('#'));
     bracketed = bracketed || line.find('[') != std::string_view::npos;
     int count = 0;
     for (std::size_t at = line.find_first_not_of(kSeparators); at != std::string_view::npos;) {
