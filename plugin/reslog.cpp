@@ -52,6 +52,7 @@ void add_reslog(Reconstruction& maps, const engine::ClassSums& sums, const MapFo
     subset.particles.at(pair % 2) += sums.pair_particles.at(pair);
     const std::size_t count = subset.particles[0] + subset.particles[1];
     if (pair % 2 == 0 || count == maps.images || (!points.empty() && count == points.back().particles)) continue;
+    if (subset.particles[0] == 0 || subset.particles[1] == 0) continue;  // Its few images were constant.
     const Reconstruction few = make_half_maps(subset, form, observer);
     const std::optional<Resolution> resolution = analysis::resolution_under(
         whole.mask, few.halves.at(0), few.halves.at(1), validation_threads(options), maps.faces);

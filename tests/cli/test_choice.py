@@ -8,6 +8,7 @@ import pytest
 
 import phantom
 from input_files import cs_fields, write_cs, write_csdat
+from summary import fact
 
 COUNT = 200
 ROW = np.arange(COUNT)
@@ -41,10 +42,6 @@ def write(data, tmp_path):
         return {"cs": write_cs, "csdat": write_csdat}[kind](path, {name: v[kept] for name, v in fields.items()})
 
     return write_table
-
-
-def fact(done, name):
-    return re.search(rf"^{name} +(.*)", done.stdout + done.stderr, re.MULTILINE)[1]
 
 
 COLUMNS = {
@@ -212,12 +209,13 @@ def test_a_short_half_is_made_up_from_the_other(write, run):
     assert "half 2 has too few particles" in done.stderr
 
 
-@pytest.mark.parametrize("option", ["--half_maps", "--regularize", "--validate"])
-def test_a_class_too_small_to_halve_gets_its_full_map(write, run, reconstruct, tmp_path, option):
+@pytest.mark.parametrize(("option", "sym"), [("--half_maps", "c3"), ("--regularize", "c1"), ("--validate", "c1")])
+def test_a_class_too_small_to_halve_gets_its_full_map(write, run, reconstruct, tmp_path, option, sym):
     table = write("star", (CLASS != 3) | (ROW == 2))
-    done = run(table, "--class", "all", option, "-o", "all.mrc", "--save_sums", "sums.h5", "--report", "report.html")
+    outputs = ["-o", "all.mrc", "--save_sums", "sums.h5", "--report", "report.html"]
+    done = run(table, "--class", "all", "--sym", sym, option, *outputs)
     merged = run("merge", "sums.h5", "--class", "all", option, "-o", "merged.mrc")
-    expected = reconstruct(table, "--class", 3)
+    expected = reconstruct(table, "--class", 3, "--sym", sym)
     for stem, each in (("all", done), ("merged", merged)):
         assert "Notice: class 3 is too small to halve" in each.stderr
         assert [path.name for path in tmp_path.glob(f"{stem}_class003*")] == [f"{stem}_class003.mrc"]

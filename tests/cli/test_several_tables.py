@@ -9,6 +9,7 @@ import pytest
 import phantom
 from input_files import cs_fields, write_cs
 from microscope import Group, simulate, top_and_side
+from summary import fact
 
 PARTS = [slice(0, 70), slice(70, 140), slice(140, 200)]
 
@@ -34,10 +35,6 @@ def write(data, tmp_path):
         return name
 
     return write_table
-
-
-def fact(done, name):
-    return re.search(rf"^{name} +(.*)", done.stdout + done.stderr, re.MULTILINE)[1]
 
 
 def maps(tmp_path, stem):

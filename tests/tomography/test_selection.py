@@ -1,7 +1,6 @@
 """Halves, classes and counts go by particle, and limits by tilt."""
 
 import json
-import re
 from dataclasses import replace
 
 import h5py
@@ -9,13 +8,10 @@ import numpy as np
 import pytest
 
 import phantom
+from summary import fact
 from tomography.project import BOX, DOSE, PIXEL, STAGE_DEG, turn
 
 LAYOUTS = ["angles", "plain", "flat"]
-
-
-def fact(done, name):
-    return re.search(rf"^{name} +(.*)", done.stdout + done.stderr, re.MULTILINE)[1]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
