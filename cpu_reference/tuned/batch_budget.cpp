@@ -32,8 +32,10 @@ std::size_t BatchCosts::good_bytes(int threads) const {
 
 BatchBudget BatchCosts::fit(std::size_t bytes, int threads, std::size_t expected_images) const {
   const std::size_t spare = bytes - std::min(bytes, least_bytes());
-  const std::size_t images =
-      std::min({1 + spare / 4 * 3 / image_bytes_, good_images_, std::max<std::size_t>(expected_images, 1)});
+  const std::size_t expected = std::max<std::size_t>(expected_images, 1);
+  // Equal batches are no more than full ones, and take less memory.
+  const std::size_t batches = (expected - 1) / std::min(1 + spare / 4 * 3 / image_bytes_, good_images_) + 1;
+  const std::size_t images = (expected - 1) / batches + 1;
   const std::size_t workers = 1 + (spare - (images - 1) * image_bytes_) / worker_bytes_;
   return {images, images * slices_at_once_, static_cast<int>(std::min<std::size_t>(workers, threads))};
 }

@@ -28,8 +28,8 @@ Placement place(const Slice& slice, const Spectrum& spectrum, float sign) {
   const Direction y = cross(slice.n, slice.u);
   const Direction z = cross(slice.u, slice.v);
   const double scale = sign / (slice.u[0] * x[0] + slice.u[1] * x[1] + slice.u[2] * x[2]);
-  Placement result{
-      {}, {}, {}, slice.metric_xx, slice.metric_xy, slice.metric_yy, slice.weight, sign * slice.weight, spectrum};
+  Placement result{spectrum,        slice.weight,    sign * slice.weight, {}, {}, slice.curvature != 0, {},
+                   slice.metric_xx, slice.metric_xy, slice.metric_yy};
   for (int axis = 0; axis < 3; ++axis) {
     result.along_x[axis] = static_cast<float>(scale * x[axis]);
     result.along_y[axis] = static_cast<float>(scale * y[axis]);
@@ -70,7 +70,7 @@ class BlobInserter final : public Inserter {
         placements_.push_back(place(slice, spectra.spectrum(slice.spectrum), sign));
       spread_voxels = std::max(spread_voxels, Spread(placements_.back(), spectra.tiles()).largest());
     }
-    const BrickLayout layout(window_.taps(), spread_voxels);
+    const BrickLayout layout(window_.taps(), spread_voxels, kernels_.lanes);
     if (layout.extent() != brick_extent_) {
       bricks_ = Scratch(workers_, layout.worker_floats());
       brick_extent_ = layout.extent();
@@ -84,7 +84,8 @@ class BlobInserter final : public Inserter {
   /// Calls use(brick, visit) for one of `parts` runs of placements, in order.
   template <class Use>
   void for_each_visit(const Tiles& tiles, const BrickGrid& grid, int part, int parts, Use use) const {
-    std::vector<int> bricks(Scratch::aligned(tiles.count));
+    std::vector<int> found(tiles.count + kMaxLanes);
+    std::vector<int> bricks(found.size());
     const std::size_t end = placements_.size() * (part + 1) / parts;
     for (auto index = static_cast<std::uint32_t>(placements_.size() * part / parts); index < end; ++index) {
       const Spread spread(placements_[index], tiles);
@@ -92,11 +93,8 @@ class BlobInserter final : public Inserter {
       const BrickLattice lattice =
           grid.lattice({spread.voxels[0] + radius, spread.voxels[1] + radius, spread.voxels[2] + radius});
       const auto visit_all = [&](float dx, float dy, std::uint32_t sample) {
-        kernels_.locate(placements_[index], tiles, dx, dy, lattice, bricks.data());
-        const std::uint32_t count = tiles.count;
-        for (std::uint32_t tile = 0; tile < count; ++tile) {
-          if (bricks[tile] >= 0) use(bricks[tile], Visit{index, tile, sample});
-        }
+        const int count = kernels_.locate(placements_[index], tiles, dx, dy, lattice, found.data(), bricks.data());
+        for (int i = 0; i < count; ++i) use(bricks[i], Visit{index, static_cast<std::uint32_t>(found[i]), sample});
       };
       if (spread.whole_tiles) {
         visit_all(kTileCentre, kTileCentre, kTileSamples);
@@ -130,7 +128,9 @@ class BlobInserter final : public Inserter {
     parallel_for(workers_, workers_, [&](int part, int /*worker*/) {
       for_each_visit(tiles, grid, part, workers_,
                      [next = places[part].data(), visits = visits_.data()](int brick, Visit visit) {
-                       visits[next[brick]++] = visit;
+                       Visit* place = visits + next[brick]++;
+                       __builtin_prefetch(place + 16);
+                       *place = visit;
                      });
     });
     return starts;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace recfourier::cpu {
 namespace {
@@ -10,6 +11,10 @@ constexpr int kLineFloats = 16;
 
 /// An odd number of cache lines, so that planes do not compete for the same cache sets.
 int odd_lines(int floats) { return ((floats + kLineFloats - 1) / kLineFloats | 1) * kLineFloats; }
+
+float monic_value(const std::vector<float>& monic, float s) {
+  return std::accumulate(monic.rbegin(), monic.rend(), 1.0F, [s](float sum, float term) { return sum * s + term; });
+}
 
 }  // namespace
 
@@ -27,10 +32,34 @@ Window::Window(const Blob& blob) : support_sq_(static_cast<float>(blob.support_s
     table_ = blob_table(blob);
   }
   taps_ = std::max(static_cast<int>(std::ceil(2 * std::sqrt(blob.support_sq()))), table_.empty() ? 3 : 4);
+  if (taps_ == 3 && monic_.size() > 1) centre_polynomial();
+}
+
+// Moving the origin can make the terms cancel, so the result is kept only if it follows the first to rounding.
+void Window::centre_polynomial() {
+  const auto degree = static_cast<int>(monic_.size());
+  const float rim = monic_.back() / static_cast<float>(degree);
+  std::vector<double> moved(monic_.begin(), monic_.end());
+  moved.push_back(1);
+  for (int done = 0; done < degree; ++done) {
+    for (int i = degree - 1; i >= done; --i) moved[i] -= rim * moved[i + 1];
+  }
+  std::vector<float> centred(moved.begin(), moved.end() - 1);
+  centred.back() = 0;
+  constexpr int kPoints = 64;
+  for (int i = 0; i <= kPoints; ++i) {
+    const float s = support_sq_ * static_cast<float>(i) / kPoints;
+    const float expected = monic_value(monic_, s);
+    if (!(std::abs(monic_value(centred, s + rim) - expected) <= 2e-6F * expected)) return;
+  }
+  if (std::abs(rim) > support_sq_) return;  // It would blur the blob's edge.
+  rim_ = rim;
+  monic_ = std::move(centred);
 }
 
 BlobWindow Window::view() const {
   return {.support_sq = support_sq_,
+          .rim = rim_,
           .degree = static_cast<int>(monic_.size()),
           .monic = monic_.data(),
           .scale = scale_,
@@ -38,9 +67,9 @@ BlobWindow Window::view() const {
           .table_intervals = static_cast<int>(table_.size()) - 2};
 }
 
-BrickLayout::BrickLayout(int taps, float spread_voxels) : margin_voxels_(spread_voxels + 0.5F * taps - 1) {
+BrickLayout::BrickLayout(int taps, float spread_voxels, int lanes) : margin_voxels_(spread_voxels + 0.5F * taps - 1) {
   // A larger brick spends less on its margin, and a smaller one stays in the second-level cache.
-  constexpr Index3 kStarts{30, 26, 26};
+  constexpr Index3 kStarts{30, 22, 22};
   const int spare = static_cast<int>(std::ceil(2 * spread_voxels));
   const int footprint = taps == 3 ? 3 : (taps + kTileEdge - 1) / kTileEdge * kTileEdge;
   shape_.taps = taps;
@@ -50,8 +79,8 @@ BrickLayout::BrickLayout(int taps, float spread_voxels) : margin_voxels_(spread_
     core_[axis] = shape_.starts[axis] - spare;
   }
   if (taps == 3) {
-    shape_.channel_stride = kTileSamples;
-    shape_.stride[0] = 3 * kTileSamples;
+    shape_.channel_stride = lanes == kTileSamples ? kTileSamples : kTileSamples / 2;
+    shape_.stride[0] = 3 * shape_.channel_stride;
     shape_.stride[1] = odd_lines(shape_.stride[0] * shape_.extent[0] / 2);
     shape_.stride[2] = odd_lines(shape_.stride[1] * shape_.extent[1] / 2);
   } else {

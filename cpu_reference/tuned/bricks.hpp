@@ -27,7 +27,10 @@ class Window {
   int taps() const { return taps_; }
 
  private:
+  void centre_polynomial();
+
   float support_sq_;
+  float rim_ = 0;
   float scale_ = 1;
   std::vector<float> monic_;
   std::vector<float> table_;
@@ -37,7 +40,7 @@ class Window {
 /// The size of the bricks.
 class BrickLayout {
  public:
-  BrickLayout(int taps, float spread_voxels);
+  BrickLayout(int taps, float spread_voxels, int lanes);
 
   const BrickShape& shape() const { return shape_; }
   const Index3& core() const { return core_; }

@@ -1,5 +1,6 @@
 #include "cpu_reference/tuned/fft_plan.hpp"
 
+#include <algorithm>
 #include <complex>
 #include <cstdint>
 #include <numbers>
@@ -30,8 +31,6 @@ int chirp_length(int size) {
   return length;
 }
 
-int buffer_blocks(int size) { return chirp_length(size) == 0 ? size : 2 * chirp_length(size); }
-
 /// exp(-2πi numerator / denominator).
 std::complex<double> root(std::int64_t numerator, std::int64_t denominator) {
   const auto turns = static_cast<double>(numerator % denominator) / static_cast<double>(denominator);
@@ -53,7 +52,6 @@ FftPlan::FftPlan(int size) {
     plan_chirp(size, length);
   }
   tables_ = {.size = size,
-             .buffer_blocks = buffer_blocks(size),
              .position = position_.data(),
              .pass_count = static_cast<int>(passes_.size()),
              .passes = passes_.data(),
@@ -102,9 +100,15 @@ std::size_t plane_floats(int rows, int columns, int lanes) {
   return std::size_t{2} * rows * ((columns + lanes - 1) / lanes * lanes);
 }
 
-std::size_t transform_scratch_floats(int size, int box) {
+std::size_t column_floats(int size, int columns) { return plane_floats(size + kSpareBlocks, columns); }
+
+std::size_t column_scratch_floats(int size) {
+  return plane_floats(2 * chirp_length(size), kMaxLanes) + column_floats(size, kMaxLanes);
+}
+
+std::size_t transform_scratch_floats(int size) {
   // A filter along z uses two sets of column buffers.
-  return plane_floats(box, size / 2 + 1) + 2 * plane_floats(buffer_blocks(size) + 1, kChunkColumns);
+  return column_scratch_floats(size) + column_floats(size, std::max(size / 2 + 1, 2 * kChunkColumns));
 }
 
 }  // namespace recfourier::cpu

@@ -34,7 +34,11 @@ class FftPlan {
 
 /// The floats that a PlaneShape's transform takes, with at most this many columns.
 std::size_t plane_floats(int rows, int columns, int lanes = kMaxLanes);
-/// What a thread needs for any transform of a box that is padded to `size`, with any instruction set.
-std::size_t transform_scratch_floats(int size, int box);
+/// What Kernels::forward_columns() leaves of a box that is padded to `size`.
+std::size_t column_floats(int size, int columns);
+/// The scratch that it needs, with any instruction set.
+std::size_t column_scratch_floats(int size);
+/// The scratch for any transform.
+std::size_t transform_scratch_floats(int size);
 
 }  // namespace recfourier::cpu

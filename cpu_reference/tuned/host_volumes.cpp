@@ -33,7 +33,7 @@ int useful_workers(const Plan& plan, int workers) {
 
 std::size_t worker_floats(const Plan& plan) {
   const int size = plan.grid().size;
-  return transform_scratch_floats(size, size) + Scratch::aligned(std::size_t{1} * size * size);
+  return transform_scratch_floats(size) + Scratch::aligned(std::size_t{1} * size * size);
 }
 
 /// A table by shell as the kernels read it.
@@ -228,7 +228,7 @@ void HostVolumes::scale_in_real_space(const PlaneStack& planes, const SpaceFacto
   parallel_for(planes.planes, workers_, [&](int i, int worker) {
     float* spectrum = planes.data + i * planes.plane_floats;
     float* scratch = scratch_.of(worker);
-    float* plane = scratch + transform_scratch_floats(size_, size_);
+    float* plane = scratch + transform_scratch_floats(size_);
     kernels_.inverse_plane(planes.shape, spectrum, plane, scratch);
     scale_radially(plane, size_, planes.first_z + i, factor);
     kernels_.forward_plane(planes.shape, plane, 0, spectrum, scratch);

@@ -31,7 +31,7 @@ SumsWindow SumsView::window(const Index3& corner, const Index3& extent, Index3& 
 
 std::size_t brick_bytes(const Plan& plan) {
   if (plan.settings().fast) return sizeof(float) * kNearestFloats;
-  return sizeof(float) * BrickLayout(Window(plan.blob()).taps(), kMostSpreadVoxels).worker_floats();
+  return sizeof(float) * BrickLayout(Window(plan.blob()).taps(), kMostSpreadVoxels, kMaxLanes).worker_floats();
 }
 
 std::size_t slice_bytes(const Plan& plan, const Frame& frame) {

@@ -28,8 +28,7 @@ struct FftPass {
 /// A view of FftPlan's tables.
 struct FftTables {
   int size;
-  int buffer_blocks;    ///< The room that a transform works in.
-  const int* position;  ///< Where it leaves each frequency.
+  const int* position;  ///< Where a transform leaves each frequency.
   int pass_count;
   const FftPass* passes;
   /// Bluestein's method, for a size with a large prime factor. The passes then have the length `chirp_size`.
@@ -46,6 +45,10 @@ struct PlaneShape {
   int rows;
   int blocks;
 };
+
+/// A plane that is still in its transforms' buffers is [kx / lanes][FftTables::position of ky]. This many spare blocks
+/// follow each column, which keeps the columns out of each other's cache sets.
+inline constexpr int kSpareBlocks = 1;
 
 /// Column transforms take this many adjacent kx together, so that memory is visited in long runs.
 inline constexpr int kChunkColumns = 64;
@@ -67,10 +70,13 @@ struct ShellDivisor {
   const float* lift;  ///< May be null.
 };
 
-// Spectra. The half plane px >= 0 is cut into tiles of 4 × 4 samples, px fastest.
+// Spectra. The half plane px >= 0 is cut into tiles of 4 × 4 samples, px fastest. They are stored in strips along py,
+// each a run of up to four tiles wide, so that the part of a slice that crosses a brick lies in few pages of memory.
 
 inline constexpr int kTileEdge = 4;
 inline constexpr int kTileSamples = kTileEdge * kTileEdge;
+inline constexpr int kRunTiles = 4;
+inline constexpr int kStripColumns = kRunTiles * kTileEdge;
 
 /// A view of TileLayout's tables. `px` and `py` go on to a multiple of kMaxLanes.
 struct Tiles {
@@ -80,8 +86,11 @@ struct Tiles {
   const float* density;  ///< [tile][sample]: ρ, or 0 for a sample that is not kept.
   int radius_sq;         ///< As in SampleRule.
   int reach;
-  int half_rows;         ///< Rows of tiles on each side of py = 0.
-  const int* row_start;  ///< The first tile of each row, and then `count`.
+  int half_rows;  ///< Rows of tiles on each side of py = 0.
+  int strips;
+  const int* run_start;  ///< [strip][row]: the first tile of each run, and then `count`.
+  int value_stride;      ///< Floats from one tile to the next in Spectrum::values.
+  int weight_stride;
 };
 
 /// The arguments of make_sample() that one spectrum's samples share.
@@ -94,20 +103,21 @@ struct SampleSource {
 
 struct Spectrum {
   const float* values;   ///< [tile][real, imaginary][sample].
-  const float* weights;  ///< [tile][sample].
+  const float* weights;  ///< [tile][sample]. A spectrum's own follow the values of each tile.
 };
 
 // Insertion.
 
 /// Sample p of a spectrum lies at px · along_x + py · along_y + (the slice's metric form in p) · bend.
 struct Placement {
-  float along_x[3];
-  float along_y[3];
-  float bend[3];
-  float metric_xx, metric_xy, metric_yy;
+  Spectrum spectrum;
   float weight;
   float imaginary_weight;  ///< Negated for the Hermitian mirror image.
-  Spectrum spectrum;
+  float along_x[3];
+  float along_y[3];
+  bool curved;  ///< If not, the rest has no effect.
+  float bend[3];
+  float metric_xx, metric_xy, metric_yy;
 };
 
 /// A tile of one placement.
@@ -127,9 +137,9 @@ struct BrickLattice {
 };
 
 /// A thread's working copy of part of the grid. It is made of patches of 4 × 4 voxels in x and y, which overlap so
-/// that a sample's voxels in each plane fill one patch (or, for a wide blob, a square of them). Every voxel is so held
-/// four times. With 3 taps a patch starts at every second x and y, and is aligned. With more it starts at every x,
-/// and its rows are shared with the patches at other y.
+/// that a sample's voxels in each plane fill one patch (or, for a wide blob, a square of them). With 3 taps a patch
+/// starts at every second x and y, and is aligned. It has its own four rows only if they are one vector, and otherwise
+/// shares the last two with the next patch. With more taps it starts at every x, and shares all its rows.
 struct BrickShape {
   int taps;
   int starts[3];  ///< How many places along each axis a sample's first voxel can have.
@@ -138,9 +148,10 @@ struct BrickShape {
   int channel_stride;
 };
 
-/// The blob as a polynomial in support_sq - r², or as a table.
+/// The blob as a polynomial in s = support_sq - r² + rim, or as a table.
 struct BlobWindow {
   float support_sq;
+  float rim;  ///< Unless it is 0, it is such that the second-highest power has no term, which saves an operation.
   int degree;
   const float* monic;  ///< Coefficients from the constant up, divided by the leading one.
   float scale;         ///< The leading one.
@@ -171,7 +182,7 @@ struct RegridSource {
   const float* den;
 };
 
-/// `scratch` is a thread's own: transform_scratch_floats() for transforms, plane_scratch_floats() for bricks.
+/// `scratch` is a thread's own: see fft_plan.hpp for transforms, and BrickLayout for bricks.
 struct Kernels {
   int lanes;
 
@@ -179,15 +190,18 @@ struct Kernels {
   PixelTotals (*pixel_totals)(float* pixels, const float* mask, int count);
   /// spectrum = FFT(real - background).
   void (*forward_plane)(const PlaneShape& shape, const float* real, float background, float* spectrum, float* scratch);
+  /// The same, but it stays in `columns`: see kSpareBlocks.
+  void (*forward_columns)(const PlaneShape& shape, const float* real, float background, float* columns, float* scratch);
   /// Unnormalised, and cropped to the box.
   void (*inverse_plane)(const PlaneShape& shape, const float* spectrum, float* real, float* scratch);
   /// make_sample() for every tile, in every case but --useCTF. `weights` may be null.
-  void (*make_samples)(const SampleSource& source, const PlaneShape& shape, const float* transform, const Tiles& tiles,
+  void (*make_samples)(const SampleSource& source, const PlaneShape& shape, const float* columns, const Tiles& tiles,
                        float* values, float* weights);
 
-  /// For each tile, the brick of the point (dx, dy) from its first sample, or -1. Fills `bricks` as far as Tiles::px.
-  void (*locate)(const Placement& placement, const Tiles& tiles, float dx, float dy, const BrickLattice& lattice,
-                 int* bricks);
+  /// Lists the tiles whose point (dx, dy) from their first sample is in a brick, and those bricks. Returns how many.
+  /// Both lists need room for kMaxLanes more than all the tiles.
+  int (*locate)(const Placement& placement, const Tiles& tiles, float dx, float dy, const BrickLattice& lattice,
+                int* found, int* bricks);
   /// Adds samples to a brick whose first voxel is at the frequency `corner`.
   void (*scatter)(const BrickShape& shape, const BlobWindow& blob, const Tiles& tiles, const Placement* placements,
                   const Visit* visits, std::size_t count, const int* corner, float* brick);

@@ -27,32 +27,46 @@ bool has_own_weights(const Plan& plan) { return plan.settings().ctf != CtfMode::
 
 std::size_t image_floats(const Frame& frame) { return Scratch::aligned(std::size_t{1} * frame.box_px * frame.box_px); }
 std::size_t stored_floats(const Frame& frame) { return std::max(image_floats(frame), kReadBytes / sizeof(float)); }
-std::size_t transform_floats(const Frame& frame) { return plane_floats(2 * frame.reach + 1, frame.reach + 1); }
+std::size_t transform_floats(const Frame& frame) { return column_floats(frame.padded_px, frame.reach + 1); }
 
 }  // namespace
 
-TileLayout::TileLayout(const SampleRule& rule, float axis_share)
-    : density_(std::size_t{kTileSamples} * count_tiles(rule)), row_start_{0} {
-  for (int row = 0; row < 2 * half_rows(rule); ++row) {
-    const int count = tiles_in_row(rule, row);
-    for (int column = 0; column < count; ++column) {
-      const int first_px = column * kTileEdge;
-      const int first_py = (row - half_rows(rule)) * kTileEdge;
-      for (int i = 0; i < kTileSamples; ++i) {
-        const int px = first_px + i % kTileEdge;
-        const int py = first_py + i / kTileEdge;
-        if (!rule.keeps(px, py)) continue;
-        density_[px_.size() * kTileSamples + i] = sample_density(rule.density, px, py) * (px == 0 ? axis_share : 1);
-      }
-      px_.push_back(static_cast<float>(first_px));
-      py_.push_back(static_cast<float>(first_py));
+TileLayout::TileLayout(const SampleRule& rule, float axis_share, bool own_weights)
+    : density_(std::size_t{kTileSamples} * count_tiles(rule)), run_start_{0} {
+  const auto add_tile = [&](int first_px, int first_py) {
+    for (int i = 0; i < kTileSamples; ++i) {
+      const int px = first_px + i % kTileEdge;
+      const int py = first_py + i / kTileEdge;
+      if (!rule.keeps(px, py)) continue;
+      density_[px_.size() * kTileSamples + i] = sample_density(rule.density, px, py) * (px == 0 ? axis_share : 1);
     }
-    row_start_.push_back(static_cast<int>(px_.size()));
+    px_.push_back(static_cast<float>(first_px));
+    py_.push_back(static_cast<float>(first_py));
+  };
+  std::vector<int> row_tiles(2 * half_rows(rule));
+  for (int row = 0; row < 2 * half_rows(rule); ++row) row_tiles[row] = tiles_in_row(rule, row);
+  const int strips = rule.reach / kStripColumns + 1;
+  for (int strip = 0; strip < strips; ++strip) {
+    for (int row = 0; row < 2 * half_rows(rule); ++row) {
+      for (int column = strip * kRunTiles; column < std::min((strip + 1) * kRunTiles, row_tiles[row]); ++column) {
+        add_tile(column * kTileEdge, (row - half_rows(rule)) * kTileEdge);
+      }
+      run_start_.push_back(static_cast<int>(px_.size()));
+    }
   }
   px_.resize(Scratch::aligned(px_.size()));
   py_.resize(px_.size());
-  tiles_ = {row_start_.back(), px_.data(), py_.data(),      density_.data(),
-            rule.radius_sq,    rule.reach, half_rows(rule), row_start_.data()};
+  tiles_ = {.count = run_start_.back(),
+            .px = px_.data(),
+            .py = py_.data(),
+            .density = density_.data(),
+            .radius_sq = rule.radius_sq,
+            .reach = rule.reach,
+            .half_rows = half_rows(rule),
+            .strips = strips,
+            .run_start = run_start_.data(),
+            .value_stride = (own_weights ? 3 : 2) * kTileSamples,
+            .weight_stride = (own_weights ? 3 : 1) * kTileSamples};
 }
 
 int TileLayout::count_tiles(const SampleRule& rule) {
@@ -76,12 +90,12 @@ SpectrumStore::SpectrumStore(const Plan& plan, const Frame& frame, const OpticsT
       optics_(optics),
       // Scattering inserts each sample and its mirror image, which would count the column px = 0 twice.
       axis_share_(plan.settings().fast ? 1 : 0.5F),
-      layout_(rule_, axis_share_),
+      own_weights_(has_own_weights(plan)),
+      layout_(rule_, axis_share_, own_weights_),
       fft_(frame.padded_px),
       shape_{fft_.tables(), frame.box_px, 2 * frame.reach + 1, frame.reach / kernels.lanes + 1},
       background_mask_(image_floats(frame)),
       background_pixels_(plan.settings().method == Method::least_squares ? count_background(frame.box_px) : 0),
-      own_weights_(has_own_weights(plan)),
       spectrum_floats_(spectrum_bytes(plan, frame) / sizeof(float)),
       capacity_(capacity),
       spectra_(capacity * spectrum_floats_),
@@ -98,7 +112,7 @@ std::size_t SpectrumStore::spectrum_bytes(const Plan& plan, const Frame& frame) 
 
 std::size_t SpectrumStore::worker_bytes(const Frame& frame) {
   return sizeof(float) * (stored_floats(frame) + image_floats(frame) + transform_floats(frame) +
-                          transform_scratch_floats(frame.padded_px, frame.box_px));
+                          column_scratch_floats(frame.padded_px));
 }
 
 SpectrumStore::Workspace SpectrumStore::workspace(int worker) {
@@ -110,7 +124,7 @@ SpectrumStore::Workspace SpectrumStore::workspace(int worker) {
 
 Spectrum SpectrumStore::spectrum(std::size_t index) const {
   const float* values = spectra_.data() + index * spectrum_floats_;
-  return {values, own_weights_ ? values + 2 * kTileSamples * tiles().count : tiles().density};
+  return {values, own_weights_ ? values + 2 * kTileSamples : tiles().density};
 }
 
 std::vector<ImageLevels> SpectrumStore::append(const Batch& batch, std::size_t first,
@@ -160,41 +174,43 @@ PixelTotals SpectrumStore::transform_image(const std::byte* stored, PixelFormat 
   const int count = frame_.box_px * frame_.box_px;
   decode_pixels(stored, format, {space.pixels, static_cast<std::size_t>(count)});
   const PixelTotals totals = kernels_.pixel_totals(space.pixels, background_mask_.data(), count);
-  kernels_.forward_plane(shape_, space.pixels, totals.background(background_pixels_), space.transform, space.scratch);
+  kernels_.forward_columns(shape_, space.pixels, totals.background(background_pixels_), space.transform, space.scratch);
   return totals;
 }
 
-void SpectrumStore::write_spectrum(const SpectrumTerms& terms, const float* transform, std::size_t index) {
+void SpectrumStore::write_spectrum(const SpectrumTerms& terms, const float* columns, std::size_t index) {
   float* values = spectra_.data() + index * spectrum_floats_;
-  float* weights = own_weights_ ? values + 2 * kTileSamples * tiles().count : nullptr;
+  float* weights = own_weights_ ? values + 2 * kTileSamples : nullptr;
   const SampleSource source{rule_, terms, &optics_.groups[terms.optics], optics_.mtf_gains.data()};
   if (rule_.ctf == CtfMode::divided) {
-    divided_samples(source, transform, values, weights);
+    divided_samples(source, columns, values, weights);
   } else {
-    kernels_.make_samples(source, shape_, transform, tiles(), values, weights);
+    kernels_.make_samples(source, shape_, columns, tiles(), values, weights);
   }
 }
 
 // --useCTF needs its phase in 64 bits, so it goes one sample at a time.
-void SpectrumStore::divided_samples(const SampleSource& source, const float* transform, float* values,
+void SpectrumStore::divided_samples(const SampleSource& source, const float* columns, float* values,
                                     float* weights) const {
   const int lanes = kernels_.lanes;
+  const int size = shape_.fft.size;
+  const std::size_t block_floats = plane_floats(size + kSpareBlocks, lanes, lanes);
   for (int tile = 0; tile < tiles().count; ++tile) {
     const auto first_px = static_cast<int>(tiles().px[tile]);
     const auto first_py = static_cast<int>(tiles().py[tile]);
-    const float* columns = transform + first_px / lanes * 2 * lanes + first_px % lanes;
+    const float* column = columns + first_px / lanes * block_floats + first_px % lanes;
     for (int i = 0; i < kTileSamples; ++i) {
       const int px = first_px + i % kTileEdge;
       const int py = first_py + i / kTileEdge;
       Sample sample{};
       if (rule_.keeps(px, py) && source.terms.keeps(px, py)) {
-        const float* at = columns + (py + frame_.reach) * shape_.blocks * 2 * lanes + i % kTileEdge;
+        const float* at = column + shape_.fft.position[(py + size) % size] * 2 * lanes + i % kTileEdge;
         sample = make_sample<false>(rule_, source.terms, source.optics, source.mtf_gains, px, py, at[0], at[lanes]);
       }
       const float share = px == 0 ? axis_share_ : 1;
-      values[2 * tile * kTileSamples + i] = share * sample.re;
-      values[(2 * tile + 1) * kTileSamples + i] = share * sample.im;
-      weights[tile * kTileSamples + i] = share * sample.weight;
+      values[tile * tiles().value_stride + i] = share * sample.re;
+      values[tile * tiles().value_stride + kTileSamples + i] = share * sample.im;
+      weights[tile * tiles().weight_stride + i] = share * sample.weight;
     }
   }
 }

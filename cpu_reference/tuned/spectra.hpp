@@ -18,7 +18,7 @@ namespace recfourier::cpu {
 class TileLayout {
  public:
   /// `axis_share` multiplies the density at px = 0.
-  TileLayout(const SampleRule& rule, float axis_share);
+  TileLayout(const SampleRule& rule, float axis_share, bool own_weights);
   TileLayout(const TileLayout&) = delete;
   TileLayout& operator=(const TileLayout&) = delete;
 
@@ -29,7 +29,7 @@ class TileLayout {
   std::vector<float> px_;
   std::vector<float> py_;
   HostArray<float> density_;
-  std::vector<int> row_start_;
+  std::vector<int> run_start_;
   Tiles tiles_{};
 };
 
@@ -59,20 +59,20 @@ class SpectrumStore {
   struct Workspace;
   Workspace workspace(int worker);
   PixelTotals transform_image(const std::byte* stored, PixelFormat format, const Workspace& space) const;
-  void write_spectrum(const SpectrumTerms& terms, const float* transform, std::size_t index);
-  void divided_samples(const SampleSource& source, const float* transform, float* values, float* weights) const;
+  void write_spectrum(const SpectrumTerms& terms, const float* columns, std::size_t index);
+  void divided_samples(const SampleSource& source, const float* columns, float* values, float* weights) const;
 
   const Kernels& kernels_;
   Frame frame_;
   SampleRule rule_;
   const OpticsTables& optics_;
   float axis_share_;
+  bool own_weights_;
   TileLayout layout_;
   FftPlan fft_;
   PlaneShape shape_;
   std::vector<float> background_mask_;
   int background_pixels_;  ///< 0 if nothing is subtracted.
-  bool own_weights_;
   std::size_t spectrum_floats_;
   std::size_t capacity_;
   std::size_t size_ = 0;

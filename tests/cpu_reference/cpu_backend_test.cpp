@@ -36,6 +36,8 @@ std::vector<Scenario> own_scenarios() {
       {"ExtremeScales", extreme_scales, 24, 10, false},
       {"EnvelopeOverflowsWhereNotKept", sharpened, 16, 5, false},
       with_settings("NarrowTableBlob", {.blob = BlobShape{1.2, 0, 50}}, 16, 6, false),
+      with_settings("NarrowCentredBlob", {.blob = BlobShape{1.3, 0, 5}, .refine_steps = 0}, 16, 6, false),
+      with_settings("NarrowBlobThatFallsToZero", {.blob = BlobShape{1.5, 2, 7}, .refine_steps = 0}, 16, 6, false),
       with_settings("FlatBlob", {.blob = BlobShape{1.2, 0, 0}, .refine_steps = 0}, 16, 2, false),
       with_settings("WidestBlob", {.blob = BlobShape{8, 2, 60}}, 16, 2, false),
       with_settings("FastManyBricks", {.fast = true}, 45, 10, false),
@@ -97,6 +99,17 @@ TEST(CpuBackend, ShrinksItsBatchesToTheMemoryGiven) {
   EXPECT_TRUE(same_bits(*inserted(plan, set, {.threads = 4, .memory_bytes = tight_bytes}), *tight, plan));
   // The same float32 terms, added in another order.
   EXPECT_LE(difference(read_sums(*tight, plan, 0, 1), read_sums(*roomy, plan, 0, 1)).num, 1e-5);
+}
+
+TEST(CpuBackend, CutsTheExpectedImagesIntoEqualBatches) {
+  const Plan plan({}, {{.box_px = 16}});
+  const std::size_t full = cpu::make_backend(plan, {})->batch_size();
+  const auto batch_size = [&](std::size_t images) {
+    return cpu::make_backend(plan, {.expected_images = images})->batch_size();
+  };
+  EXPECT_EQ(batch_size(5), 5U);
+  EXPECT_EQ(batch_size(3 * full), full);
+  EXPECT_EQ(batch_size(full + 1), full / 2 + 1);
 }
 
 TEST(CpuBackend, ReadsEachImageOfPositiveWeightOnce) {

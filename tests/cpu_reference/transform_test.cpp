@@ -28,7 +28,7 @@ std::pair<double, double> transform_errors(const cpu::Kernels& kernels, int box,
   std::vector<float> real(std::size_t{1} * box * box);
   for (float& pixel : real) pixel = std::uniform_real_distribution<float>(-1, 1)(random);
   HostArray<float> spectrum(cpu::plane_floats(size, size / 2 + 1));
-  cpu::Scratch scratch(1, cpu::transform_scratch_floats(size, box));
+  cpu::Scratch scratch(1, cpu::transform_scratch_floats(size));
   kernels.forward_plane(shape, real.data(), 0.25F, spectrum.data(), scratch.of(0));
 
   double forward_error = 0;

@@ -6,14 +6,16 @@
 
 namespace recfourier::cpu::RECFOURIER_SIMD {
 
+static_assert(kTileEdge == 4 && kRunTiles == 4, "the shifts below");
+
 /// The voxels of a brick that take a sample from one slice.
 struct Hits {
   static constexpr int kRoom = kNearestEdge * kNearestEdge + kLanes;
-  static constexpr int kRowShift = 16;
+  static constexpr int kRunShift = 6;
 
   int count = 0;
   int voxel[kRoom];   ///< Odd where the value is to be conjugated.
-  int sample[kRoom];  ///< Its place in its row of tiles, and from kRowShift up that row.
+  int sample[kRoom];  ///< Its place in its run of tiles, and from kRunShift up that run.
 };
 
 /// `slice` is a copy, so that no store can alias it.
@@ -47,9 +49,9 @@ RECFOURIER_INLINE void find_hits(const Slice slice, const Tiles& tiles, const in
       const unsigned chosen = in_brick & lane_bits(in_reach & (px * px + py * py <= tiles.radius_sq));
       const Ints voxel =
           (lane_numbers() + i) * kNearestStride[fast] + j * kNearestStride[slow] + depth * kNearestStride[along];
-      const Ints tile_row = (py >> 2) + tiles.half_rows;
+      const Ints run = (px >> 4) * (2 * tiles.half_rows) + (py >> 2) + tiles.half_rows;
       store_chosen(hits.voxel + count, voxel - (x < 0), chosen);
-      store_chosen(hits.sample + count, (tile_row << Hits::kRowShift) + ((px >> 2) << 4) + ((py & 3) << 2) + (px & 3),
+      store_chosen(hits.sample + count, (run << Hits::kRunShift) + ((px & 12) << 2) + ((py & 3) << 2) + (px & 3),
                    chosen);
       count += __builtin_popcount(chosen);
     }
@@ -62,23 +64,27 @@ inline void gather_nearest(const Slice& slice, const Tiles& tiles, const Spectru
   Hits hits;
   find_hits(slice, tiles, corner, hits);
   const int count = hits.count;
-  const int* row_start = tiles.row_start;
+  const int* run_start = tiles.run_start;
+  const int value_stride = tiles.value_stride;
+  const int weight_stride = tiles.weight_stride;
+  const auto offset = [](int sample, int stride) { return (sample >> 4) * stride + (sample & 15); };
   const auto [values, weights] = spectrum;
   // Ask for every sample before any is used, so that the reads overlap.
   for (int i = 0; i < count; ++i) {
     const int place = hits.sample[i];
-    const int sample = row_start[place >> Hits::kRowShift] * kTileSamples + (place & ((1 << Hits::kRowShift) - 1));
+    const int sample = run_start[place >> Hits::kRunShift] * kTileSamples + (place & ((1 << Hits::kRunShift) - 1));
     hits.sample[i] = sample;
-    prefetch(values + 2 * (sample & -kTileSamples), 2 * kTileSamples);
-    prefetch(weights + sample, 1);
+    prefetch(values + offset(sample, value_stride), 2 * kTileSamples);
+    prefetch(weights + offset(sample, weight_stride), 1);
   }
   const Quad factors[2] = {{slice.weight, slice.weight, slice.weight, 0},
                            {slice.weight, -slice.weight, slice.weight, 0}};
   for (int i = 0; i < count; ++i) {
     const int sample = hits.sample[i];
-    const float* value = values + sample + (sample & -kTileSamples);
+    const float* value = values + offset(sample, value_stride);
+    const float weight = weights[offset(sample, weight_stride)];
     float* to = brick + (hits.voxel[i] & ~1);
-    store(to, load<Quad>(to) + factors[hits.voxel[i] & 1] * Quad{value[0], value[kTileSamples], weights[sample], 0});
+    store(to, load<Quad>(to) + factors[hits.voxel[i] & 1] * Quad{value[0], value[kTileSamples], weight, 0});
   }
 }
 

@@ -38,23 +38,48 @@ inline PixelTotals pixel_totals(float* pixels, const float* mask, int count) {
   return totals;
 }
 
-/// sin(2π turns) for at most a quarter of a turn, by Taylor's series. Good to 1e-7.
-RECFOURIER_INLINE Floats small_sine(Floats turns) {
-  const Floats angle = turns * 6.28318530718F;
-  const Floats square = angle * angle;
-  Floats sum = square * (-1.0F / 39916800) + 1.0F / 362880;
-  sum = sum * square - 1.0F / 5040;
-  sum = sum * square + 1.0F / 120;
-  sum = sum * square - 1.0F / 6;
-  return sum * square * angle + angle;
+/// Replaces turns by sin(2π turns), good to 2e-7. The vectors go in step, since the chain of operations is long.
+template <int Count>
+RECFOURIER_INLINE void take_sines(Floats (&turns)[Count]) {
+  constexpr float kNoFraction = 0x1.8p23F;
+  // The minimax polynomial for a quarter of a turn, from the highest odd power down.
+  constexpr float kSeries[] = {39.536706F, -76.549782F, 81.601004F, -41.341655F, 6.2831852F};
+  Floats square[Count];
+  Floats sum[Count];
+  RECFOURIER_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    // The last bit of `halves` says whether an odd number of half turns is taken off.
+    const Floats halves = 2 * turns[i] + kNoFraction;
+    const Floats rest = turns[i] - 0.5F * (halves - kNoFraction);
+    square[i] = rest * rest;
+    turns[i] = reinterpret_cast<Floats>(reinterpret_cast<Ints>(rest) ^ (reinterpret_cast<Ints>(halves) << 31));
+    sum[i] = splat(kSeries[0]);
+  }
+  RECFOURIER_UNROLL
+  for (int power = 1; power < 5; ++power) {
+    RECFOURIER_UNROLL
+    for (int i = 0; i < Count; ++i) sum[i] = sum[i] * square[i] + kSeries[power];
+  }
+  RECFOURIER_UNROLL
+  for (int i = 0; i < Count; ++i) turns[i] *= sum[i];
 }
 
 RECFOURIER_INLINE Floats sine(Floats turns) {
-  const Floats near = turns - rounded(turns);
-  return small_sine(larger(smaller(near, 0.5F - near), -0.5F - near));
+  Floats values[] = {turns};
+  take_sines(values);
+  return values[0];
 }
 
-RECFOURIER_INLINE Floats cosine(Floats turns) { return small_sine(0.25F - magnitude(turns - rounded(turns))); }
+/// The angle whose sine is the cosine of `turns`.
+RECFOURIER_INLINE Floats complement(Floats turns) { return 0.25F - magnitude(turns - rounded(turns)); }
+RECFOURIER_INLINE Floats cosine(Floats turns) { return sine(complement(turns)); }
+
+/// exp(-2πi turns).
+RECFOURIER_INLINE Block phase_factor(Floats turns) {
+  Floats parts[] = {complement(turns), -turns};
+  take_sines(parts);
+  return {parts[0], parts[1]};
+}
 
 /// Good to 2e-7, beside what rounding x costs. Saturates at 2^±126.
 RECFOURIER_INLINE Floats exponential(Floats x) {
@@ -84,7 +109,7 @@ RECFOURIER_INLINE Floats log_dose_weight(float dose_per_angstrom2, Floats k2) {
 }
 
 /// Four floats from each of a part's rows.
-RECFOURIER_INLINE Floats load_rows(const float* const* rows, int offset) {
+RECFOURIER_INLINE Floats load_rows(const float* const* rows, std::ptrdiff_t offset) {
 #if RECFOURIER_LANES == 4
   return load(rows[0] + offset);
 #else
@@ -118,22 +143,22 @@ RECFOURIER_INLINE Floats ball_transform(Floats x) {
   return x < 1 ? near : 3 * (sine(turns) - x * cosine(turns)) / larger(x * x2, splat(1));
 }
 
-/// Some samples on their way: y = value · gain · exp(-2πi phase_turns), and w = weight.
+/// Some samples on their way: y = value · gain, and w = weight.
 struct Samples {
   Block value;
   Floats gain;
-  Floats phase_turns;
   Floats weight;
 };
 
 /// Applies the terms of an optics group that leave χ alone, and returns the change in χ.
-RECFOURIER_INLINE Floats apply_optics(const SampleSource& source, Floats x, Floats y, Samples& samples) {
+RECFOURIER_INLINE Floats apply_optics(const SampleSource& source, Floats x, Floats y, Floats k2, Samples& samples) {
   const OpticsTerms& optics = *source.optics;
   const double* m = optics.magnification;
   const auto step = static_cast<float>(source.terms.step_per_angstrom);
   const Floats kx = step * (static_cast<float>(m[0]) * x + static_cast<float>(m[1]) * y);
   const Floats ky = step * (static_cast<float>(m[2]) * x + static_cast<float>(m[3]) * y);
-  samples.phase_turns += aberration_turns(optics.odd_turns, 1, optics.odd_degree, kx, ky);
+  const Floats odd_turns = aberration_turns(optics.odd_turns, 1, optics.odd_degree, kx, ky);
+  samples.value = times(samples.value, phase_factor(odd_turns + source.terms.rise_turns_angstrom2 * k2));
   if (optics.mtf_offset >= 0) {
     const Floats at = square_root(x * x + y * y) * (step * optics.mtf_intervals_angstrom);
     samples.gain *= interpolate(source.mtf_gains + optics.mtf_offset, smaller(at, splat(kMtfIntervals)));
@@ -141,16 +166,26 @@ RECFOURIER_INLINE Floats apply_optics(const SampleSource& source, Floats x, Floa
   return -aberration_turns(optics.even_turns, 0, optics.even_degree, kx, ky);
 }
 
+RECFOURIER_INLINE Floats frequency_sq(const SpectrumTerms& t, Floats x, Floats y) {
+  return (t.k2_xx * x + t.k2_xy * y) * x + t.k2_yy * y * y;
+}
+
+/// Without the terms of apply_optics().
+RECFOURIER_INLINE Floats plain_chi_turns(const SpectrumTerms& t, Floats x, Floats y) {
+  const Floats k2 = frequency_sq(t, x, y);
+  return t.chi_0 + t.chi_4 * k2 * k2 + (t.chi_xx * x + t.chi_xy * y) * x + t.chi_yy * y * y;
+}
+
+/// The caller finds `sin_chi` if the terms are plain.
 template <bool Plain>
-RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y, Samples& samples) {
+RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y, Floats sin_chi, Samples& samples) {
   const SpectrumTerms& t = source.terms;
-  const Floats k2 = (t.k2_xx * x + t.k2_xy * y) * x + t.k2_yy * y * y;
-  Floats chi_turns = t.chi_0 + t.chi_4 * k2 * k2 + (t.chi_xx * x + t.chi_xy * y) * x + t.chi_yy * y * y;
+  const Floats k2 = frequency_sq(t, x, y);
+  Floats chi_turns{};
   if constexpr (!Plain) {
-    chi_turns += apply_optics(source, x, y, samples);
-    samples.phase_turns += t.rise_turns_angstrom2 * k2;
+    chi_turns = plain_chi_turns(t, x, y) + apply_optics(source, x, y, k2, samples);
+    sin_chi = sine(chi_turns);
   }
-  const Floats sin_chi = sine(chi_turns);
   Floats envelope = splat(t.ctf.scale);
   if (t.dose_per_angstrom2 != 0) {
     // The floor keeps the weight at k = 0, which is 1, from passing through subnormal numbers, which are slow.
@@ -175,55 +210,71 @@ RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y,
   if (source.rule.phase_flipped) samples.gain = c < 0 ? -samples.gain : samples.gain;
 }
 
-/// `source` is a copy, so that no store can alias it.
+/// The arguments are copies, so that no store can alias them.
 template <bool Plain>
-void fill_tiles(const SampleSource source, const PlaneShape& shape, const float* transform, const Tiles& tiles,
-                float* values, float* weights) {
+void fill_tiles(const SampleSource source, const FftTables fft, const float* columns, const Tiles tiles, float* values,
+                float* weights) {
   const SpectrumTerms& terms = source.terms;
-  for (int tile_row = 0; tile_row < 2 * tiles.half_rows; ++tile_row) {
-    const int py = (tile_row - tiles.half_rows) * kTileEdge;
+  const std::ptrdiff_t block_floats = std::ptrdiff_t{2} * kLanes * (fft.size + kSpareBlocks);
+  const bool plain_ctf = Plain && source.rule.ctf == CtfMode::weighted;
+  const Block next_tile = phase_factor(splat(kTileEdge * terms.shift_x_turns));
+  for (int run = 0; run < tiles.strips * 2 * tiles.half_rows; ++run) {
+    const int first = tiles.run_start[run];
+    if (first == tiles.run_start[run + 1]) continue;
+    const int py = static_cast<int>(tiles.py[first]);
     const float* rows[kTileEdge];
     for (int i = 0; i < kTileEdge; ++i) {
-      // A row past the transform has no density, so any other can stand in for it.
-      const int row = larger(smaller(py + i + shape.rows / 2, shape.rows - 1), 0);
-      rows[i] = transform + static_cast<std::size_t>(row) * shape.blocks * 2 * kLanes;
+      // A row past the reach has no density, so any other can stand in for it.
+      const int row = larger(smaller(py + i, tiles.reach), -tiles.reach);
+      rows[i] = columns + fft.position[row < 0 ? row + fft.size : row] * 2 * kLanes;
     }
-    for (int tile = tiles.row_start[tile_row], px = 0; tile < tiles.row_start[tile_row + 1]; ++tile, px += kTileEdge) {
-      const int offset = px / kLanes * 2 * kLanes + px % kLanes;
+    Block shift[kParts];
+    Floats sin_chi[kParts][kRunTiles];
+    RECFOURIER_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const Floats x = part_columns() + tiles.px[first];
+      const Floats y = part_rows(part) + tiles.py[first];
+      shift[part] = phase_factor(x * terms.shift_x_turns + y * terms.shift_y_turns);
+      RECFOURIER_UNROLL
+      for (int i = 0; i < kRunTiles; ++i)
+        sin_chi[part][i] = plain_ctf ? plain_chi_turns(terms, x + static_cast<float>(i * kTileEdge), y) : Floats{};
+      if (plain_ctf) take_sines(sin_chi[part]);
+    }
+    for (int tile = first; tile < tiles.run_start[run + 1]; ++tile) {
+      const auto px = static_cast<unsigned>(tiles.px[tile]);
+      const std::ptrdiff_t offset = px / kLanes * block_floats + px % kLanes;
       Block tile_values[kParts];
       Floats tile_weights[kParts];
       RECFOURIER_UNROLL
       for (int part = 0; part < kParts; ++part) {
-        const Floats x = part_columns() + static_cast<float>(px);
-        const Floats y = part_rows(part) + static_cast<float>(py);
+        const Floats x = part_columns() + tiles.px[tile];
+        const Floats y = part_rows(part) + tiles.py[tile];
         const Floats density = x * x + y * y <= static_cast<float>(terms.radius_sq)
                                    ? load(tiles.density + tile * kTileSamples + part * kLanes)
                                    : Floats{};
         const float* const* own_rows = rows + part * kLanes / kTileEdge;
-        Samples samples{.value = {load_rows(own_rows, offset), load_rows(own_rows, offset + kLanes)},
-                        .gain = density * terms.value_scale,
-                        .phase_turns = x * terms.shift_x_turns + y * terms.shift_y_turns,
-                        .weight = density};
-        if (source.rule.ctf == CtfMode::weighted) apply_ctf<Plain>(source, x, y, samples);
-        tile_values[part] =
-            times(samples.value, samples.gain * cosine(samples.phase_turns), -samples.gain * sine(samples.phase_turns));
+        const Block value{load_rows(own_rows, offset), load_rows(own_rows, offset + kLanes)};
+        Samples samples{.value = times(value, shift[part]), .gain = density * terms.value_scale, .weight = density};
+        shift[part] = times(shift[part], next_tile);
+        if (source.rule.ctf == CtfMode::weighted) apply_ctf<Plain>(source, x, y, sin_chi[part][tile - first], samples);
+        tile_values[part] = samples.value * samples.gain;
         tile_weights[part] = samples.weight;
       }
       // Streaming stores are fast only when they fill one cache line after another.
-      float* out = values + 2 * tile * kTileSamples;
+      float* out = values + tile * tiles.value_stride;
       for (int part = 0; part < kParts; ++part) stream(out + part * kLanes, tile_values[part].re);
       for (int part = 0; part < kParts; ++part) stream(out + kTileSamples + part * kLanes, tile_values[part].im);
       if (weights == nullptr) continue;
       for (int part = 0; part < kParts; ++part)
-        stream(weights + tile * kTileSamples + part * kLanes, tile_weights[part]);
+        stream(weights + tile * tiles.weight_stride + part * kLanes, tile_weights[part]);
     }
   }
   finish_streaming();
 }
 
-inline void make_samples(const SampleSource& source, const PlaneShape& shape, const float* transform,
-                         const Tiles& tiles, float* values, float* weights) {
-  (source.terms.plain ? fill_tiles<true> : fill_tiles<false>)(source, shape, transform, tiles, values, weights);
+inline void make_samples(const SampleSource& source, const PlaneShape& shape, const float* columns, const Tiles& tiles,
+                         float* values, float* weights) {
+  (source.terms.plain ? fill_tiles<true> : fill_tiles<false>)(source, shape.fft, columns, tiles, values, weights);
 }
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

@@ -8,22 +8,25 @@
 namespace recfourier::cpu::RECFOURIER_SIMD {
 
 RECFOURIER_INLINE void place(const Placement& placement, Floats px, Floats py, Floats (&position)[3]) {
+  RECFOURIER_UNROLL
+  for (int axis = 0; axis < 3; ++axis) position[axis] = placement.along_x[axis] * px + placement.along_y[axis] * py;
+  if (!placement.curved) return;
   const Floats form = (placement.metric_xx * px + placement.metric_xy * py) * px + placement.metric_yy * py * py;
   RECFOURIER_UNROLL
-  for (int axis = 0; axis < 3; ++axis) {
-    position[axis] = placement.along_x[axis] * px + (placement.along_y[axis] * py + placement.bend[axis] * form);
-  }
+  for (int axis = 0; axis < 3; ++axis) position[axis] += placement.bend[axis] * form;
 }
 
-inline void locate(const Placement& tile_placement, const Tiles& tiles, float dx, float dy,
-                   const BrickLattice& brick_lattice, int* bricks) {
+inline int locate(const Placement& tile_placement, const Tiles& all_tiles, float dx, float dy,
+                  const BrickLattice& brick_lattice, int* found, int* bricks) {
   const Placement placement = tile_placement;  // Copies that no store can alias.
   const BrickLattice lattice = brick_lattice;
+  const Tiles tiles = all_tiles;
+  int count = 0;
   for (int tile = 0; tile < tiles.count; tile += kLanes) {
     Floats position[3];
     place(placement, load(tiles.px + tile) + dx, load(tiles.py + tile) + dy, position);
     Ints brick{};
-    Ints inside = ~Ints{};
+    Ints inside = lane_numbers() + tile < tiles.count;
     RECFOURIER_UNROLL
     for (int axis = 2; axis >= 0; --axis) {
       inside &= (position[axis] >= lattice.low[axis]) & (position[axis] < lattice.high[axis]);
@@ -31,8 +34,12 @@ inline void locate(const Placement& tile_placement, const Tiles& tiles, float dx
       const Floats last = splat(static_cast<float>(lattice.count[axis] - 1));
       brick = brick * lattice.count[axis] + truncated(smaller(larger(index, Floats{}), last));
     }
-    store(bricks + tile, brick | ~inside);
+    const unsigned chosen = lane_bits(inside);
+    store_chosen(found + count, lane_numbers() + tile, chosen);
+    store_chosen(bricks + count, brick, chosen);
+    count += __builtin_popcount(chosen);
   }
+  return count;
 }
 
 inline constexpr int kGroupTiles = 8;
@@ -43,41 +50,62 @@ struct alignas(64) SampleGroup {
   float x[kGroupSamples];
   float y[kGroupSamples];
   float z[kGroupSamples];
-  /// support_sq - x² - y² - (z - plane)² for the first planes.
+  /// support_sq + rim - x² - y² - (z - plane)² for the first planes.
   float room[4][kGroupSamples];
   float value[3][kGroupSamples];
   int offset[kGroupSamples];
 };
 
-/// `Planes` of SampleGroup::room are filled, and patches start at every `1 << Shift` voxels.
-template <int Planes, int Shift>
-RECFOURIER_INLINE void prepare_tile(const BrickShape& shape, const BlobWindow& blob, const Tiles& tiles,
-                                    const Placement& placement, Visit visit, const int* corner, SampleGroup& group,
-                                    int first) {
-  constexpr int kShifts[3] = {Shift, Shift, 0};
-  const int tile = visit.tile;
-  const float before_first = 0.5F * static_cast<float>(shape.taps) - 1;
+/// From a position to its first patch. Patches start at every `Step` voxels in x and y.
+template <int Step>
+struct PatchFinder {
+  RECFOURIER_INLINE PatchFinder(const BrickShape& shape, const int* first_voxel) {
+    for (int axis = 0; axis < 3; ++axis) {
+      corner[axis] = static_cast<float>(first_voxel[axis]);
+      // Where this makes a tie, the voxel that one choice leaves out is beyond the blob.
+      bias[axis] = (0.5F * static_cast<float>(shape.taps) - 1) / step(axis) + 0.5F;
+      last[axis] = static_cast<float>((shape.starts[axis] - 1) / (axis == 2 ? 1 : Step));
+      stride[axis] = static_cast<float>(shape.stride[axis]);
+    }
+  }
+  static constexpr float step(int axis) { return axis == 2 ? 1 : Step; }
+
+  /// Returns the patch's offset in the brick, and measures `position` from its first voxel.
+  RECFOURIER_INLINE Ints find(Floats (&position)[3]) const {
+    Floats offset{};
+    RECFOURIER_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const Floats local = position[axis] - corner[axis];
+      // Only samples that the visit leaves out can be outside the brick.
+      const Floats patch = rounded(smaller(larger(local * (1 / step(axis)) - bias[axis], Floats{}), splat(last[axis])));
+      position[axis] = local - patch * step(axis);
+      offset += patch * stride[axis];
+    }
+    return truncated(offset);
+  }
+
+  float corner[3];
+  float bias[3];
+  float last[3];
+  float stride[3];
+};
+
+/// `Planes` of SampleGroup::room are filled.
+template <int Planes, int Step>
+RECFOURIER_INLINE void prepare_tile(const PatchFinder<Step>& patches, const BlobWindow& blob, const Tiles& tiles,
+                                    const Placement& placement, Visit visit, const Spectrum& samples,
+                                    SampleGroup& group, int first) {
   RECFOURIER_UNROLL
   for (int part = 0; part < kParts; ++part) {
     Floats position[3];
-    place(placement, part_columns() + tiles.px[tile], part_rows(part) + tiles.py[tile], position);
-    Ints offset{};
-    RECFOURIER_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const int shift = kShifts[axis];
-      const Floats local = position[axis] - static_cast<float>(corner[axis]);
-      // Only samples that the visit leaves out can be outside the brick.
-      const Floats last = splat(static_cast<float>(shape.starts[axis] - 1));
-      const Ints patch = truncated(smaller(larger(local - before_first, Floats{}), last)) >> shift;
-      position[axis] = local - to_floats(patch << shift);
-      offset += patch * shape.stride[axis];
-    }
+    place(placement, part_columns() + tiles.px[visit.tile], part_rows(part) + tiles.py[visit.tile], position);
+    const Ints offset = patches.find(position);
     const int at = first + part * kLanes;
     store(group.offset + at, offset);
     store(group.x + at, position[0]);
     store(group.y + at, position[1]);
     if (Planes == 0) store(group.z + at, position[2]);
-    const Floats room = blob.support_sq - position[0] * position[0] - position[1] * position[1];
+    const Floats room = (blob.support_sq + blob.rim) - position[0] * position[0] - position[1] * position[1];
     RECFOURIER_UNROLL
     for (int plane = 0; plane < Planes; ++plane) {
       const Floats dz = position[2] - static_cast<float>(plane);
@@ -87,15 +115,15 @@ RECFOURIER_INLINE void prepare_tile(const BrickShape& shape, const BlobWindow& b
     const int only = visit.sample;
     Floats scale = splat(blob.scale);
     if (only != kTileSamples) scale = lane_numbers() + part * kLanes == only ? scale : Floats{};
-    const float* values = placement.spectrum.values + 2 * tile * kTileSamples + part * kLanes;
-    const float* weights = placement.spectrum.weights + tile * kTileSamples + part * kLanes;
+    const float* values = samples.values + part * kLanes;
+    const float* weights = samples.weights + part * kLanes;
     store(group.value[0] + at, load(values) * (scale * placement.weight));
     store(group.value[1] + at, load(values + kTileSamples) * (scale * placement.imaginary_weight));
     store(group.value[2] + at, load(weights) * (scale * placement.weight));
   }
 }
 
-RECFOURIER_INLINE void add_to_patch(float* patch, int channel_stride, Floats weight, const float (&value)[3]) {
+RECFOURIER_INLINE void add_to_patch(float* patch, int channel_stride, Floats weight, const Floats (&value)[3]) {
   RECFOURIER_UNROLL
   for (int channel = 0; channel < 3; ++channel) {
     float* at = patch + channel * channel_stride;
@@ -103,51 +131,83 @@ RECFOURIER_INLINE void add_to_patch(float* patch, int channel_stride, Floats wei
   }
 }
 
-/// For blobs of 3 or 4 taps that a polynomial follows.
-template <int Taps, int Degree>
+/// With 3 taps, the floats from one of a patch's channels to the next.
+inline constexpr int kPairedChannelStride = kLanes == kTileSamples ? kTileSamples : kTileSamples / 2;
+
+/// The blob's values in one part of a sample's patches.
+template <int Taps>
+struct PartWeights {
+  Floats of_plane[Taps];
+};
+
+/// For blobs of 3 or 4 taps that a polynomial follows. `tile_count` is even.
+template <int Taps, int Degree, bool Centred>
 __attribute__((noinline)) void spread_narrow(const BrickShape& shape, const BlobWindow& blob, const SampleGroup& group,
                                              int tile_count, float* brick) {
   Floats monic[Degree];
   RECFOURIER_UNROLL
   for (int i = 0; i < Degree; ++i) monic[i] = splat(blob.monic[i]);
+  const Floats rim = splat(Centred ? blob.rim : 0);
+  const std::ptrdiff_t row_stride = shape.stride[1];
   const std::ptrdiff_t plane_stride = shape.stride[2];
-  const int channel_stride = Taps == 3 ? kTileSamples : shape.channel_stride;
+  const int channel_stride = Taps == 3 ? kPairedChannelStride : shape.channel_stride;
 
-  const auto spread = [&](int i) __attribute__((always_inline)) {
-    float* patch = brick + group.offset[i];
-    const float value[3] = {group.value[0][i], group.value[1][i], group.value[2][i]};
+  const auto weigh = [&](std::ptrdiff_t i, int part) __attribute__((always_inline)) {
+    // -(X - x)² - (Y - y)², but for the terms that `room` holds.
+    const Floats column = part_columns();
+    const Floats row = part_rows(part);
+    const Floats across = 2 * row * group.y[i] + (2 * column * group.x[i] - (column * column + row * row));
+    Floats room[Taps];
+    Floats weight[Taps];
+    RECFOURIER_UNROLL
+    for (int plane = 0; plane < Taps; ++plane) {
+      room[plane] = across + group.room[plane][i];
+      weight[plane] = Centred ? room[plane] : room[plane] + monic[Degree - 1];
+    }
+    RECFOURIER_UNROLL
+    for (int power = Degree - 2; power >= 0; --power) {
+      RECFOURIER_UNROLL
+      for (int plane = 0; plane < Taps; ++plane) weight[plane] = weight[plane] * room[plane] + monic[power];
+    }
+    PartWeights<Taps> weights;
+    RECFOURIER_UNROLL
+    for (int plane = 0; plane < Taps; ++plane) weights.of_plane[plane] = room[plane] > rim ? weight[plane] : Floats{};
+    return weights;
+  };
+  const auto add = [&](std::ptrdiff_t i, int part, const PartWeights<Taps>& weights) __attribute__((always_inline)) {
+    const int first = part * kLanes;
+    float* patch = brick + group.offset[i] +
+                   (Taps == 3 ? first / kPairedChannelStride * row_stride + first % kPairedChannelStride : first);
+    const Floats value[3] = {splat(group.value[0][i]), splat(group.value[1][i]), splat(group.value[2][i])};
+    RECFOURIER_UNROLL
+    for (int plane = 0; plane < Taps; ++plane, patch += plane_stride) {
+      add_to_patch(opaque(patch), channel_stride, weights.of_plane[plane], value);
+    }
+  };
+  // Each part's weights are found while those of the part before are added, since their chain of operations is long.
+  PartWeights<Taps> weights = weigh(0, 0);
+  const auto spread = [&](std::ptrdiff_t i, std::ptrdiff_t next) __attribute__((always_inline)) {
     RECFOURIER_UNROLL
     for (int part = 0; part < kParts; ++part) {
-      // -(X - x)² - (Y - y)², but for the terms that `room` holds.
-      const Floats column = part_columns();
-      const Floats row = part_rows(part);
-      const Floats across = 2 * column * group.x[i] + (2 * row * group.y[i] - (column * column + row * row));
-      Floats room[Taps];
-      Floats weight[Taps];
-      RECFOURIER_UNROLL
-      for (int plane = 0; plane < Taps; ++plane) {
-        room[plane] = across + group.room[plane][i];
-        weight[plane] = room[plane] + monic[Degree - 1];
-      }
-      RECFOURIER_UNROLL
-      for (int power = Degree - 2; power >= 0; --power) {
-        RECFOURIER_UNROLL
-        for (int plane = 0; plane < Taps; ++plane) weight[plane] = weight[plane] * room[plane] + monic[power];
-      }
-      RECFOURIER_UNROLL
-      for (int plane = 0; plane < Taps; ++plane) {
-        add_to_patch(patch + plane * plane_stride + part * kLanes, channel_stride,
-                     room[plane] > 0 ? weight[plane] : Floats{}, value);
-      }
+      const PartWeights<Taps> coming = part + 1 < kParts ? weigh(i, part + 1) : weigh(next, 0);
+      add(i, part, weights);
+      weights = coming;
     }
   };
 
+  // Neighbouring samples share voxels, and a load waits for a recent store to its place. So tiles take turns.
+  const std::ptrdiff_t half = tile_count / 2 * kTileSamples;
   if constexpr (Taps == 3) {
-    for (int i = 0; i < tile_count * kTileSamples; ++i) spread(i);
+    for (std::ptrdiff_t i = 0; i < half; ++i) {
+      spread(i, i + half);
+      spread(i + half, i + 1);
+    }
   } else {
-    // Neighbouring samples share rows, and a load that overlaps part of a recent store waits. So tiles take turns.
+    // It waits longer for a store that it overlaps in part, so all of them do.
     for (int sample = 0; sample < kTileSamples; ++sample) {
-      for (int tile = 0; tile < tile_count; ++tile) spread(tile * kTileSamples + sample);
+      for (std::ptrdiff_t i = sample; i < 2 * half; i += kTileSamples) {
+        spread(i, i + kTileSamples < 2 * half ? i + kTileSamples : sample + 1);
+      }
     }
   }
 }
@@ -169,7 +229,7 @@ inline void spread_wide(const BrickShape& shape, const BlobWindow& blob, const S
                         float* brick) {
   for (int step = 0; step < tile_count * kTileSamples; ++step) {
     const int i = step % tile_count * kTileSamples + step / tile_count;
-    const float value[3] = {group.value[0][i], group.value[1][i], group.value[2][i]};
+    const Floats value[3] = {splat(group.value[0][i]), splat(group.value[1][i]), splat(group.value[2][i])};
     for (int x = 0; x < shape.taps; x += kTileEdge) {
       const Floats dx = part_columns() + (static_cast<float>(x) - group.x[i]);
       for (int y = 0; y < shape.taps; y += kLanes / kTileEdge) {
@@ -187,29 +247,88 @@ inline void spread_wide(const BrickShape& shape, const BlobWindow& blob, const S
 
 using Spread = void (*)(const BrickShape&, const BlobWindow&, const SampleGroup&, int, float*);
 
-template <int Taps, int Degree = BlobPolynomial::kMaxDegree>
+template <int Taps, bool Centred, int Degree = BlobPolynomial::kMaxDegree>
 Spread narrow_spread(int degree) {
   if constexpr (Degree > 1) {
-    if (degree < Degree) return narrow_spread<Taps, Degree - 1>(degree);
+    if (degree < Degree) return narrow_spread<Taps, Centred, Degree - 1>(degree);
   }
-  return spread_narrow<Taps, Degree>;
+  return spread_narrow<Taps, Degree, Centred>;
 }
 
-template <int Planes, int Shift>
+/// The samples of the next visits, which lie far apart in memory. A miss in the table of pages holds up the processor
+/// for as long as many misses at once do, so the pages are asked for in bursts.
+class SampleQueue {
+ public:
+  static constexpr std::size_t kBurst = 32 * kGroupTiles;
+
+  SampleQueue(const Tiles& tiles, const Placement* placements, const Visit* visits, std::size_t count)
+      : tiles_(tiles), placements_(placements), visits_(visits), count_(count) {}
+
+  /// Makes the visits from `first`, a multiple of kGroupTiles, available, and fetches those of the next group.
+  RECFOURIER_INLINE void advance(std::size_t first) {
+    const std::size_t end = smaller(first + 2 * kGroupTiles, count_);
+    if (end > known_) look_up();
+    for (std::size_t i = first + kGroupTiles; i < end; ++i) {
+      prefetch(of(i).values, 2 * kTileSamples);
+      prefetch(of(i).weights, kTileSamples);
+    }
+  }
+
+  const Spectrum& of(std::size_t visit) const { return samples_[visit % (2 * kBurst)]; }
+
+ private:
+  void look_up() {
+    constexpr std::uintptr_t kPageBytes = 4096;
+    const float* pages[kBurst];
+    std::size_t page_count = 0;
+    std::uintptr_t last_page = 0;
+    const std::size_t end = smaller(known_ + kBurst, count_);
+    for (std::size_t i = known_; i < end; ++i) {
+      const Visit visit = visits_[i];
+      const Spectrum& spectrum = placements_[visit.placement].spectrum;
+      const float* values = spectrum.values + visit.tile * tiles_.value_stride;
+      samples_[i % (2 * kBurst)] = {values, spectrum.weights + visit.tile * tiles_.weight_stride};
+      const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(values) / kPageBytes;
+      pages[page_count] = values;
+      page_count += page != last_page ? 1 : 0;
+      last_page = page;
+    }
+    known_ = end;
+    for (std::size_t i = 0; i < page_count; ++i) prefetch(pages[i], 1);
+    // A placement has a dozen visits or so in a row.
+    for (std::size_t i = end; i < smaller(end + kBurst, count_); i += 4) {
+      const Placement& placement = placements_[visits_[i].placement];
+      __builtin_prefetch(&placement.spectrum);
+      __builtin_prefetch(&placement.curved);
+      __builtin_prefetch(visits_ + i + kBurst);
+    }
+  }
+
+  const Tiles tiles_;
+  const Placement* placements_;
+  const Visit* visits_;
+  std::size_t count_;
+  std::size_t known_ = 0;
+  Spectrum samples_[2 * kBurst];
+};
+
+template <int Planes, int Step>
 void scatter_groups(Spread spread, const BrickShape shape, const BlobWindow blob, const Tiles tiles,
                     const Placement* placements, const Visit* visits, std::size_t count, const int* corner,
                     float* brick) {
+  const PatchFinder<Step> patches(shape, corner);
+  SampleQueue queue(tiles, placements, visits, count);
   SampleGroup group;
   for (std::size_t first = 0; first < count; first += kGroupTiles) {
-    const int tile_count = static_cast<int>(smaller<std::size_t>(kGroupTiles, count - first));
+    queue.advance(first);
+    const int tile_count = static_cast<int>(smaller<std::size_t>(kGroupTiles, count - first + 1)) & ~1;
     for (int i = 0; i < tile_count; ++i) {
-      const Visit visit = visits[first + i];
-      prepare_tile<Planes, Shift>(shape, blob, tiles, placements[visit.placement], visit, corner, group,
-                                  i * kTileSamples);
-      const Visit next = visits[smaller(first + i + kGroupTiles, count - 1)];
-      const Spectrum& spectrum = placements[next.placement].spectrum;
-      prefetch(spectrum.values + 2 * next.tile * kTileSamples, 2 * kTileSamples);
-      prefetch(spectrum.weights + next.tile * kTileSamples, kTileSamples);
+      // An odd tile's partner is a copy with no sample.
+      const std::size_t at = smaller(first + i, count - 1);
+      Visit visit = visits[at];
+      if (first + i == count) visit.sample = kTileSamples + 1;
+      prepare_tile<Planes>(patches, blob, tiles, placements[visit.placement], visit, queue.of(at), group,
+                           i * kTileSamples);
     }
     spread(shape, blob, group, tile_count, brick);
   }
@@ -218,27 +337,77 @@ void scatter_groups(Spread spread, const BrickShape shape, const BlobWindow blob
 inline void scatter(const BrickShape& shape, const BlobWindow& blob, const Tiles& tiles, const Placement* placements,
                     const Visit* visits, std::size_t count, const int* corner, float* brick) {
   if (shape.taps == 3) {
-    scatter_groups<3, 1>(narrow_spread<3>(blob.degree), shape, blob, tiles, placements, visits, count, corner, brick);
+    const Spread spread = (blob.rim != 0 ? narrow_spread<3, true> : narrow_spread<3, false>)(blob.degree);
+    scatter_groups<3, 2>(spread, shape, blob, tiles, placements, visits, count, corner, brick);
   } else if (shape.taps == 4 && blob.table == nullptr) {
-    scatter_groups<4, 0>(narrow_spread<4>(blob.degree), shape, blob, tiles, placements, visits, count, corner, brick);
+    scatter_groups<4, 1>(narrow_spread<4, false>(blob.degree), shape, blob, tiles, placements, visits, count, corner,
+                         brick);
   } else {
-    scatter_groups<0, 0>(spread_wide, shape, blob, tiles, placements, visits, count, corner, brick);
+    scatter_groups<0, 1>(spread_wide, shape, blob, tiles, placements, visits, count, corner, brick);
   }
 }
 
-/// Adds up the four copies of the voxels in one row of a brick's plane. `Step` is the distance between patches.
-template <int Step>
+/// Adds up the four copies of the voxels in one row of a plane, with 4 taps or more.
 RECFOURIER_INLINE void fold_row(const BrickShape& shape, const float* plane, int y, float* out, int out_stride) {
-  const float* row = plane + y / Step * shape.stride[1] + y % Step * kTileEdge;
+  const float* row = plane + y * shape.stride[1];
   Quad carried[3] = {};
-  for (int x = 0; x < shape.extent[0]; x += Step, row += shape.stride[0]) {
+  for (int x = 0; x < shape.extent[0]; ++x, row += shape.stride[0]) {
     RECFOURIER_UNROLL
     for (int channel = 0; channel < 3; ++channel) {
-      const float* at = row + channel * shape.channel_stride;
-      Quad own = load<Quad>(at);
-      if (Step == 2 && y >= 2) own += load<Quad>(at - shape.stride[1] + 2 * kTileEdge);
-      carried[channel] = own + shuffle<Step, Step + 1, Step + 2, Step + 3>(carried[channel], Quad{});
+      carried[channel] =
+          load<Quad>(row + channel * shape.channel_stride) + shuffle<1, 2, 3, 4>(carried[channel], Quad{});
       store(out + channel * out_stride + x, carried[channel]);
+    }
+  }
+}
+
+template <int First, int... Lane>
+RECFOURIER_INLINE Floats every_second_pair(Floats a, Floats b, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return shuffle<(Lane / 2 * 4 + 2 * First + Lane % 2)...>(a, b);
+}
+
+/// The last pair of a, and then b.
+template <int... Lane>
+RECFOURIER_INLINE Floats after_last_pair(Floats a, Floats b, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return shuffle<(Lane + kLanes - 2)...>(a, b);
+}
+
+/// A vector of the stream of floats that has the first two rows of one patch after another.
+RECFOURIER_INLINE Floats load_row_pairs(const float* patches, int vector, std::ptrdiff_t above) {
+  const float* at = patches + vector * kLanes / 8 * 3 * kPairedChannelStride + vector * kLanes % 8;
+#if RECFOURIER_LANES == 16
+  const auto halves = [](const float* from) {
+    return _mm512_insertf32x8(load(from), _mm256_load_ps(from + 3 * kTileSamples), 1);
+  };
+  return above == 0 ? halves(at) : halves(at) + halves(at - above + 8);
+#else
+  static_cast<void>(above);
+  return load(at);
+#endif
+}
+
+/// With 3 taps, adds up the copies of one channel's voxels in the rows y and y + 1, for an even y. It reads and writes
+/// on to a multiple of kLanes voxels.
+RECFOURIER_INLINE void fold_row_pair(const BrickShape& shape, const float* channel, int y, float* out, int out_stride) {
+  const float* patches = channel + y / 2 * shape.stride[1];
+  const std::ptrdiff_t above = y > 0 ? shape.stride[1] : 0;
+  const LaneSequence lanes;
+  Floats carried[2] = {};
+  for (int x = 0; x < shape.extent[0]; x += kLanes, patches += kLanes / 2 * shape.stride[0]) {
+    Floats in[4];
+    RECFOURIER_UNROLL
+    for (int i = 0; i < 4; ++i) in[i] = load_row_pairs(patches, i, above);
+    // A patch's left pairs are at its own x, and its right pairs at the next patch's.
+    const Floats left[2] = {every_second_pair<0>(in[0], in[1], lanes), every_second_pair<0>(in[2], in[3], lanes)};
+    const Floats right[2] = {every_second_pair<1>(in[0], in[1], lanes), every_second_pair<1>(in[2], in[3], lanes)};
+    const Floats own[2] = {every_second_pair<0>(left[0], left[1], lanes),
+                           every_second_pair<1>(left[0], left[1], lanes)};
+    const Floats next[2] = {every_second_pair<0>(right[0], right[1], lanes),
+                            every_second_pair<1>(right[0], right[1], lanes)};
+    RECFOURIER_UNROLL
+    for (int row = 0; row < 2; ++row) {
+      store(out + row * out_stride + x, own[row] + after_last_pair(carried[row], next[row], lanes));
+      carried[row] = next[row];
     }
   }
 }
@@ -247,25 +416,44 @@ RECFOURIER_INLINE void add_first(float* to, Floats value, int count) {
   store_first(to, load_first(to, count) + value, count);
 }
 
-inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, const SumsWindow& sums,
+inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, const SumsWindow& window,
                   float* scratch) {
-  const BrickShape shape = brick_shape;
+  const BrickShape shape = brick_shape;  // Copies that no store can alias.
+  const SumsWindow sums = window;
   const int width = shape.extent[0] + kMaxLanes;
-  for (int z = 0; z < sums.count[2]; ++z) {
-    const float* plane = brick + static_cast<std::size_t>(z + skip[2]) * shape.stride[2];
-    // The whole plane is folded first, which gives its stores and the prefetches time to land.
-    for (int y = 0; y < sums.count[1]; ++y) {
+  const auto fetch_row = [&](int y, int z) __attribute__((always_inline)) {
+    if (z >= sums.count[2]) return;
+    const std::size_t at = z * sums.plane_voxels + y * sums.row_voxels;
+    prefetch_unaligned(sums.num + 2 * at, 2 * sums.count[0]);
+    prefetch_unaligned(sums.den + at, sums.count[0]);
+  };
+  // One line of every row of a plane, so that the misses in the table of pages overlap.
+  const auto fetch_pages = [&](int z) __attribute__((always_inline)) {
+    for (int y = 0; y < sums.count[1] && z < sums.count[2]; y += 2) {
       const std::size_t at = z * sums.plane_voxels + y * sums.row_voxels;
-      prefetch(sums.num + 2 * at, 2 * sums.count[0] + 15);
-      prefetch(sums.den + at, sums.count[0] + 15);
-      if (shape.taps == 3) {
-        fold_row<2>(shape, plane, y + skip[1], scratch + 3 * y * width, width);
-      } else {
-        fold_row<1>(shape, plane, y + skip[1], scratch + 3 * y * width, width);
+      prefetch(sums.num + 2 * at, 1);
+      prefetch(sums.den + at, 1);
+    }
+  };
+  for (int z = 0; z < sums.count[2]; ++z) fetch_pages(z);
+  for (int z = -skip[2]; z < shape.extent[2] - skip[2]; ++z) {
+    float* plane = brick + static_cast<std::size_t>(z + skip[2]) * shape.stride[2];
+    const bool wanted = z >= 0 && z < sums.count[2];
+    for (int y = 0; wanted && y < skip[1] + sums.count[1]; ++y) {
+      float* out = scratch + 3 * y * width;
+      if (shape.taps != 3) {
+        fold_row(shape, plane, y, out, width);
+      } else if (y % 2 == 0) {
+        for (int channel = 0; channel < 3; ++channel) {
+          fold_row_pair(shape, plane + channel * kPairedChannelStride, y, out + channel * width, 3 * width);
+        }
       }
     }
+    __builtin_memset(plane, 0, sizeof(float) * shape.stride[2]);
+    if (!wanted) continue;
     for (int y = 0; y < sums.count[1]; ++y) {
-      const float* row = scratch + 3 * y * width + skip[0];
+      fetch_row(y, z + 1);
+      const float* row = scratch + 3 * (y + skip[1]) * width + skip[0];
       for (int x = 0; x < sums.count[0]; x += kLanes) {
         const std::size_t at = z * sums.plane_voxels + y * sums.row_voxels + x;
         const int count = sums.count[0] - x;
@@ -276,7 +464,6 @@ inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, 
       }
     }
   }
-  __builtin_memset(brick, 0, sizeof(float) * shape.extent[2] * shape.stride[2]);
 }
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

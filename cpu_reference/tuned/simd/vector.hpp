@@ -80,9 +80,19 @@ RECFOURIER_INLINE void finish_streaming() {
 #endif
 }
 
+inline constexpr int kLineFloats = 16;
+
+/// For floats that start a cache line. A function that does nothing else must be inlined, or GCC drops the call.
 RECFOURIER_INLINE void prefetch(const float* from, int count) {
-  constexpr int kLineFloats = 16;
   for (int i = 0; i < count; i += kLineFloats) __builtin_prefetch(from + i);
+}
+
+RECFOURIER_INLINE void prefetch_unaligned(const float* from, int count) { prefetch(from, count + kLineFloats - 1); }
+
+/// The same pointer, in a register of its own: addresses with an index take an instruction more on some processors.
+RECFOURIER_INLINE float* opaque(float* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
 }
 
 template <class T>
@@ -94,6 +104,15 @@ template <class T>
 RECFOURIER_INLINE T larger(T a, T b) {
   return a > b ? a : b;
 }
+
+// The compiler often misses that these are one instruction.
+#if RECFOURIER_LANES == 16
+RECFOURIER_INLINE Floats smaller(Floats a, Floats b) { return _mm512_maskz_min_ps(0xFFFF, a, b); }
+RECFOURIER_INLINE Floats larger(Floats a, Floats b) { return _mm512_maskz_max_ps(0xFFFF, a, b); }
+#elif RECFOURIER_LANES == 8
+RECFOURIER_INLINE Floats smaller(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+RECFOURIER_INLINE Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+#endif
 
 RECFOURIER_INLINE Floats splat(float value) { return value - Floats{}; }
 RECFOURIER_INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
@@ -156,7 +175,7 @@ RECFOURIER_INLINE void store_chosen(int* to, Ints value, unsigned bits) {
 #if RECFOURIER_LANES == 16
   store(to, _mm512_maskz_compress_epi32(bits, reinterpret_cast<__m512i>(value)));
 #else
-  if (bits == (1U << kLanes) - 1) return store(to, value);
+  if (bits == 0 || bits == (1U << kLanes) - 1) return store(to, value);
   RECFOURIER_UNROLL
   for (int i = 0; i < kLanes; ++i) {
     *to = value[i];
@@ -226,6 +245,7 @@ RECFOURIER_INLINE Floats part_columns() { return to_floats(lane_numbers() & 3); 
 RECFOURIER_INLINE Floats part_rows(int part) { return to_floats((lane_numbers() + part * kLanes) >> 2); }
 
 RECFOURIER_INLINE Block operator+(Block a, Block b) { return {a.re + b.re, a.im + b.im}; }
+RECFOURIER_INLINE Block operator-(Block a) { return {-a.re, -a.im}; }
 RECFOURIER_INLINE Block operator-(Block a, Block b) { return {a.re - b.re, a.im - b.im}; }
 
 template <class Factor>
@@ -237,6 +257,8 @@ template <class Part>
 RECFOURIER_INLINE Block times(Block a, Part re, Part im) {
   return {a.re * re - a.im * im, a.re * im + a.im * re};
 }
+
+RECFOURIER_INLINE Block times(Block a, Block b) { return times(a, b.re, b.im); }
 
 RECFOURIER_INLINE Block* as_blocks(float* floats) { return reinterpret_cast<Block*>(floats); }
 RECFOURIER_INLINE const Block* as_blocks(const float* floats) { return reinterpret_cast<const Block*>(floats); }

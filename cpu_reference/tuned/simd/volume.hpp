@@ -52,24 +52,24 @@ RECFOURIER_INLINE Floats divisor_values(const ShellDivisor& divisor, Floats den,
               : Floats{};
 }
 
-inline constexpr int kPlanesAhead = 6;
+inline constexpr int kPlanesAhead = 8;
 
 inline void synthesize_row(const PlaneStack& stack, int row_index, const float* num, const float* den,
                            const ShellDivisor* divisor, float* scratch) {
-  const FftTables& fft = stack.shape.fft;
+  const Fft fft(stack.shape.fft, scratch);
   const GridRow row(stack, row_index);
   for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
-    const Columns columns(fft, as_blocks(scratch), first, stack.shape.blocks);
+    const Columns columns(fft, fft.free_blocks(), first, stack.shape.blocks);
     int used = columns.count();
     for (; used > 0 && row.outside(first + used - 1, divisor); --used) {
-      clear(columns.buffer(used - 1), columns.buffer(used - 1) + fft.size);
+      clear(columns.buffer(used - 1), columns.buffer(used - 1) + row.size);
     }
-    for (int plane = 0; plane < fft.size; ++plane) {
-      const std::size_t ahead = row.offset(first, smaller(plane + kPlanesAhead, fft.size - 1));
+    for (int plane = 0; plane < row.size; ++plane) {
+      const std::size_t ahead = row.offset(first, smaller(plane + kPlanesAhead, row.size - 1));
       const int voxels = smaller(used * kLanes, row.voxels_from(first));
-      if (num != nullptr) prefetch(num + 2 * ahead, 2 * voxels);
-      if (num == nullptr || divisor != nullptr) prefetch(den + ahead, voxels);
-      const int kz = plane - fft.size / 2;
+      if (num != nullptr) prefetch_unaligned(num + 2 * ahead, 2 * voxels);
+      if (num == nullptr || divisor != nullptr) prefetch_unaligned(den + ahead, voxels);
+      const int kz = plane - row.size / 2;
       for (int b = 0; b < used; ++b) {
         const std::size_t at = row.offset(first + b, plane);
         const int count = row.voxels_from(first + b);
@@ -78,10 +78,10 @@ inline void synthesize_row(const PlaneStack& stack, int row_index, const float* 
           factor = divisor_values(*divisor, load_first(den + at, count), row.distance_sq(first + b, kz), row.scale);
         }
         const Block value = num != nullptr ? load_pairs(num + 2 * at, count) : Block{load_first(den + at, count), {}};
-        columns.buffer(b)[wrap(kz, fft.size)] = value * factor;
+        columns.buffer(b)[fft.index(kz)] = value * factor;
       }
     }
-    for (int b = 0; b < used; ++b) transform(fft, columns.buffer(b));
+    for (int b = 0; b < used; ++b) fft.run(columns.buffer(b));
     columns.write(row.planes, -1);
   }
 }
@@ -91,37 +91,37 @@ RECFOURIER_INLINE std::size_t normal_offset(const PlaneShape& shape, int row, in
 }
 
 inline void normal_row(const PlaneStack& stack, int row_index, float* normal, float* scratch) {
-  const FftTables& fft = stack.shape.fft;
+  const Fft fft(stack.shape.fft, scratch);
   const GridRow row(stack, row_index);
   for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
-    const Columns columns(fft, as_blocks(scratch), first, stack.shape.blocks);
+    const Columns columns(fft, fft.free_blocks(), first, stack.shape.blocks);
     columns.read(row.planes);
     for (int b = 0; b < columns.count(); ++b) {
       Block* data = columns.buffer(b);
-      for (int z = 1; 2 * z < fft.size; ++z) data[fft.size - z] = {data[z].re, -data[z].im};
-      transform(fft, data);
+      for (int z = 1; 2 * z < row.size; ++z) data[row.size - z] = {data[z].re, -data[z].im};
+      fft.run(data);
       float* out = normal + normal_offset(stack.shape, row_index, first + b);
-      for (int plane = 0; plane < fft.size; ++plane) {
-        const int kz = plane - fft.size / 2;
-        store(out + plane * kLanes, data[fft.position[wrap(kz, fft.size)]].re);
+      for (int plane = 0; plane < row.size; ++plane) {
+        const int kz = plane - row.size / 2;
+        store(out + plane * kLanes, data[fft.position(kz)].re);
       }
     }
   }
 }
 
 inline void analyze_row(const PlaneStack& stack, int row_index, float* num, float* scratch) {
-  const FftTables& fft = stack.shape.fft;
+  const Fft fft(stack.shape.fft, scratch);
   const GridRow row(stack, row_index);
-  const int reach = (fft.size - 1) / 2;
+  const int reach = (row.size - 1) / 2;
   for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
-    const Columns columns(fft, as_blocks(scratch), first, stack.shape.blocks);
+    const Columns columns(fft, fft.free_blocks(), first, stack.shape.blocks);
     columns.read(row.planes);
-    columns.transform_all();
-    for (int plane = 0; plane < fft.size; ++plane) {
-      const int kz = plane - fft.size / 2;
+    columns.transform(row.planes.first, row.planes.count);
+    for (int plane = 0; plane < row.size; ++plane) {
+      const int kz = plane - row.size / 2;
       for (int b = 0; b < columns.count(); ++b) {
         const Ints held = lane_numbers() + (first + b) * kLanes <= (smaller(kz, row.ky) < -reach ? -1 : reach);
-        const Block value = columns.buffer(b)[fft.position[wrap(kz, fft.size)]] * (held ? splat(1) : Floats{});
+        const Block value = columns.buffer(b)[fft.position(kz)] * (held ? splat(1) : Floats{});
         float* to = num + 2 * row.offset(first + b, plane);
         store_first(to, zip<0>(value.re, value.im), 2 * row.voxels_from(first + b));
         store_first(to + kLanes, zip<1>(value.re, value.im), 2 * row.voxels_from(first + b) - kLanes);
@@ -132,23 +132,22 @@ inline void analyze_row(const PlaneStack& stack, int row_index, float* num, floa
 
 inline void filter_row(const PlaneStack& stack, int row_index, const float* filter, const ShellDivisor* divisor,
                        const float* offset, float* scratch) {
-  const FftTables& fft = stack.shape.fft;
+  const Fft fft(stack.shape.fft, scratch);
   const GridRow row(stack, row_index);
   for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
-    const Columns forward(fft, as_blocks(scratch), first, stack.shape.blocks);
-    const Columns back(fft, forward.buffer(kChunkBlocks), first, stack.shape.blocks);
-    int used = forward.count();
+    const Columns back(fft, fft.free_blocks(), first, stack.shape.blocks);
+    int used = back.count();
     for (; used > 0 && row.outside(first + used - 1, divisor); --used) {
-      clear(back.buffer(used - 1), back.buffer(used - 1) + fft.size);
+      clear(back.buffer(used - 1), back.buffer(used - 1) + row.size);
     }
-    if (used > 0) forward.read(row.planes);
-    for (int b = 0; b < used; ++b) transform(fft, forward.buffer(b));
-    for (int plane = 0; plane < fft.size; ++plane) {
-      const int kz = plane - fft.size / 2;
-      const int k = wrap(kz, fft.size);
+    const Columns forward(fft, back.buffer(kChunkBlocks), first, first + used);
+    forward.read(row.planes);
+    forward.transform(row.planes.first, row.planes.count);
+    for (int plane = 0; plane < row.size; ++plane) {
+      const int kz = plane - row.size / 2;
       if (divisor != nullptr) {
-        prefetch(filter + row.offset(first, smaller(plane + 2 * kPlanesAhead, fft.size - 1)),
-                 smaller(used * kLanes, row.voxels_from(first)));
+        prefetch_unaligned(filter + row.offset(first, smaller(plane + 2 * kPlanesAhead, row.size - 1)),
+                           smaller(used * kLanes, row.voxels_from(first)));
       }
       for (int b = 0; b < used; ++b) {
         const int block = first + b;
@@ -157,13 +156,14 @@ inline void filter_row(const PlaneStack& stack, int row_index, const float* filt
           const Floats den = load_first(filter + row.offset(block, plane), row.voxels_from(block));
           factor = divisor_values(*divisor, den, row.distance_sq(block, kz), row.scale);
         } else {
-          factor = row.scale * (load(filter + normal_offset(stack.shape, row_index, block) + plane * kLanes) +
-                                shell_values(offset, row.distance_sq(block, kz)));
+          const float* normal = filter + normal_offset(stack.shape, row_index, block) + plane * kLanes;
+          prefetch(normal + 2 * kPlanesAhead * kLineFloats, 1);
+          factor = row.scale * (load(normal) + shell_values(offset, row.distance_sq(block, kz)));
         }
-        back.buffer(b)[k] = forward.buffer(b)[fft.position[k]] * factor;
+        back.buffer(b)[fft.index(kz)] = forward.buffer(b)[fft.position(kz)] * factor;
       }
     }
-    for (int b = 0; b < used; ++b) transform(fft, back.buffer(b));
+    for (int b = 0; b < used; ++b) fft.run(back.buffer(b));
     back.write(row.planes, -1);
   }
 }
