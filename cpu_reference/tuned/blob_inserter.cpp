@@ -90,8 +90,8 @@ class BlobInserter final : public Inserter {
     for (auto index = static_cast<std::uint32_t>(placements_.size() * part / parts); index < end; ++index) {
       const Spread spread(placements_[index], tiles);
       const float radius = std::sqrt(window_.view().support_sq);
-      const BrickLattice lattice =
-          grid.lattice({spread.voxels[0] + radius, spread.voxels[1] + radius, spread.voxels[2] + radius});
+      const BrickLattice lattice = grid.lattice(
+          {spread.voxels[0] + radius, spread.voxels[1] + radius, spread.voxels[2] + radius}, index % 2 == 1);
       const auto visit_all = [&](float dx, float dy, std::uint32_t sample) {
         const int count = kernels_.locate(placements_[index], tiles, dx, dy, lattice, found.data(), bricks.data());
         for (int i = 0; i < count; ++i) use(bricks[i], Visit{index, static_cast<std::uint32_t>(found[i]), sample});
@@ -159,7 +159,8 @@ class BlobInserter final : public Inserter {
         if (before(other, brick)) drained[other].wait(0);
       });
       Index3 skip{};
-      const SumsWindow window = sums.window(corner, layout.extent(), skip);
+      SumsWindow window = sums.window(corner, layout.extent(), skip);
+      window.mirrored = grid.mirrored_voxels(brick);
       kernels_.drain(layout.shape(), voxels, skip.data(), window, voxels + layout.brick_floats());
       drained[brick] = 1;
       drained[brick].notify_all();
@@ -169,7 +170,7 @@ class BlobInserter final : public Inserter {
   const Kernels& kernels_;
   Window window_;
   int workers_;
-  std::vector<Placement> placements_;
+  std::vector<Placement> placements_;  ///< Each slice, and then its mirror image.
   HostArray<Visit> visits_;
   Index3 brick_extent_{};
   Scratch bricks_;

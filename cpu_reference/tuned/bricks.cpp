@@ -101,8 +101,11 @@ BrickGrid::BrickGrid(const BrickLayout& layout, const Index3& low, const Index3&
     : layout_(layout), low_(low), high_(high) {
   const float margin = layout.margin_voxels();
   const float reach = margin + 1;
+  // What is mirrored has to stay clear of the second brick along x.
+  const auto spill = static_cast<int>(std::ceil(margin));
+  folded_ = low[1] + high[1] == 1 && low[2] + high[2] == 1 && 2 * spill < layout.core()[0];
   for (int axis = 0; axis < 3; ++axis) {
-    first_corner_[axis] = low[axis] - static_cast<int>(std::ceil(reach + margin));
+    first_corner_[axis] = low[axis] - (folded_ && axis == 0 ? spill : static_cast<int>(std::ceil(reach + margin)));
     const float span = static_cast<float>(high[axis] - 1 - first_corner_[axis]) + reach - margin;
     count_[axis] = static_cast<int>(span) / layout.core()[axis] + 1;
   }
@@ -118,7 +121,7 @@ Index3 BrickGrid::corner(int brick) const {
   return result;
 }
 
-BrickLattice BrickGrid::lattice(const float (&reach_voxels)[3]) const {
+BrickLattice BrickGrid::lattice(const float (&reach_voxels)[3], bool mirror_image) const {
   BrickLattice result{};
   for (int axis = 0; axis < 3; ++axis) {
     result.origin[axis] = static_cast<float>(first_corner_[axis]) + layout_.margin_voxels();
@@ -127,7 +130,19 @@ BrickLattice BrickGrid::lattice(const float (&reach_voxels)[3]) const {
     result.low[axis] = static_cast<float>(low_[axis]) - reach_voxels[axis];
     result.high[axis] = static_cast<float>(high_[axis] - 1) + reach_voxels[axis];
   }
+  // The two images are at exactly opposite places, so this takes one of them, even at kx = 0.
+  constexpr float kTiny = 1e-20F;
+  if (folded_) result.low[0] = mirror_image ? kTiny : std::nextafter(-kTiny, 0.0F);
   return result;
+}
+
+int BrickGrid::mirrored_voxels(int brick) const {
+  return folded_ && index(brick)[0] == 0 ? std::min(1 - first_corner_[0], high_[0]) : 0;
+}
+
+bool BrickGrid::faces(int index, int other, int axis) const {
+  const int corners = 2 * first_corner_[axis] + (index + other) * layout_.core()[axis];
+  return corners <= 0 && corners + 2 * (layout_.extent()[axis] - 1) >= 0;
 }
 
 int BrickGrid::first_neighbour(const Index3& at, int axis) const {

@@ -57,7 +57,11 @@ class BrickLayout {
   float margin_voxels_;
 };
 
-/// Bricks that cover a box of frequencies, and every tile that can touch it.
+/// Bricks that cover a box of frequencies from kx = 0 up, and every tile that can touch it.
+///
+/// A tile near kx = 0 touches it both as it is and as its mirror image. But if the box is its own mirror image in ky
+/// and kz, the grid can be folded: only the image at kx >= 0 is visited, and what spills over is mirrored as it is
+/// drained.
 class BrickGrid {
  public:
   BrickGrid(const BrickLayout& layout, const Index3& low, const Index3& high);
@@ -65,9 +69,11 @@ class BrickGrid {
   int count() const { return count_[0] * count_[1] * count_[2]; }
   Index3 corner(int brick) const;
   /// For points whose samples touch voxels up to `reach_voxels` away along each axis.
-  BrickLattice lattice(const float (&reach_voxels)[3]) const;
+  BrickLattice lattice(const float (&reach_voxels)[3], bool mirror_image) const;
+  /// SumsWindow::mirrored.
+  int mirrored_voxels(int brick) const;
 
-  /// Calls visit(other) for the bricks whose voxels overlap this one's, itself included.
+  /// Calls visit(other) for the bricks that add to some of the same voxels, itself included.
   template <class Visitor>
   void for_each_neighbour(int brick, Visitor visit) const {
     const Index3 at = index(brick);
@@ -77,9 +83,17 @@ class BrickGrid {
           visit((z * count_[1] + y) * count_[0] + x);
       }
     }
+    if (mirrored_voxels(brick) == 0) return;
+    for (int z = 0; z < count_[2]; ++z) {
+      for (int y = 0; y < count_[1] && faces(at[2], z, 2); ++y) {
+        if (faces(at[1], y, 1)) visit((z * count_[1] + y) * count_[0]);
+      }
+    }
   }
 
  private:
+  /// Whether a brick overlaps another's mirror image along an axis, by their indices on it.
+  bool faces(int index, int other, int axis) const;
   Index3 index(int brick) const;
   int first_neighbour(const Index3& at, int axis) const;
   int last_neighbour(const Index3& at, int axis) const;
@@ -89,6 +103,7 @@ class BrickGrid {
   Index3 high_;
   Index3 first_corner_{};
   Index3 count_{};
+  bool folded_;
 };
 
 }  // namespace recfourier::cpu

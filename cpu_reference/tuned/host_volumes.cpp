@@ -101,7 +101,10 @@ std::size_t HostVolumes::bytes(const Plan& plan, int workers) {
     floats = std::max(2 * map + freed, at_the_end) - freed;
   }
   floats += stack_planes(plan) * stack_plane_floats(grid.size);
-  if (plan.imposes()) floats = std::max({floats, 3 * grid.voxels(), grid.size * stack_plane_floats(grid.size)});
+  if (plan.imposes()) {
+    const std::size_t regridding = 3 * grid.voxels() + std::size_t{kFlatScratchFloats} * useful_workers(plan, workers);
+    floats = std::max({floats, regridding, grid.size * stack_plane_floats(grid.size)});
+  }
   if (plan.settings().fast) floats = std::max(floats, convolution_bytes(grid, plan.blob()) / sizeof(float));
   return sizeof(float) * (floats + useful_workers(plan, workers) * worker_floats(plan));
 }

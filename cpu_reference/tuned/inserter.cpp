@@ -26,6 +26,7 @@ SumsWindow SumsView::window(const Index3& corner, const Index3& extent, Index3& 
   result.den = den + offset;
   result.row_voxels = grid.row_length();
   result.plane_voxels = grid.plane_voxels();
+  result.opposite = -2 * (std::ptrdiff_t{first[2]} * grid.size + first[1]) * grid.row_length();
   return result;
 }
 
@@ -38,7 +39,7 @@ std::size_t slice_bytes(const Plan& plan, const Frame& frame) {
   if (plan.settings().fast) return 0;
   const bool whole_tiles = frame.spacing_voxels * kUsualSpreadVoxels <= kMostSpreadVoxels;
   const std::size_t visits = TileLayout::count_tiles(sample_rule(plan, frame)) * (whole_tiles ? 1 : kTileSamples);
-  // Tiles near kx = 0 are visited on both sides of the origin.
+  // Tiles near kx = 0 can be visited on both sides of the origin.
   return 4 * sizeof(Placement) + (visits + visits / 4) * sizeof(Visit);
 }
 

@@ -166,6 +166,9 @@ struct SumsWindow {
   int count[3];
   std::size_t row_voxels;
   std::size_t plane_voxels;
+  /// The brick's voxels with -mirrored < kx <= 0 are added at -k too, conjugated. The box then starts at kx = 0.
+  int mirrored;
+  std::ptrdiff_t opposite;  ///< Voxels from the first k to -k.
 };
 
 /// With --fast, a brick is a plain cube of (real, imaginary, weight, unused). Its strides avoid powers of two.
@@ -181,6 +184,12 @@ struct RegridSource {
   const float* num;  ///< At the first of them.
   const float* den;
 };
+
+/// Under operators that keep the z axis, the sums are regridded in blocks of this many kx and ky, and kMaxLanes planes.
+inline constexpr int kFlatEdge = 16;
+/// The side of a square that holds a block's image under any turn, with the blob's reach.
+inline constexpr int kFlatSourceEdge = 32;
+inline constexpr int kFlatScratchFloats = 3 * kMaxLanes * (kFlatEdge * kFlatEdge + kFlatSourceEdge * kFlatSourceEdge);
 
 /// `scratch` is a thread's own: see fft_plan.hpp for transforms, and BrickLayout for bricks.
 struct Kernels {
@@ -225,9 +234,12 @@ struct Kernels {
   void (*filter_row)(const PlaneStack& stack, int row, const float* values, const ShellDivisor* divisor,
                      const float* offset, float* scratch);
 
-  /// Adds what one turn brings from `source` to the rows of voxels at ky in consecutive planes.
-  void (*regrid_rows)(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int first_kz,
-                      int planes, float* num, float* den);
+  /// Adds what one turn brings from `source` to a row of voxels.
+  void (*regrid_row)(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int kz,
+                     float* num, float* den);
+  /// The same for a flat blob, some turns, and a block whose first voxel is at the frequency `corner`.
+  void (*regrid_flat)(const RegridSource& source, const RegridTurn* turns, const float* phases, int turn_count,
+                      const int* corner, const SumsWindow& block, float* scratch);
 };
 
 namespace avx512 {

@@ -1,4 +1,4 @@
-recfourier_test(cpu_reference SOURCES cpu_backend_test.cpp transform_test.cpp LINK backend_suite)
+recfourier_test(cpu_reference SOURCES cpu_backend_test.cpp regrid_test.cpp transform_test.cpp LINK backend_suite)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_test(NAME CpuBackend.KeepsAvxInItsOwnFunctions

@@ -44,13 +44,18 @@ RECFOURIER_INLINE void keep_positive(float start, float step, int& first, int& l
   }
 }
 
-/// The 4 × 4 voxels of a plane around a point. At the grid's edges they slide inwards, and those that they gain are out
-/// of the blob's reach.
+/// The first of the 4 voxels around q along an axis. At the grid's edges they slide inwards, and those that they gain
+/// are out of the blob's reach.
+RECFOURIER_INLINE int first_tap(float q, int low, int high) {
+  return larger(low, smaller(static_cast<int>(__builtin_floorf(q)) - 1, high - 3));
+}
+
+/// The 4 × 4 voxels of a plane around a point.
 struct Patch {
   RECFOURIER_INLINE Patch(const RegridSource& source, float qx, float qy) : row_voxels(source.size / 2 + 1) {
     const int reach = (source.size - 1) / 2;
-    const int x = larger(0, smaller(static_cast<int>(__builtin_floorf(qx)) - 1, reach - 3));
-    const int y = larger(-reach, smaller(static_cast<int>(__builtin_floorf(qy)) - 1, reach - 3));
+    x = first_tap(qx, 0, reach);
+    y = first_tap(qy, -reach, reach);
     const Floats dx = part_columns() + (static_cast<float>(x) - qx);
     share = part_columns() == static_cast<float>(-x) ? splat(0.5F) : splat(1);
     first = (y + source.size / 2) * row_voxels + x;
@@ -89,6 +94,7 @@ struct Patch {
     }
   }
 
+  int x, y;
   std::ptrdiff_t row_voxels;
   std::ptrdiff_t first;
   Floats share;
@@ -117,7 +123,7 @@ RECFOURIER_INLINE void find_run(const RegridSource& source, const RegridTurn& tu
   if (last >= 0) keep_positive(start[0] + 0.5F * kRegridTaps, turn.rows[0][0], first, last);
 }
 
-inline void regrid_solid(const RegridSource source, const RegridTurn turn, int ky, int kz, float* num, float* den) {
+inline void regrid_solid_row(const RegridSource source, const RegridTurn turn, int ky, int kz, float* num, float* den) {
   constexpr float kRadius = 0.5F * kRegridTaps;
   float start[3];
   int first = 0;
@@ -144,44 +150,34 @@ inline void regrid_solid(const RegridSource source, const RegridTurn turn, int k
   }
 }
 
-/// Every plane has the same weights, so several share the work of finding them.
-inline void regrid_flat(const RegridSource source, const RegridTurn turn, const float* phases, int ky, int first_kz,
-                        int planes, float* num, float* den) {
-  const std::ptrdiff_t plane_voxels = std::ptrdiff_t{source.size} * (source.size / 2 + 1);
-  const int direction = turn.rows[2][2] > 0 ? 1 : -1;
-  const int low_kz = larger(first_kz, direction > 0 ? source.first_z : -source.last_z);
-  const int high_kz = smaller(first_kz + planes - 1, direction > 0 ? source.last_z : -source.first_z);
-  if (low_kz > high_kz) return;
+inline void regrid_flat_row(const RegridSource source, const RegridTurn turn, const float* phases, int ky, int kz,
+                            float* num, float* den) {
+  const int z = turn.rows[2][2] > 0 ? kz : -kz;
+  if (z < source.first_z || z > source.last_z) return;
+  const float* phase = phases + 2 * (z - source.first_z);
   float start[3];
   int first = 0;
   int last = 0;
-  find_run(source, turn, ky, larger(low_kz, smaller(0, high_kz)), start, first, last);
+  find_run(source, turn, ky, kz, start, first, last);
   for (int kx = first; kx <= last; ++kx) {
     Patch patch(source, start[0] + turn.rows[0][0] * static_cast<float>(kx),
                 start[1] + turn.rows[1][0] * static_cast<float>(kx));
     patch.weigh(source.window, 0);
-    for (int kz = low_kz; kz <= high_kz; ++kz) {
-      if (kx * kx + ky * ky + kz * kz > source.window.radius_sq) continue;
-      Floats values{};
-      Floats weights{};
-      patch.gather(source, direction * kz, values, weights);
-      const Quad total = totals(values, weights);
-      const float* phase = phases + 2 * (direction * kz - source.first_z);
-      const std::ptrdiff_t at = (kz - first_kz) * plane_voxels + kx;
-      num[2 * at] += total[0] * phase[0] - total[1] * phase[1];
-      num[2 * at + 1] += turn.imaginary_sign * (total[1] * phase[0] + total[0] * phase[1]);
-      den[at] += total[2];
-    }
+    Floats values{};
+    Floats weights{};
+    patch.gather(source, z, values, weights);
+    const Quad total = totals(values, weights);
+    num[2 * kx] += total[0] * phase[0] - total[1] * phase[1];
+    num[2 * kx + 1] += turn.imaginary_sign * (total[1] * phase[0] + total[0] * phase[1]);
+    den[kx] += total[2];
   }
 }
 
-inline void regrid_rows(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int first_kz,
-                        int planes, float* num, float* den) {
+inline void regrid_row(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int kz,
+                       float* num, float* den) {
   // Only a helix has phases, and its operators all keep the z axis.
-  if (source.window.flat) return regrid_flat(source, turn, phases, ky, first_kz, planes, num, den);
-  const std::ptrdiff_t plane_voxels = std::ptrdiff_t{source.size} * (source.size / 2 + 1);
-  for (int i = 0; i < planes; ++i)
-    regrid_solid(source, turn, ky, first_kz + i, num + 2 * i * plane_voxels, den + i * plane_voxels);
+  if (source.window.flat) return regrid_flat_row(source, turn, phases, ky, kz, num, den);
+  regrid_solid_row(source, turn, ky, kz, num, den);
 }
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "cpu_reference/tuned/simd/drain.hpp"
+#include "cpu_reference/tuned/simd/flat_regrid.hpp"
 #include "cpu_reference/tuned/simd/nearest.hpp"
 #include "cpu_reference/tuned/simd/regrid.hpp"
 #include "cpu_reference/tuned/simd/samples.hpp"
@@ -23,7 +25,8 @@ inline constexpr Kernels kKernels{
     .normal_row = normal_row,
     .analyze_row = analyze_row,
     .filter_row = filter_row,
-    .regrid_rows = regrid_rows,
+    .regrid_row = regrid_row,
+    .regrid_flat = regrid_flat,
 };
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

@@ -61,6 +61,10 @@ RECFOURIER_INLINE void store_first(float* to, Floats value, int count) {
 #endif
 }
 
+RECFOURIER_INLINE void add_first(float* to, Floats value, int count) {
+  store_first(to, load_first(to, count) + value, count);
+}
+
 /// An aligned store that bypasses the cache. Other threads see it after finish_streaming().
 RECFOURIER_INLINE void stream(float* to, Floats value) {
 #if RECFOURIER_LANES == 16
