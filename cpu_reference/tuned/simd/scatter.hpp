@@ -64,11 +64,13 @@ struct PatchFinder {
       corner[axis] = static_cast<float>(first_voxel[axis]);
       // Where this makes a tie, the voxel that one choice leaves out is beyond the blob.
       bias[axis] = (0.5F * static_cast<float>(shape.taps) - 1) / step(axis) + 0.5F;
-      last[axis] = static_cast<float>((shape.starts[axis] - 1) / (axis == 2 ? 1 : Step));
+      const int last_patch = (shape.starts[axis] - 1) / kSteps[axis];
+      last[axis] = static_cast<float>(last_patch);
       stride[axis] = static_cast<float>(shape.stride[axis]);
     }
   }
-  static constexpr float step(int axis) { return axis == 2 ? 1 : Step; }
+  static constexpr int kSteps[3] = {Step, Step, 1};
+  static constexpr float step(int axis) { return static_cast<float>(kSteps[axis]); }
 
   /// Returns the patch's offset in the brick, and measures `position` from its first voxel.
   RECFOURIER_INLINE Ints find(Floats (&position)[3]) const {
