@@ -79,11 +79,17 @@ inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, 
   const BrickShape shape = brick_shape;  // Copies that no store can alias.
   const SumsWindow sums = window;
   const int width = shape.extent[0] + kMaxLanes;
+  const auto opposite_row = [&](int y, int z) {
+    return sums.opposite - static_cast<std::ptrdiff_t>(z * sums.plane_voxels + y * sums.row_voxels);
+  };
   const auto fetch_row = [&](int y, int z) __attribute__((always_inline)) {
     if (z >= sums.count[2]) return;
     const std::size_t at = z * sums.plane_voxels + y * sums.row_voxels;
     prefetch_unaligned(sums.num + 2 * at, 2 * sums.count[0]);
     prefetch_unaligned(sums.den + at, sums.count[0]);
+    if (sums.mirrored == 0) return;
+    prefetch_unaligned(sums.num + 2 * opposite_row(y, z), 2 * sums.mirrored);
+    prefetch_unaligned(sums.den + opposite_row(y, z), sums.mirrored);
   };
   // One line of every row of a plane, so that the misses in the table of pages overlap.
   const auto fetch_pages = [&](int z) __attribute__((always_inline)) {
@@ -120,8 +126,7 @@ inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, 
         add_first(sums.num + 2 * at + kLanes, zip<1>(value.re, value.im), 2 * count - kLanes);
         add_first(sums.den + at, load(row + 2 * width + x), count);
       }
-      const std::ptrdiff_t opposite =
-          sums.opposite - static_cast<std::ptrdiff_t>(z * sums.plane_voxels + y * sums.row_voxels);
+      const std::ptrdiff_t opposite = opposite_row(y, z);
       for (int x = 0; x < sums.mirrored; ++x) {
         sums.num[2 * (opposite + x)] += row[-x];
         sums.num[2 * (opposite + x) + 1] -= row[width - x];

@@ -88,18 +88,26 @@ RECFOURIER_INLINE Floats& part_of(Block& block, int part) { return part == 0 ? b
 
 // Two real rows A and B, kLanes apart, go through one complex transform as Z = A + iB.
 
-/// Leaves the input of the columns' transforms.
-inline void forward_rows(const PlaneShape shape, const Fft fft, const float* real, float background, Block* columns) {
+/// Leaves the input of the columns' transforms. `Whole` says that no vector crosses the box's centre or its edge.
+template <bool Whole>
+void transform_rows(const PlaneShape shape, const Fft fft, const float* real, float background, Block* columns) {
   const int box = shape.box;
+  const auto inside = [&](int i) { return Whole || i < box; };
+  const auto index = [&](int first, int i) {
+    return Whole ? std::ptrdiff_t{fft.index(first - box / 2)} + i : fft.index(first + i - box / 2);
+  };
   Block* data = fft.free_blocks();
   for (int y0 = 0; y0 < box; y0 += 2 * kLanes) {
     for (int part = 0; part < 2; ++part) {
       const int y = y0 + part * kLanes;
       for (int x = 0; x < box; x += kLanes) {
         transpose(
-            [&](int i) { return y + i < box ? load_first(real + (y + i) * box + x, box - x) - background : Floats{}; },
+            [&](int i) {
+              return inside(y + i) ? load_first(real + (y + i) * box + x, Whole ? kLanes : box - x) - background
+                                   : Floats{};
+            },
             [&](int i, Floats column) {
-              if (x + i < box) part_of(data[fft.index(x + i - box / 2)], part) = column;
+              if (inside(x + i)) part_of(data[index(x, i)], part) = column;
             });
       }
     }
@@ -118,11 +126,15 @@ inline void forward_rows(const PlaneShape shape, const Fft fft, const float* rea
         const int y = y0 + piece / 2 * kLanes;
         transpose([&](int i) { return part_of(spectra[piece / 2][i], piece % 2); },
                   [&](int i, Floats row) {
-                    if (y + i < box) part_of(column[fft.index(y + i - box / 2)], piece % 2) = row;
+                    if (inside(y + i)) part_of(column[index(y, i)], piece % 2) = row;
                   });
       }
     }
   }
+}
+
+inline void forward_rows(const PlaneShape& shape, const Fft& fft, const float* real, float background, Block* columns) {
+  (shape.box % (2 * kLanes) == 0 ? transform_rows<true> : transform_rows<false>)(shape, fft, real, background, columns);
 }
 
 inline void inverse_rows(const PlaneShape shape, const Fft fft, Block* columns, float* real) {

@@ -143,10 +143,11 @@ RECFOURIER_INLINE Floats ball_transform(Floats x) {
   return x < 1 ? near : 3 * (sine(turns) - x * cosine(turns)) / larger(x * x2, splat(1));
 }
 
-/// Some samples on their way: y = value · gain, and w = weight.
+/// Some samples on their way: y = value · gain · exp(-2πi phase_turns), and w = weight.
 struct Samples {
   Block value;
   Floats gain;
+  Floats phase_turns;
   Floats weight;
 };
 
@@ -157,8 +158,8 @@ RECFOURIER_INLINE Floats apply_optics(const SampleSource& source, Floats x, Floa
   const auto step = static_cast<float>(source.terms.step_per_angstrom);
   const Floats kx = step * (static_cast<float>(m[0]) * x + static_cast<float>(m[1]) * y);
   const Floats ky = step * (static_cast<float>(m[2]) * x + static_cast<float>(m[3]) * y);
-  const Floats odd_turns = aberration_turns(optics.odd_turns, 1, optics.odd_degree, kx, ky);
-  samples.value = times(samples.value, phase_factor(odd_turns + source.terms.rise_turns_angstrom2 * k2));
+  samples.phase_turns +=
+      aberration_turns(optics.odd_turns, 1, optics.odd_degree, kx, ky) + source.terms.rise_turns_angstrom2 * k2;
   if (optics.mtf_offset >= 0) {
     const Floats at = square_root(x * x + y * y) * (step * optics.mtf_intervals_angstrom);
     samples.gain *= interpolate(source.mtf_gains + optics.mtf_offset, smaller(at, splat(kMtfIntervals)));
@@ -216,7 +217,7 @@ void fill_tiles(const SampleSource source, const FftTables fft, const float* col
                 float* weights) {
   const SpectrumTerms& terms = source.terms;
   const std::ptrdiff_t block_floats = std::ptrdiff_t{2} * kLanes * (fft.size + kSpareBlocks);
-  const bool plain_ctf = Plain && source.rule.ctf == CtfMode::weighted;
+  const bool weighted = source.rule.ctf == CtfMode::weighted;
   const Block next_tile = phase_factor(splat(kTileEdge * terms.shift_x_turns));
   for (int run = 0; run < tiles.strips * 2 * tiles.half_rows; ++run) {
     const int first = tiles.run_start[run];
@@ -228,17 +229,18 @@ void fill_tiles(const SampleSource source, const FftTables fft, const float* col
       const int row = larger(smaller(py + i, tiles.reach), -tiles.reach);
       rows[i] = columns + fft.position[row < 0 ? row + fft.size : row] * 2 * kLanes;
     }
+    // With plain terms, the shift's factor goes from one tile to the next by a multiplication.
     Block shift[kParts];
     Floats sin_chi[kParts][kRunTiles];
     RECFOURIER_UNROLL
-    for (int part = 0; part < kParts; ++part) {
+    for (int part = 0; Plain && part < kParts; ++part) {
       const Floats x = part_columns() + tiles.px[first];
       const Floats y = part_rows(part) + tiles.py[first];
       shift[part] = phase_factor(x * terms.shift_x_turns + y * terms.shift_y_turns);
       RECFOURIER_UNROLL
       for (int i = 0; i < kRunTiles; ++i)
-        sin_chi[part][i] = plain_ctf ? plain_chi_turns(terms, x + static_cast<float>(i * kTileEdge), y) : Floats{};
-      if (plain_ctf) take_sines(sin_chi[part]);
+        sin_chi[part][i] = weighted ? plain_chi_turns(terms, x + static_cast<float>(i * kTileEdge), y) : Floats{};
+      if (weighted) take_sines(sin_chi[part]);
     }
     for (int tile = first; tile < tiles.run_start[run + 1]; ++tile) {
       const auto px = static_cast<unsigned>(tiles.px[tile]);
@@ -253,11 +255,14 @@ void fill_tiles(const SampleSource source, const FftTables fft, const float* col
                                    ? load(tiles.density + tile * kTileSamples + part * kLanes)
                                    : Floats{};
         const float* const* own_rows = rows + part * kLanes / kTileEdge;
-        const Block value{load_rows(own_rows, offset), load_rows(own_rows, offset + kLanes)};
-        Samples samples{.value = times(value, shift[part]), .gain = density * terms.value_scale, .weight = density};
-        shift[part] = times(shift[part], next_tile);
-        if (source.rule.ctf == CtfMode::weighted) apply_ctf<Plain>(source, x, y, sin_chi[part][tile - first], samples);
-        tile_values[part] = samples.value * samples.gain;
+        Samples samples{.value = {load_rows(own_rows, offset), load_rows(own_rows, offset + kLanes)},
+                        .gain = density * terms.value_scale,
+                        .phase_turns = x * terms.shift_x_turns + y * terms.shift_y_turns,
+                        .weight = density};
+        if (weighted) apply_ctf<Plain>(source, x, y, Plain ? sin_chi[part][tile - first] : Floats{}, samples);
+        tile_values[part] =
+            times(samples.value, Plain ? shift[part] : phase_factor(samples.phase_turns)) * samples.gain;
+        if constexpr (Plain) shift[part] = times(shift[part], next_tile);
         tile_weights[part] = samples.weight;
       }
       // Streaming stores are fast only when they fill one cache line after another.

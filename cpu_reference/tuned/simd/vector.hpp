@@ -227,14 +227,41 @@ RECFOURIER_INLINE Block load_pairs(const float* from, int count) {
   return unzip(load_first(from, 2 * count), load_first(from + kLanes, 2 * count - kLanes), LaneSequence{});
 }
 
+/// a0 b0 a1 b1 from the first or second half of each group of four lanes, or the same with pairs for `Width` 2.
+template <int Width, int Half, int... Lane>
+RECFOURIER_INLINE Floats zip_quads(Floats a, Floats b, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return shuffle<(Lane / 4 * 4 + 2 * Half + (Width == 1 ? Lane % 4 / 2 : Lane % 2) + Lane / Width % 2 * kLanes)...>(a,
+                                                                                                                    b);
+}
+
+/// The even or the odd groups of four lanes of a, and then those of b.
+template <int Odd, int... Lane>
+RECFOURIER_INLINE Floats unzip_quads(Floats a, Floats b, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return shuffle<(Lane / 4 * 8 + 4 * Odd + Lane % 4)...>(a, b);
+}
+
+/// Squares of 4 × 4 first, and then whole groups of four lanes: shuffles that need no table of indices.
 RECFOURIER_INLINE void transpose(Floats (&rows)[kLanes]) {
+  const LaneSequence lanes;
   RECFOURIER_UNROLL
-  for (int round = 1; round < kLanes; round *= 2) {
+  for (int i = 0; i < kLanes; i += 4) {
+    const Floats low[2] = {zip_quads<1, 0>(rows[i], rows[i + 1], lanes),
+                           zip_quads<1, 0>(rows[i + 2], rows[i + 3], lanes)};
+    const Floats high[2] = {zip_quads<1, 1>(rows[i], rows[i + 1], lanes),
+                            zip_quads<1, 1>(rows[i + 2], rows[i + 3], lanes)};
+    rows[i] = zip_quads<2, 0>(low[0], low[1], lanes);
+    rows[i + 1] = zip_quads<2, 1>(low[0], low[1], lanes);
+    rows[i + 2] = zip_quads<2, 0>(high[0], high[1], lanes);
+    rows[i + 3] = zip_quads<2, 1>(high[0], high[1], lanes);
+  }
+  RECFOURIER_UNROLL
+  for (int round = 4; round < kLanes; round *= 2) {
     Floats next[kLanes];
     RECFOURIER_UNROLL
     for (int i = 0; i < kLanes / 2; ++i) {
-      next[2 * i] = zip<0>(rows[i], rows[i + kLanes / 2]);
-      next[2 * i + 1] = zip<1>(rows[i], rows[i + kLanes / 2]);
+      const int from = i / 4 * 8 + i % 4;
+      next[i] = unzip_quads<0>(rows[from], rows[from + 4], lanes);
+      next[i + kLanes / 2] = unzip_quads<1>(rows[from], rows[from + 4], lanes);
     }
     RECFOURIER_UNROLL
     for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
