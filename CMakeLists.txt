@@ -7,6 +7,10 @@ option(RECFOURIER_TESTS "Build the tests, which need GoogleTest" OFF)
 option(RECFOURIER_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(RECFOURIER_WERROR "Treat compiler warnings as errors" OFF)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 11)
+  message(FATAL_ERROR "GCC ${CMAKE_CXX_COMPILER_VERSION} lacks parts of C++20. It takes GCC 11 or later.")
+endif()
+
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
@@ -18,10 +22,17 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(GNUInstallDirs)
 include(cmake/Library.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Installation.cmake)
 
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(fmt REQUIRED)
+find_package(fmt 8 REQUIRED)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)  # Without it, <fmt/core.h> no longer declares fmt::format.
+endif()
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 OLD)  # FindBoost also finds a Boost that came without CMake files.
+endif()
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 find_package(FFTW REQUIRED)
 

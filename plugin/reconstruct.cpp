@@ -4,6 +4,7 @@
 
 #include "plugin/outputs.hpp"
 #include "plugin/pipeline.hpp"
+#include "recfourier/engine/gpu_cure.hpp"
 #include "recfourier/engine/memory_plan.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
@@ -63,7 +64,10 @@ std::vector<std::string> run(const Options& options, Observer& observer) {
 std::string describe_devices() {
   const gpu::Diagnosis diagnosis = gpu::diagnose();
   std::string text;
-  if (diagnosis.devices.empty()) text = fmt::format("No usable GPU: {}\n", diagnosis.problem);
+  if (diagnosis.devices.empty()) {
+    text = fmt::format("No usable GPU: {}\n{}", engine::with_cure(diagnosis.problem),
+                       engine::cufft_outlook(diagnosis.problem));
+  }
   for (const gpu::DeviceInfo& device : diagnosis.devices) {
     text += fmt::format("GPU {}: {}, compute capability {}.{}, {}\n", device.index, device.name,
                         device.compute_capability / 10, device.compute_capability % 10,
