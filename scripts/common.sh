@@ -3,7 +3,6 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-PATH=$PWD/.venv/bin:$PATH
 JOBS=${RECFOURIER_JOBS:-$(nproc)}
 # What is worth keeping from one checkout to the next. It can be deleted at any time.
 export RECFOURIER_CACHE=${RECFOURIER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/recfourier}
@@ -19,15 +18,57 @@ fail() {
 
 have() { command -v "$1" >/dev/null; }
 
+# shellcheck source=scripts/conda.sh
+source scripts/conda.sh
+
+# The libraries are conda-forge's once scripts/setup has made .conda/build, and the system's until then.
+uses_conda() { [[ -f $(environment_record build) ]]; }
+
+use_tools() {
+  if uses_conda; then use_environment build; fi
+  PATH=$PWD/.venv/bin:$PATH
+}
+use_tools
+
+# setup ARGUMENT... runs scripts/setup, and takes up what it has made.
+setup() {
+  scripts/setup "$@"
+  use_tools
+}
+
 # with_build_tools COMMAND... makes Ninja and ccache the defaults of any CMake that the command starts.
 with_build_tools() (
-  export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} CMAKE_BUILD_PARALLEL_LEVEL=$JOBS
+  export CMAKE_BUILD_PARALLEL_LEVEL=$JOBS
+  if have ninja; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
   if have ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache; fi
   "$@"
 )
 
 # configure FOLDER [CMAKE_OPTION...]. A folder that is already configured keeps its generator and launchers.
-configure() { with_build_tools cmake -S . -B "$@"; }
+configure() {
+  local folder=$1 made_with=$1/conda-packages.txt options=()
+  shift
+  if uses_conda; then
+    options=(-DRECFOURIER_INSTALLATION=environment)
+    # The system's toolkit may not accept this compiler.
+    [[ -x $(environment_folder build)/bin/nvcc ]] || options+=(-DRECFOURIER_CUDA=OFF)
+    cmp -s "$(environment_record build)" "$made_with" || forget_configuration "$folder"
+    mkdir -p "$folder"
+    cp "$(environment_record build)" "$made_with"
+  elif [[ -f $made_with ]]; then
+    forget_configuration "$folder"
+    rm "$made_with"
+  fi
+  with_build_tools cmake -S . -B "$folder" "${options[@]}" "$@"
+}
+
+# CMake keeps the compilers and libraries that it found first.
+forget_configuration() {
+  [[ -f $1/CMakeCache.txt ]] || return 0
+  echo "The libraries have changed, so $1/ is configured afresh." >&2
+  rm -rf "$1/CMakeCache.txt" "$1/CMakeFiles"
+  find "$1" -name '*.o' -delete
+}
 
 # build/, with the tests and with the Python package for the interpreter in .venv.
 configure_for_tests() {

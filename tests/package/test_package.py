@@ -52,6 +52,8 @@ def installed(build_dir, tmp_path_factory):
 @pytest.fixture(scope="module")
 def deb(build_dir, tmp_path_factory):
     need("dpkg-deb", "dpkg-shlibdeps", "file")
+    if (build_dir / "conda-packages.txt").exists():
+        pytest.skip("a Debian package takes the system's libraries, and this build has conda-forge's")
     folder = tmp_path_factory.mktemp("deb")
     call("cpack", "--config", build_dir / "CPackConfig.cmake", "-B", folder)
     (package,) = folder.glob("reconstruct-fourier_*.deb")
