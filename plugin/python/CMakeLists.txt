@@ -3,7 +3,7 @@ if(NOT RECFOURIER_PYTHON)
   return()
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 # A copy, so that the compiler's commands, which key ccache, do not name pip's temporary folders.
 set(copy ${CMAKE_CURRENT_BINARY_DIR}/nanobind-copy)
 if(NOT nanobind_DIR OR nanobind_DIR STREQUAL "${copy}/cmake")
@@ -19,7 +19,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 # Builds the module, and makes `folder`/recfourier an importable package.
 function(add_package target folder)
-  nanobind_add_module(${target} NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN recfourier
+  # STABLE_ABI takes effect only where Development.SABIModule was asked for, which scripts/wheel does.
+  nanobind_add_module(${target} STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN recfourier
                       accumulator.cpp arrays.cpp module.cpp pickling.cpp relay.cpp)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${folder}/recfourier
                                              DEFINE_SYMBOL "" INSTALL_RPATH_USE_LINK_PATH ON)
@@ -45,9 +46,27 @@ if(RECFOURIER_TESTS)
   target_link_libraries(emulated_python PRIVATE $<LINK_ONLY:emulated_gpu>)
 endif()
 
-if(SKBUILD)
+if(NOT SKBUILD)
+  return()
+endif()
+install(TARGETS recfourier_python LIBRARY DESTINATION recfourier)
+if(RECFOURIER_INSTALLATION STREQUAL "wheel")
+  # NVIDIA's packages put cuFFT beside this one, in a folder that CUDA 13 renamed.
+  set(cufft nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib)
+  if(CUDAToolkit_VERSION_MAJOR EQUAL 12)
+    set(cufft nvidia/cufft/lib)
+  endif()
+  set_target_properties(recfourier_python PROPERTIES INSTALL_RPATH $ORIGIN/../${cufft})
+  set_target_properties(reconstruct-fourier PROPERTIES INSTALL_RPATH $ORIGIN/../../${cufft})
+  install(TARGETS reconstruct-fourier RUNTIME DESTINATION recfourier/bin)
+  install(PROGRAMS ${RECFOURIER_SCRIPTS} DESTINATION recfourier/bin)
+  foreach(command reconstruct-fourier ${RECFOURIER_SCRIPTS})
+    cmake_path(GET command FILENAME name)
+    configure_file(launcher.py.in launchers/${name} @ONLY)
+    install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/launchers/${name} DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  endforeach()
+else()
   set_target_properties(reconstruct-fourier PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS recfourier_python LIBRARY DESTINATION recfourier)
   install(TARGETS reconstruct-fourier RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(PROGRAMS ${RECFOURIER_SCRIPTS} DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()
