@@ -209,7 +209,8 @@ std::string_view format_name(TableFormat format) {
 }
 
 std::vector<TablePart> ProjectionSet::tables() const {
-  return joined.empty() ? std::vector<TablePart>{{table, format, row_count, disabled_count, unselected_count}} : joined;
+  if (!joined.empty()) return joined;
+  return {{table, format, row_count, disabled_count, unselected_count}};
 }
 
 std::string ProjectionSet::describe(std::uint32_t particle_id) const {
