@@ -4,7 +4,6 @@
 name: recfourier
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - gcc >=12,<16
   - gxx >=12,<16

@@ -3,7 +3,6 @@
 # Python's process. So the runtime is linked statically, and no library here may need a newer one.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - gcc >=12,<16
   - gxx >=12,<16
