@@ -15,6 +15,7 @@
 #include "plugin/pipeline.hpp"
 #include "plugin/preparation.hpp"
 #include "plugin/relion/translation.hpp"
+#include "plugin/summary.hpp"
 #include "plugin/tools/tools.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
@@ -49,9 +50,9 @@ int make_maps(Invocation& call, const Request& request, engine::Ranks& ranks) {
   if (verbosity >= 2) {
     for (const Reconstruction& maps : product.result.classes) {
       if (product.result.options.refine_steps == 0) break;
-      console.summary(fmt::format("Solver{}: {} steps, residual {:.2e}",
+      console.summary(fmt::format("Solver{}: {}, residual {:.2e}",
                                   maps.class_number == 0 ? "" : fmt::format(", class {}", maps.class_number),
-                                  maps.convergence.steps, maps.convergence.residual));
+                                  counted(maps.convergence.steps, "step"), maps.convergence.residual));
     }
     for (const StageTime& stage : product.result.timings) {
       console.summary(fmt::format("{:<16}{:8.3f} s", stage.name, stage.seconds));

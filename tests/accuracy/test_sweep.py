@@ -75,11 +75,11 @@ def test_more_steps_do_not_fit_noise(fast_backend, reconstruct, tmp_path):
 def test_the_steps_are_recorded_and_limited(run, tmp_path):
     data = make(tmp_path, "top97", with_ctf=True)
     residuals = []
-    for most in (3, 12):
+    for most, steps in ((1, "1 step"), (3, "3 steps"), (12, "12 steps")):
         done = run("-i", data.star, "--ctf", "--refine", most, "-v", 2, "-o", "out.h5")
-        assert f"Solver: {most} steps" in done.stderr
+        assert f"Solver: {steps}," in done.stderr
         assert "Note" not in done.stderr
         with h5py.File(tmp_path / "out.h5") as file:
             assert file["reconstruction"].attrs["solver_steps"] == most
             residuals.append(file["reconstruction"].attrs["solver_residual"])
-    assert 0 < residuals[1] < residuals[0]
+    assert 0 < residuals[2] < residuals[1] < residuals[0]
