@@ -49,6 +49,7 @@ std::string suggest_columns(std::string_view wanted, std::span<const std::string
                        columns.size() > kMostListed ? ", ..." : "");
   }
   std::vector<std::string_view> names;
+  names.reserve(near.size());
   for (const auto& entry : near) names.emplace_back(entry.second);
   names.resize(std::min(names.size(), kMostNear));
   return fmt::format("did you mean {}?", fmt::join(names, " or "));
