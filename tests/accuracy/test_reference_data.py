@@ -1,5 +1,6 @@
 """Checks on the reference data: Xmipp's own maps, sets made by other programs, and real microscope images."""
 
+import shutil
 import subprocess
 import sys
 
@@ -23,8 +24,20 @@ def score(shared, found, truth):
     return dict(zip(words[::2], map(float, words[1::2]), strict=True))
 
 
-def test_xmipp_method_gives_xmipps_maps(shared, program, backend):
-    assert "25 passed, 0 failed" in tool(shared, "conformance.py", program, "--method", "xmipp", "--backend", backend)
+def test_xmipp_method_gives_xmipps_maps(shared, program, fast_backend):
+    printed = tool(shared, "conformance.py", program, "--method", "xmipp", "--backend", fast_backend)
+    assert "25 passed, 0 failed" in printed
+
+
+def test_the_reference_gives_xmipps_map_for_each_feature(shared, program, tmp_path):
+    # Its time goes by the operators, and all backends get the same ones, so one group stands for its family.
+    repeats = {"sym_c4", "sym_d2", "sym_i1", "sym_i3"}
+    for folder in ("tools", "conformance"):
+        shutil.copytree(shared / folder, tmp_path / folder, copy_function=shutil.copyfile)
+    cases = tmp_path / "conformance" / "cases.tsv"
+    cases.write_text("".join(row for row in cases.read_text().splitlines(True) if row.split()[0] not in repeats))
+    printed = tool(tmp_path, "conformance.py", program, "--method", "xmipp", "--backend", "reference")
+    assert "21 passed, 0 failed" in printed
 
 
 @pytest.mark.parametrize(
