@@ -20,6 +20,10 @@ Settings with_defaults(Settings settings) {
   if (!settings.blob) settings.blob = xmipp ? BlobShape{1.9, 0, 15} : kDefaultBlob;
   if (xmipp || settings.fast || settings.grid_padding < kLeastPaddingToRefine) settings.refine_steps = 0;
   if (xmipp || settings.fast || (settings.symmetry.size() == 1 && !settings.helix)) settings.copies = Copies::inserted;
+  if (settings.ctf != CtfMode::weighted || settings.ewald != Ewald::off) {
+    settings.only_flip_phases = settings.intact_first_peak = false;
+  }
+  if (settings.phase_flipped) settings.only_flip_phases = false;
   settings.max_resolution_per_px = std::min(settings.max_resolution_per_px, 0.5);
   return settings;
 }

@@ -33,6 +33,7 @@ bool any_nonzero(std::span<const double> values) {
 
 bool is_plain(const Settings& settings, const Optics& optics) {
   if (settings.ctf != CtfMode::weighted) return settings.ctf == CtfMode::none;
+  if (settings.only_flip_phases || settings.intact_first_peak) return false;
   return settings.ewald == Ewald::off && !optics.premultiplied && optics.mtf.empty() &&
          !any_nonzero(optics.beam_tilt_mrad) && !any_nonzero(optics.odd_zernike_rad) &&
          !any_nonzero(optics.even_zernike_rad);
@@ -264,6 +265,8 @@ SampleRule sample_rule(const Plan& plan, const Frame& frame) {
           .density = settings.method == Method::xmipp ? xmipp_density : Density::radial,
           .ctf = settings.ctf,
           .phase_flipped = settings.phase_flipped,
+          .only_flip_phases = settings.only_flip_phases,
+          .intact_first_peak = settings.intact_first_peak,
           .min_ctf = settings.min_ctf,
           .mask_diameter_angstrom = static_cast<float>(settings.mask_diameter_angstrom)};
 }

@@ -71,7 +71,8 @@ void add_with_relion_ctf(const Plan& plan, const Particle& particle, Frequency s
   const Frequency k = magnified(optics, stored);
   const double chi = relion_chi_rad(optics, particle.ctf, k);
   const double envelope = relion_envelope(particle.ctf, k) * dose_weight(particle.dose_per_angstrom2, k);
-  const double c = envelope * std::sin(chi);
+  const double sin_chi = settings.intact_first_peak && std::abs(chi) < pi / 2 ? 1 : std::sin(chi);
+  const double c = settings.only_flip_phases ? (sin_chi < 0 ? -1 : 1) * particle.ctf.scale : envelope * sin_chi;
   sample.value *= std::polar(1.0, -odd_phase_rad(optics, k)) *
                   plan.mtf_gain(particle.optics, std::hypot(stored.x_per_angstrom, stored.y_per_angstrom));
   if (settings.phase_flipped && c < 0 && !optics.premultiplied) sample.value = -sample.value;

@@ -127,6 +127,8 @@ Parameters parameters_of(const Plan& plan, const std::map<std::string, std::stri
        {"mtf", mtf_summary(plan)}},
       s.symmetry};
   if (s.copies != Copies::inserted) parameters.values["copies"] = word(kCopies, s.copies);
+  if (s.only_flip_phases) parameters.values["only_flip_phases"] = "on";
+  if (s.intact_first_peak) parameters.values["ctf_intact_first_peak"] = "on";
   parameters.values.insert(further.begin(), further.end());
   return parameters;
 }
@@ -166,6 +168,8 @@ Plan finishing_plan(const Parameters& parameters) {
              .ewald = read.choice<Ewald>("ewald", kEwaldSigns),
              .map_box = static_cast<int>(read.number("box"))};
   s.copies = parameters.values.contains("copies") ? read.choice<Copies>("copies", kCopies) : Copies::inserted;
+  s.only_flip_phases = parameters.values.contains("only_flip_phases");
+  s.intact_first_peak = parameters.values.contains("ctf_intact_first_peak");
   if (s.ctf == CtfMode::divided) s.min_ctf = read.number("minCTF");
   if (s.ewald != Ewald::off) s.mask_diameter_angstrom = read.number("mask_diameter");
   if (read.text("helix") != "off") {

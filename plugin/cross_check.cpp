@@ -17,7 +17,8 @@ namespace {
 
 constexpr double kTolerance = 2e-4;
 /// With --fast, float32 and float64 can round a position that is nearly a tie to different voxels.
-constexpr double kFastTolerance = 5e-3;
+/// With --only_flip_phases, they can give different signs to a CTF that is nearly 0.
+constexpr double kTieTolerance = 5e-3;
 /// The reference visits some tens of millions of voxels a second.
 constexpr double kVoxelVisits = 1e8;
 constexpr double kMostParticles = 256;
@@ -168,7 +169,7 @@ CrossCheck cross_check(const Plan& full, const engine::Job& job, const engine::P
                    .particles = sample.size(),
                    .cropped_box = plan.map_box() < full.map_box() ? plan.map_box() : 0,
                    .difference = {},
-                   .tolerance = plan.settings().fast ? kFastTolerance : kTolerance};
+                   .tolerance = plan.settings().fast || plan.settings().only_flip_phases ? kTieTolerance : kTolerance};
   trial.compare_sums(plan, sample, check.difference);
 
   Settings settings = full.settings();

@@ -21,6 +21,8 @@ Options options_in_effect(Options options, const Plan& plan, const engine::Place
   options.invert_contrast = settings.invert_contrast;
   options.ctf = settings.ctf;
   options.phase_flipped = settings.phase_flipped && settings.ctf != CtfMode::none;
+  options.only_flip_phases = settings.only_flip_phases;
+  options.intact_first_peak = settings.intact_first_peak;
   options.min_ctf = settings.ctf == CtfMode::divided ? std::optional(settings.min_ctf) : std::nullopt;
   options.ewald = settings.ewald;
   options.mask_diameter_angstrom = settings.ewald == Ewald::off ? 0 : settings.mask_diameter_angstrom;

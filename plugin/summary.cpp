@@ -53,6 +53,8 @@ std::string ctf_text(const Settings& settings) {
   std::string text = settings.ctf == CtfMode::weighted
                          ? "corrected, weighted by its square"
                          : fmt::format("divided out of each image, where it is above {:g}", settings.min_ctf);
+  if (settings.only_flip_phases) text = "corrected in its sign alone";
+  if (settings.intact_first_peak) text += ", from its first peak on";
   if (settings.phase_flipped) text += ", phases already flipped";
   if (settings.ewald != Ewald::off) {
     text += fmt::format(", {} Ewald curvature for a particle of {:g} Å",

@@ -88,6 +88,12 @@ std::vector<Entry> ctf_entries() {
           {"--ctf", kSection, {}, "Correct the CTF as RELION does, with beam tilt, Zernike terms and MTFs."}),
       ctf_mode<CtfMode::divided>({"--useCTF", kSection, {}, "Divide each image by its CTF, as Xmipp does."}),
       flag<&Options::phase_flipped>({"--phaseFlipped", kSection, {}, "The images' phases are already flipped."}),
+      flag<&Options::only_flip_phases>(
+          {"--only_flip_phases", kSection, {}, "With --ctf: correct the CTF's sign alone."}),
+      flag<&Options::intact_first_peak>({"--ctf_intact_first_peak",
+                                         kSection,
+                                         {},
+                                         "With --ctf: leave the frequencies below the CTF's first peak as they are."}),
       number<&Options::min_ctf>(
           {"--minCTF", kSection, {real("T", "0.01")}, "The smallest CTF that --useCTF divides by. Default: 0.01."}),
       {{"--odd_aberrations",

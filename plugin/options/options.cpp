@@ -33,6 +33,8 @@ Settings settings_without_symmetry(const Options& options) {
   settings.refine_steps = options.refine_steps.value_or(settings.refine_steps);
   settings.ctf = options.ctf;
   settings.phase_flipped = options.phase_flipped;
+  settings.only_flip_phases = options.only_flip_phases;
+  settings.intact_first_peak = options.intact_first_peak;
   settings.min_ctf = options.min_ctf.value_or(settings.min_ctf);
   settings.invert_contrast = options.invert_contrast;
   settings.helix = options.helix;
@@ -165,6 +167,10 @@ std::vector<std::string> idle_option_notices(const Options& options) {
   const CtfMode ctf = normalized(options).ctf;
   const bool refining = options.refine_steps.value_or(0) > 0;
   note(options.phase_flipped && ctf == CtfMode::none, "--phaseFlipped", "without --ctf or --useCTF");
+  const bool is_plain_ctf = ctf == CtfMode::weighted && options.ewald == Ewald::off;
+  note(options.only_flip_phases && !is_plain_ctf, "--only_flip_phases", "without --ctf, or with --ewald");
+  note(options.only_flip_phases && is_plain_ctf && options.phase_flipped, "--only_flip_phases", "on flipped images");
+  note(options.intact_first_peak && !is_plain_ctf, "--ctf_intact_first_peak", "without --ctf, or with --ewald");
   note(options.min_ctf && ctf != CtfMode::divided, "--minCTF", "without --useCTF");
   note(options.mask_diameter_angstrom != 0 && options.ewald == Ewald::off, "--mask_diameter", "without --ewald");
   note(refining && options.method == Method::xmipp, "--refine", "with --method xmipp");

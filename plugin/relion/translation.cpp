@@ -19,17 +19,11 @@ constexpr double kSameSize = 1e-3;
 bool corrects_ctf(const Line& line) { return line.has("--ctf") || line.has("--ewald") || !line.job_folder().empty(); }
 
 void refuse_options(const Line& line) {
-  const auto refuse = [](const KnownOption& option) {
+  for (const KnownOption& option : known_options()) {
+    if (option.use != Use::refused || line.has_default(option.name)) continue;
     throw UsageError(fmt::format("{} is refused{}: {}", option.name,
                                  option.fallback.empty() ? "" : fmt::format(" unless it is {}", option.fallback),
                                  option.ours));
-  };
-  for (const KnownOption& option : known_options()) {
-    if (option.use == Use::refused && !line.has_default(option.name)) refuse(option);
-  }
-  if (corrects_ctf(line) && line.has("--ctf_intact_first_peak")) refuse(*find_known("--ctf_intact_first_peak"));
-  if (corrects_ctf(line) && line.has("--only_flip_phases") && !line.has("--ctf_phase_flipped")) {
-    refuse(*find_known("--only_flip_phases"));
   }
   if (line.number("--maxres") == 0) throw UsageError("--maxres needs a resolution in angstroms, or -1 for Nyquist");
   if (line.has("--i") && line.has("--in_parts")) throw UsageError("--i and --in_parts both name the particles");
@@ -61,6 +55,7 @@ std::vector<Argument> arguments_of(const Line& line) {
   add(line.number("--class") > 0, "--class", {line.text("--class")});
   add(corrects_ctf(line), "--ctf");
   add(corrects_ctf(line) && line.has("--ctf_phase_flipped"), "--phaseFlipped");
+  for (const char* same : {"--only_flip_phases", "--ctf_intact_first_peak"}) add(line.has(same), same);
   add(line.has("--ewald"), "--ewald", {line.has("--reverse_curvature") ? "negative" : "positive"});
   add(line.number("--mask_diameter") > 0, "--mask_diameter", {line.text("--mask_diameter")});
   add(line.number("--nr_helical_asu") > 1, "--helix",
@@ -88,10 +83,7 @@ void remark_on_line(const Line& line, const Options& options, Observer& observer
   for (const char* option : {"--in_3dref", "--in_coords", "--in_mics", "--in_movies"}) {
     note(true, option, fmt::format(": {}", find_known(option)->ours));
   }
-  for (const char* option : {"--ctf_phase_flipped", "--only_flip_phases", "--ctf_intact_first_peak"}) {
-    note(!corrects_ctf(line), option, " without --ctf");
-  }
-  note(corrects_ctf(line) && line.has("--ctf_phase_flipped"), "--only_flip_phases", " with --ctf_phase_flipped");
+  note(!corrects_ctf(line), "--ctf_phase_flipped", " without --ctf");
   note(!line.has("--ewald"), "--reverse_curvature", " without --ewald");
   for (const char* option : {"--helical_twist", "--helical_rise"}) {
     note(!options.helix, option, " unless --nr_helical_asu is above 1");

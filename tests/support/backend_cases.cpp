@@ -106,6 +106,8 @@ std::vector<Scenario> scenarios() {
   return {
       {"Defaults", nothing},
       {"OddBox", nothing, 17},
+      {"OnlyFlippedPhases", all({ctf, ctf_extras, setting(&Settings::only_flip_phases, true)})},
+      {"IntactFirstPeak", all({ctf, ctf_extras, setting(&Settings::intact_first_peak, true)})},
       {"SmallestBox", nothing, 4},
       {"ManyBricks", nothing, 50, 12, false},
       {"OneImage", nothing, 16, 1, false},

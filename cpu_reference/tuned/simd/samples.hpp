@@ -194,6 +194,13 @@ RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y,
   } else if (t.decay_angstrom2 != 0) {
     envelope *= exponential(t.decay_angstrom2 * k2);
   }
+  if constexpr (!Plain) {
+    if (source.rule.intact_first_peak) sin_chi = magnitude(chi_turns) < 0.25F ? splat(1) : sin_chi;
+    if (source.rule.only_flip_phases) {
+      sin_chi = sin_chi < 0 ? splat(-1) : splat(1);
+      envelope = splat(t.ctf.scale);
+    }
+  }
   // It may overflow at a frequency that is not kept.
   envelope = samples.weight > 0 ? envelope : Floats{};
   const Floats c = envelope * sin_chi;

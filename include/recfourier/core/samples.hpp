@@ -24,6 +24,8 @@ struct SampleRule {
   Density density;
   CtfMode ctf;
   bool phase_flipped;
+  bool only_flip_phases;
+  bool intact_first_peak;
   double min_ctf;
   float mask_diameter_angstrom;
 
@@ -66,7 +68,8 @@ struct SpectrumTerms {
   float dose_per_angstrom2;    ///< c is also multiplied by the dose weight.
   float side_band;             ///< With --ewald, +1 multiplies by sin χ + i cos χ and -1 by its conjugate. Else 0.
   float rise_turns_angstrom2;  ///< The helix's phase for the height of a curved slice, per k².
-  /// The formulas above are all that is needed: no Zernike term, MTF, premultiplication, --ewald or --useCTF.
+  /// The formulas above are all that is needed: no Zernike term, MTF, premultiplication, or CTF option but
+  /// --phaseFlipped.
   bool plain;
   ParticleCtf ctf;
   /// With --useCTF, χ₀ / 2π in units of 2⁻⁶⁴: the coefficients of 1; px², px py, py²; px⁴, px³ py, ... py⁴.
@@ -206,6 +209,13 @@ RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms
     detail::sincos_turns(chi_turns, sin_chi, cos_chi);
     float exponent = terms.decay_angstrom2 * k2;
     if (terms.dose_per_angstrom2 != 0) exponent += detail::log_dose_weight(terms.dose_per_angstrom2, k2);
+    if constexpr (!Plain) {
+      if (rule.intact_first_peak && fabsf(chi_turns) < 0.25F) sin_chi = 1;
+      if (rule.only_flip_phases) {
+        sin_chi = sin_chi < 0 ? -1.0F : 1.0F;
+        exponent = 0;
+      }
+    }
     const float envelope = terms.ctf.scale * (exponent == 0 ? 1 : expf(exponent));
     const float c = envelope * sin_chi;
     const float flip = rule.phase_flipped && c < 0 ? -1.0F : 1.0F;

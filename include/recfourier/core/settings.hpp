@@ -64,6 +64,9 @@ struct Settings {
   double mask_diameter_angstrom = 0;  ///< The particle's, for `ewald`. 0 is the width of the box.
   int map_box = 0;                    ///< 0 is the first optics group's box.
   Copies copies = Copies::pending;    ///< A plan makes it `inserted` where nothing else would serve.
+  // These two change CtfMode::weighted, without `ewald`.
+  bool only_flip_phases = false;   ///< The CTF's sign takes the place of sin χ and its envelopes.
+  bool intact_first_peak = false;  ///< sin χ is 1 where |χ| < π/2.
 };
 
 /// Throws UsageError, naming the option, for values that are wrong whatever the images are.

@@ -100,6 +100,9 @@ struct Options {
   std::optional<double> voxel_size_angstrom{};
   double density_scale = 1;  ///< Multiplies the maps. No option sets it: it is RELION's grey scale for another box.
   std::string fsc{};         ///< The file of a curve to filter the full map by.
+
+  bool only_flip_phases = false;
+  bool intact_first_peak = false;
 };
 
 /// The defaults of a personality. Options{} has the native ones.

@@ -61,6 +61,8 @@ class MapOptions(_CommonOptions, total=False):
     ctf: bool | None
     useCTF: bool | None
     phaseFlipped: bool | None
+    only_flip_phases: bool | None
+    ctf_intact_first_peak: bool | None
     minCTF: float | None
     ewald: Literal["positive", "negative"] | None
     mask_diameter: float | None
