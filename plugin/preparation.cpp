@@ -118,7 +118,9 @@ engine::EngineOptions engine_options(const Options& options) {
 
 Options settle(const Options& options, const Plan& plan, const engine::Placement& placement, Observer& observer) {
   if (!placement.notice.empty()) observer.notice(placement.notice);
-  for (const std::string& line : idle_option_notices(options)) observer.notice(line);
+  Options asked = options;
+  asked.ctf = plan.settings().ctf;  // A tomography project implies --ctf.
+  for (const std::string& line : idle_option_notices(asked)) observer.notice(line);
   for (const std::string& line : plan.notices()) observer.notice(line);
   return options_in_effect(options, plan, placement);
 }

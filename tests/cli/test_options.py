@@ -25,6 +25,8 @@ import phantom
         ("", "--ctf"),
         ("", "--useCTF"),
         ("--ctf", "--phaseFlipped"),
+        ("--ctf", "--only_flip_phases"),
+        ("--ctf", "--ctf_intact_first_peak"),
         ("--useCTF", "--phaseFlipped"),
         ("--useCTF", "--minCTF 0.3"),
         ("--ctf", "--sampling 3"),
@@ -51,6 +53,8 @@ def test_buffer_size_changes_only_rounding(reconstruct, small_set):
     "words",
     [
         "--phaseFlipped",
+        "--only_flip_phases",
+        "--ctf_intact_first_peak",
         "--minCTF 0.2",
         "--mask_diameter 50",
         "--refine 3 --method xmipp",

@@ -107,6 +107,8 @@ def test_the_file_holds_the_methods_own_sums_whatever_the_backend(save, fast_bac
         (["--box", 20], "--box"),
         (["--sampling", 4.01], "pixel size"),
         (["--ctf"], "--ctf"),
+        (["--ctf", "--only_flip_phases"], "--only_flip_phases"),
+        (["--ctf", "--ctf_intact_first_peak"], "--ctf_intact_first_peak"),
         (["--fast"], "--fast"),
         (["--invert_contrast"], "--invert_contrast"),
         (["--helix", 30, 5, 3], "--helix"),

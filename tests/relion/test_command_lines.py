@@ -70,6 +70,20 @@ def test_a_line_is_a_translation_into_our_options(data, ours, reconstruct, their
     assert np.array_equal(ours(data.star, *theirs.split()), reconstruct(data.star, *own.split()))
 
 
+@pytest.mark.parametrize("option", ["--only_flip_phases", "--ctf_intact_first_peak"])
+def test_a_variant_of_the_ctf_changes_the_map_as_in_relion(data, ours, relion, fast_backend, option):
+    theirs = relion(data.star, "--ctf", option)
+    with_it, without = (ours(data.star, "--ctf", *words, "--backend", fast_backend) for words in ([option], []))
+    assert phantom.error(with_it, theirs, fit=True) < phantom.error(without, theirs, fit=True) / 4
+
+
+@pytest.mark.gpu
+def test_a_line_takes_the_gpu_unasked(data, run, reconstruct, tmp_path):
+    assert "gpu 0" in run("relion", "--i", data.star, "--ctf").stderr
+    on_cpu = reconstruct(data.star, "--ctf", "--backend", "cpu")
+    assert phantom.difference(phantom.read_map(tmp_path / "relion.mrc"), on_cpu) < 1e-3
+
+
 def test_a_given_fsc_filters_as_in_relion(ours, relion, run, tmp_path):
     noisy = phantom.make_set(tmp_path, box=32, count=400, pixel=3, snr=0.2)
     run(noisy.star, "-o", "halves.mrc", "--half_maps")

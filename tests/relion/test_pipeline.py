@@ -73,6 +73,14 @@ def test_an_external_job_validates_with_its_mask(noisy, run, tmp_path, command):
     }
 
 
+@pytest.mark.gpu
+def test_an_external_job_takes_the_gpu_unasked(noisy, run, tmp_path):
+    assert "gpu 0" in run("relion", "--o", "job/", "--in_parts", noisy.star, "--j", 2).stderr
+    run(noisy.star, "-o", "cpu.mrc", "--ctf", "--validate", "--backend", "cpu")
+    assert marks(tmp_path / "job") == ["EXIT_SUCCESS"]
+    assert phantom.difference(*(phantom.read_map(tmp_path / name) for name in ("job/map.mrc", "cpu.mrc"))) < 1e-3
+
+
 def test_an_external_job_without_particles_fails_with_a_mark(run, tmp_path):
     assert "no input particles" in run("relion", "--o", "job/", "--j", 1, status=1).stderr
     assert marks(tmp_path / "job") == ["EXIT_FAILURE"]

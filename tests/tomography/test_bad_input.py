@@ -158,6 +158,13 @@ def test_wrong_usage(raw, run, options):
     assert options[0] in run("-i", raw.table, *raw.options, *options, status=2).stderr
 
 
+@pytest.mark.parametrize("option", ["--only_flip_phases", "--ctf_intact_first_peak"])
+def test_a_variant_of_the_ctf_is_not_called_idle_in_a_project(raw, run, tmp_path, option):
+    run("-i", raw.table, *raw.options, "-o", "plain.mrc")
+    assert "has no effect" not in run("-i", raw.table, *raw.options, "-o", "variant.mrc", option).stderr
+    assert phantom.difference(*(phantom.read_map(tmp_path / name) for name in ("variant.mrc", "plain.mrc"))) > 0.01
+
+
 def test_tilt_images_need_a_box(raw, run):
     assert "--particle_box" in run("-i", raw.table, status=2).stderr
 
