@@ -1,6 +1,7 @@
 #include "gpu/inserter.hpp"
 
 #include <algorithm>
+#include <future>
 #include <iterator>
 
 #include "recfourier/core/error.hpp"
@@ -55,50 +56,74 @@ void Inserter::insert(const Batch& batch, const void* device_images) {
   }
 }
 
+std::optional<Footprint> Inserter::send_slices(Stage& stage, std::span<const Particle> particles) const {
+  const DeviceScope scope(parts_.device);
+  const Frame& frame = parts_.plan.batch_frame_of(particles.front().optics);
+  stage.set = make_slices(parts_.plan, particles);
+  const Footprint footprint = footprint_of(parts_.plan, stage.set);
+  const std::size_t samples = stage.set.spectra.size() * spectrum_layout(frame, footprint).samples;
+  if (particles.size() > 1 && samples > parts_.sizes.samples) return std::nullopt;
+
+  stage.slices = SortedSlices(stage.set, parts_.plan.settings().fast);
+  std::vector<std::uint32_t> ids(particles.size());
+  std::ranges::transform(particles, ids.begin(), [](const Particle& p) { return p.weight == 0 ? kNoBadImage : p.id; });
+  cudaStream_t stream = parts_.transfer.stream();
+  stage.ids.assign(ids, stream);
+  stage.levels.reserve(particles.size());
+  stage.terms.assign(stage.set.spectra, stream);
+  stage.device_slices.assign(stage.slices, stream);
+  return footprint;
+}
+
+const void* Inserter::send_pixels(Stage& stage, const Batch& batch, std::size_t first, std::size_t count,
+                                  const void* device_images) {
+  const std::span<const Particle> particles = batch.particles.subspan(first, count);
+  const int box_px = parts_.plan.batch_frame_of(particles.front().optics).box_px;
+  const std::size_t image_bytes = bytes_per_pixel(batch.format.type) * box_px * box_px;
+  if (device_images != nullptr) return static_cast<const std::byte*>(device_images) + first * image_bytes;
+  if (batch.cut_outs != nullptr && cutter_) {
+    // Such batches end with a large image, so they differ in size, and growing would wait for the device.
+    stage.pixels.reserve(parts_.sizes.images * image_bytes);
+    cutter_->cut({particles, batch.format, {}, batch.cut_outs}, box_px, stage.pixels.data(), stage.cut_out);
+  } else {
+    stage.pixels.reserve(count * image_bytes);
+    parts_.transfer.upload(batch.read, first, count, image_bytes, stage.pixels.data());
+  }
+  return stage.pixels.data();
+}
+
 void Inserter::submit(const Batch& batch, std::size_t first, std::size_t count, const void* device_images) {
   const std::span<const Particle> particles = batch.particles.subspan(first, count);
-  const Frame& frame = parts_.plan.batch_frame_of(particles.front().optics);
-  SliceSet set = make_slices(parts_.plan, particles);
-  if (set.slices.empty()) return;
-  const Footprint footprint = footprint_of(parts_.plan, set);
-  if (count > 1 && set.spectra.size() * spectrum_layout(frame, footprint).samples > parts_.sizes.samples) {
+  if (std::ranges::all_of(particles, [](const Particle& p) { return p.weight == 0; })) return;
+  Stage& stage = free_stage();
+  std::optional<Footprint> footprint;
+  const void* pixels = nullptr;
+  {
+    const ScopedTimer timer(parts_.times.upload_s);
+    // The bus would stand idle while the slices are made. But a job that splits batches should not read them twice.
+    const bool overlaps = device_images == nullptr && !has_split_;
+    auto slices = std::async(overlaps ? std::launch::async : std::launch::deferred,
+                             [&] { return send_slices(stage, particles); });
+    if (!overlaps) footprint = slices.get();
+    if (overlaps || footprint) pixels = send_pixels(stage, batch, first, count, device_images);
+    if (overlaps) footprint = slices.get();
+    parts_.transfer.mark(stage.arrival);
+  }
+  if (!footprint) {
     // Large scales need more taps, and so a wider apron, than was planned for.
+    has_split_ = true;
+    for (const Event& event : stage.arrival) event.wait();
+    stage.cut_out.wait();
     submit(batch, first, count / 2, device_images);
     submit(batch, first + count / 2, count - count / 2, device_images);
     return;
   }
 
-  Stage& stage = free_stage();
-  const ScopedTimer timer(parts_.times.upload_s);
-  stage.set = std::move(set);
-  stage.slices = SortedSlices(stage.set, parts_.plan.settings().fast);
-  std::vector<std::uint32_t> ids(count);
-  std::ranges::transform(particles, ids.begin(), [](const Particle& p) { return p.weight == 0 ? kNoBadImage : p.id; });
-  Transfer& transfer = parts_.transfer;
-  stage.ids.assign(ids, transfer.stream());
-  stage.levels.reserve(count);
-  stage.terms.assign(stage.set.spectra, transfer.stream());
-  stage.device_slices.assign(stage.slices, transfer.stream());
-
-  const std::size_t image_bytes = bytes_per_pixel(batch.format.type) * frame.box_px * frame.box_px;
-  const void* pixels = nullptr;
-  if (device_images != nullptr) {
-    pixels = static_cast<const std::byte*>(device_images) + first * image_bytes;
-  } else if (batch.cut_outs != nullptr && cutter_) {
-    // Such batches end with a large image, so they differ in size, and growing would wait for the device.
-    stage.pixels.reserve(parts_.sizes.images * image_bytes);
-    cutter_->cut({particles, batch.format, {}, batch.cut_outs}, frame.box_px, stage.pixels.data(), stage.cut_out);
-    pixels = stage.pixels.data();
-  } else {
-    stage.pixels.reserve(count * image_bytes);
-    transfer.upload(batch.read, first, count, image_bytes, stage.pixels.data());
-    pixels = stage.pixels.data();
-  }
-  transfer.mark(stage.arrival);
+  const Frame& frame = parts_.plan.batch_frame_of(particles.front().optics);
   stage.input = {&frame,
                  {pixels, batch.format, frame.box_px},
                  static_cast<int>(count),
-                 footprint,
+                 *footprint,
                  stage.set.spectra,
                  stage.terms.data(),
                  stage.ids.data(),

@@ -54,6 +54,11 @@ class Inserter {
   struct Stage;
 
   void submit(const Batch& batch, std::size_t first, std::size_t count, const void* device_images);
+  /// Nothing if the particles' spectra would not fit the buffers.
+  std::optional<Footprint> send_slices(Stage& stage, std::span<const Particle> particles) const;
+  /// Returns where the images will be on the device.
+  const void* send_pixels(Stage& stage, const Batch& batch, std::size_t first, std::size_t count,
+                          const void* device_images);
   Stage& free_stage();
   void await_launch(const Stage& stage);
   void retire(Stage& stage);
@@ -68,6 +73,7 @@ class Inserter {
   PinnedBuffer levels_on_host_;  ///< A batch's for each stage.
 
   std::optional<Cutter> cutter_;
+  bool has_split_ = false;
 
   std::mutex mutex_;  ///< Guards the three members below, and Stage::launched.
   std::deque<Stage*> to_launch_;
