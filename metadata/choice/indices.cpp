@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include "metadata/cryosparc/cs_file.hpp"
@@ -51,6 +52,14 @@ void read_text(const Source& source, Indices& indices) {
     std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
     ++line_number;
+    // A long file has nothing but such lines, and should not slow the reading of its table.
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    std::uint32_t row = 0;
+    if (const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), row);
+        error == std::errc() && end == line.data() + line.size() && add(indices, row)) {
+      ++filled_lines;
+      continue;
+    }
     // A spreadsheet's #REF! or #N/A is no comment.
     if (!line.starts_with("#N/A") && line.find_first_of("!? ") == line.find(' ')) line = line.substr(0, line.find('#'));
     bracketed = bracketed || line.find('[') != std::string_view::npos;
