@@ -1,6 +1,7 @@
 #include "cpu_reference/tuned/batch_budget.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cpu_reference/tuned/inserter.hpp"
 #include "cpu_reference/tuned/spectra.hpp"
@@ -33,8 +34,12 @@ std::size_t BatchCosts::good_bytes(int threads) const {
 BatchBudget BatchCosts::fit(std::size_t bytes, int threads, std::size_t expected_images) const {
   const std::size_t spare = bytes - std::min(bytes, least_bytes());
   const std::size_t expected = std::max<std::size_t>(expected_images, 1);
+  // In a virtual machine, the first touch of an image's memory can cost as much as inserting it. A job of n images
+  // then takes least with batches of √(n P / 2), which is √(n · good / 16).
+  const auto balanced = static_cast<std::size_t>(std::sqrt(static_cast<double>(expected) * good_images_ / 16));
+  const std::size_t wanted = std::clamp(balanced, (good_images_ + 1) / 2, good_images_);
   // Equal batches are no more than full ones, and take less memory.
-  const std::size_t batches = (expected - 1) / std::min(1 + spare / 4 * 3 / image_bytes_, good_images_) + 1;
+  const std::size_t batches = (expected - 1) / std::min(1 + spare / 4 * 3 / image_bytes_, wanted) + 1;
   const std::size_t images = (expected - 1) / batches + 1;
   const std::size_t workers = 1 + (spare - (images - 1) * image_bytes_) / worker_bytes_;
   return {images, images * slices_at_once_, static_cast<int>(std::min<std::size_t>(workers, threads))};

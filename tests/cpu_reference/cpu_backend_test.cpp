@@ -108,8 +108,9 @@ TEST(CpuBackend, CutsTheExpectedImagesIntoEqualBatches) {
     return cpu::make_backend(plan, {.expected_images = images})->batch_size();
   };
   EXPECT_EQ(batch_size(5), 5U);
-  EXPECT_EQ(batch_size(3 * full), full);
-  EXPECT_EQ(batch_size(full + 1), full / 2 + 1);
+  EXPECT_EQ(batch_size(20 * full), full);
+  EXPECT_EQ(batch_size(3 * full), full / 2);
+  EXPECT_EQ(batch_size(full / 2 + 1), full / 4 + 1);
 }
 
 TEST(CpuBackend, ReadsEachImageOfPositiveWeightOnce) {
