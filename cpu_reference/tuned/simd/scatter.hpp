@@ -54,7 +54,13 @@ struct alignas(64) SampleGroup {
   float room[4][kGroupSamples];
   float value[3][kGroupSamples];
   int offset[kGroupSamples];
+  const float* coming[3 * kGroupTiles];  ///< The cache lines of the next group's samples.
 };
+
+/// Fetches the next group a line at a time while this one is spread. All at once, its lines hold up every other load.
+RECFOURIER_INLINE void fetch_coming(const SampleGroup& group, std::size_t samples_done) {
+  prefetch(group.coming[samples_done * 3 / kTileSamples], 1);
+}
 
 /// From a position to its first patch. Patches start at every `Step` voxels in x and y.
 template <int Step>
@@ -198,13 +204,16 @@ __attribute__((noinline)) void spread_narrow(const BrickShape& shape, const Blob
   const std::ptrdiff_t half = tile_count / 2 * kTileSamples;
   if constexpr (Taps == 3) {
     for (std::ptrdiff_t i = 0; i < half; ++i) {
+      fetch_coming(group, 2 * i);
       spread(i, i + half);
       spread(i + half, i + 1);
     }
   } else {
     // It waits longer for a store that it overlaps in part, so all of them do.
+    std::size_t done = 0;
     for (int sample = 0; sample < kTileSamples; ++sample) {
       for (std::ptrdiff_t i = sample; i < 2 * half; i += kTileSamples) {
+        fetch_coming(group, done++);
         spread(i, i + kTileSamples < 2 * half ? i + kTileSamples : sample + 1);
       }
     }
@@ -227,6 +236,7 @@ RECFOURIER_INLINE Floats blob_values(const BlobWindow& blob, Floats distance_sq)
 inline void spread_wide(const BrickShape& shape, const BlobWindow& blob, const SampleGroup& group, int tile_count,
                         float* brick) {
   for (int step = 0; step < tile_count * kTileSamples; ++step) {
+    fetch_coming(group, step);
     const int i = step % tile_count * kTileSamples + step / tile_count;
     const Floats value[3] = {splat(group.value[0][i]), splat(group.value[1][i]), splat(group.value[2][i])};
     for (int x = 0; x < shape.taps; x += kTileEdge) {
@@ -263,13 +273,15 @@ class SampleQueue {
   SampleQueue(const Tiles& tiles, const Placement* placements, const Visit* visits, std::size_t count)
       : tiles_(tiles), placements_(placements), visits_(visits), count_(count) {}
 
-  /// Makes the visits from `first`, a multiple of kGroupTiles, available, and fetches those of the next group.
-  RECFOURIER_INLINE void advance(std::size_t first) {
+  /// Makes the visits from `first`, a multiple of kGroupTiles, available, and tells `group` of the next ones.
+  RECFOURIER_INLINE void advance(std::size_t first, SampleGroup& group) {
     const std::size_t end = smaller(first + 2 * kGroupTiles, count_);
     if (end > known_) look_up();
-    for (std::size_t i = first + kGroupTiles; i < end; ++i) {
-      prefetch(of(i).values, 2 * kTileSamples);
-      prefetch(of(i).weights, kTileSamples);
+    for (std::size_t i = 0; i < kGroupTiles; ++i) {
+      const Spectrum& next = of(smaller(first + kGroupTiles + i, end - 1));
+      group.coming[3 * i] = next.values;
+      group.coming[3 * i + 1] = next.values + kTileSamples;
+      group.coming[3 * i + 2] = next.weights;
     }
   }
 
@@ -319,7 +331,7 @@ void scatter_groups(Spread spread, const BrickShape shape, const BlobWindow blob
   SampleQueue queue(tiles, placements, visits, count);
   SampleGroup group;
   for (std::size_t first = 0; first < count; first += kGroupTiles) {
-    queue.advance(first);
+    queue.advance(first, group);
     const int tile_count = static_cast<int>(smaller<std::size_t>(kGroupTiles, count - first + 1)) & ~1;
     for (int i = 0; i < tile_count; ++i) {
       // An odd tile's partner is a copy with no sample.
