@@ -61,6 +61,30 @@ __device__ inline float2 bend_gradient(const SlicePlane& slice, float u, float v
           slice.curvature * fmaf(2 * slice.metric_yy, v, slice.metric_xy * u)};
 }
 
+/// A voxel's squared distance from the sample that is d away in the slice:
+/// height² + x dx + y dy + xx dx² + xy dx dy + yy dy².
+struct Falloff {
+  float height, x, y, xx, xy, yy;
+
+  __device__ static Falloff flat(const SlicePlane& slice, const Place& place) {
+    return {place.height, 0, 0, slice.metric_xx, slice.metric_xy, slice.metric_yy};
+  }
+
+  /// The voxel is h - g · d - curvature · form(d) above that sample. The last term is so small that in the square it
+  /// only scales form(d).
+  __device__ static Falloff bent(const SlicePlane& slice, const Place& place) {
+    const float h = fmaf(-slice.curvature, form(slice, place.u, place.v), place.height);
+    const float2 g = bend_gradient(slice, place.u, place.v);
+    const float stretch = fmaf(-2 * slice.curvature, h, 1);
+    return {h,
+            -2 * h * g.x,
+            -2 * h * g.y,
+            fmaf(stretch, slice.metric_xx, g.x * g.x),
+            fmaf(stretch, slice.metric_xy, 2 * g.x * g.y),
+            fmaf(stretch, slice.metric_yy, g.y * g.y)};
+  }
+};
+
 enum class Shape { unit, stretched, bent };
 
 /// A fixed number of taps, all loaded without a branch, and the blob as a polynomial.
@@ -75,12 +99,8 @@ struct PolynomialGather {
     constexpr bool kBent = Kind == Shape::bent;
     const Rounded x(Taps % 2 == 0 ? place.u - 0.5F : place.u);
     const float middle_dx = x.real - place.u;
-    // Under a bent slice a tap's height is height - gradient · d - curvature · form(d). The last term is so small
-    // that in the square of the height it only scales form(d).
-    const float height = kBent ? fmaf(-slice.curvature, form(slice, place.u, place.v), place.height) : place.height;
-    const float2 gradient = kBent ? bend_gradient(slice, place.u, place.v) : float2{0, 0};
-    const float stretch = kBent ? fmaf(-2 * slice.curvature, height, 1) : 1;
-    const float room = kBent ? job.support_sq : fmaf(-height, height, job.support_sq);
+    const Falloff falloff = kBent ? Falloff::bent(slice, place) : Falloff::flat(slice, place);
+    const float room = fmaf(-falloff.height, falloff.height, job.support_sq);
     Total total;
 #pragma unroll
     for (int row = 0; row < Taps; ++row) {
@@ -90,18 +110,15 @@ struct PolynomialGather {
       const Rounded cycle(from_row, 1.0F / Taps);
       const float dy = fmaf(cycle.real, Taps, -from_row);
       const uint2* row_samples = opaque(samples + ((Taps * cycle.whole + row) * job.pitch + x.whole));
-      const float row_room = fmaf(Kind == Shape::unit ? -dy : -(stretch * slice.metric_yy) * dy, dy, room);
-      const float row_height = fmaf(-gradient.y, dy, height);
+      const float row_slope = kBent ? fmaf(falloff.yy, dy, falloff.y) : Kind == Shape::unit ? dy : falloff.yy * dy;
+      const float row_room = fmaf(-row_slope, dy, room);
 #pragma unroll
       for (int column = -kBefore; column < Taps - kBefore; ++column) {
         const float dx = column == 0 ? middle_dx : middle_dx + static_cast<float>(column);
-        const float slope =
-            Kind == Shape::unit ? dx : fmaf(stretch * slice.metric_xy, dy, (stretch * slice.metric_xx) * dx);
-        float s = fmaf(-slope, dx, row_room);
-        if constexpr (kBent) {
-          const float dz = fmaf(-gradient.x, dx, row_height);
-          s = fmaf(-dz, dz, s);
-        }
+        const float slope = kBent                 ? fmaf(falloff.xx, dx, fmaf(falloff.xy, dy, falloff.x))
+                            : Kind == Shape::unit ? dx
+                                                  : fmaf(falloff.xy, dy, falloff.xx * dx);
+        const float s = fmaf(-slope, dx, row_room);
         float b = job.coefficients[Degree];
 #pragma unroll
         for (int i = Degree - 1; i >= 0; --i) b = fmaf(b, s, job.coefficients[i]);

@@ -23,22 +23,39 @@ class SampleWriter {
         wavelength_angstrom_(Kind == SampleKind::side_bands ? job.optics[terms_.optics].wavelength_angstrom : 0) {}
 
   /// `value` is the image's transform at p, if that is kept.
+  /// With `BothBands` it also writes the next spectrum, the other side band, which shares most of the arithmetic.
+  template <bool BothBands = false>
   __device__ void write(int px, int py, float2 value) const {
     if (px > job_.layout.extent || px * px + py * py > job_.layout.written_sq) return;
-    const bool kept = job_.rule.keeps(px, py) && terms_.keeps(px, py);
-    origin_[py * job_.layout.pitch + px] = pack(kept ? sample(px, py, value) : Sample{0, 0, 0});
+    Sample own{0, 0, 0};
+    Sample other{0, 0, 0};
+    if (job_.rule.keeps(px, py) && terms_.keeps(px, py)) {
+      SpectrumTerms terms = terms_;
+      if constexpr (BothBands) {  // The bands differ in these two signs, and a constant spares a branch.
+        terms.rise_turns_angstrom2 *= terms.side_band;
+        terms.side_band = 1;
+      }
+      own = sample(terms, px, py, value);
+      terms.side_band = -1;
+      terms.rise_turns_angstrom2 = -terms.rise_turns_angstrom2;
+      if (BothBands) other = sample(terms, px, py, value);
+    }
+    uint2* place = origin_ + (py * job_.layout.pitch + px);
+    const std::size_t second = job_.layout.samples;
+    place[BothBands && terms_.side_band < 0 ? second : 0] = pack(own);
+    if (BothBands) place[terms_.side_band < 0 ? 0 : second] = pack(other);
   }
 
  private:
   // What is constant here, the compiler drops from make_sample().
-  __device__ Sample sample(int px, int py, float2 value) const {
+  __device__ Sample sample(const SpectrumTerms& terms, int px, int py, float2 value) const {
     SampleRule rule = job_.rule;
     if (Kind != SampleKind::plain) rule.ctf = Kind == SampleKind::divided ? CtfMode::divided : CtfMode::weighted;
     OpticsTerms bare{};
     bare.wavelength_angstrom = wavelength_angstrom_;
     bare.even_degree = bare.odd_degree = bare.mtf_offset = -1;
     const OpticsTerms* optics = Kind == SampleKind::side_bands ? &bare : job_.optics + terms_.optics;
-    return make_sample<Kind == SampleKind::plain>(rule, terms_, optics, job_.mtf_gains, px, py, value.x, value.y);
+    return make_sample<Kind == SampleKind::plain>(rule, terms, optics, job_.mtf_gains, px, py, value.x, value.y);
   }
 
   const SampleJob& job_;
@@ -79,7 +96,7 @@ __global__ void sample_kernel(const __grid_constant__ SampleJob job) {
   }
 }
 
-template <SampleKind Kind>
+template <SampleKind Kind, bool BothBands>
 __global__ void __launch_bounds__(TileFft::kMostThreads)
     transform_and_sample_kernel(const __grid_constant__ SampleJob job, const __grid_constant__ TileFft fft, int tiles) {
   const unsigned first_spectrum = blockIdx.x / tiles * job.spectra_per_image;
@@ -92,13 +109,13 @@ __global__ void __launch_bounds__(TileFft::kMostThreads)
     transform_tile<false>(fft);
   }
   const Grid frame{job.padded_px};
-  for (int i = 0; i < job.spectra_per_image; ++i) {
+  for (int i = 0; i < job.spectra_per_image; i += BothBands ? 2 : 1) {
     const SampleWriter<Kind> writer(job, first_spectrum + i);
     // The apron on the left holds the Hermitian mates of the first columns.
     for (int sign = 1; sign >= (column > 0 && column <= job.layout.left ? -1 : 1); sign -= 2) {
       for (int py = static_cast<int>(threadIdx.y) - job.layout.extent; py <= job.layout.extent; py += fft.rows) {
         const float2 f = job.rule.keeps(column, py) ? tile_at(fft, __ldg(fft.row_of + frame.wrap(py))) : float2{0, 0};
-        writer.write(sign * column, sign * py, {f.x, sign < 0 ? -f.y : f.y});
+        writer.template write<BothBands>(sign * column, sign * py, {f.x, sign < 0 ? -f.y : f.y});
       }
     }
   }
@@ -108,7 +125,9 @@ template <SampleKind Kind>
 void write_samples(const SampleJob& job, int count, const TileFft* along_y, cudaStream_t stream) {
   if (along_y != nullptr) {
     const int tiles = divide_up(job.layout.extent + 1, along_y->width);
-    launch(transform_and_sample_kernel<Kind>,
+    constexpr bool kMayHaveBands = Kind == SampleKind::side_bands || Kind == SampleKind::weighted;
+    launch(job.has_side_bands ? transform_and_sample_kernel<Kind, kMayHaveBands>
+                              : transform_and_sample_kernel<Kind, false>,
            per_tile(*along_y, std::size_t{1} * count / job.spectra_per_image * tiles, stream), job, *along_y, tiles);
     return;
   }

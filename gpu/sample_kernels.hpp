@@ -31,7 +31,8 @@ struct SampleJob {
   const SpectrumTerms* terms;
   const OpticsTerms* optics;
   const float* mtf_gains;
-  uint2* samples;  ///< As packed_sample.cuh has them.
+  uint2* samples;       ///< As packed_sample.cuh has them.
+  bool has_side_bands;  ///< The spectra come in pairs.
 };
 
 /// Writes `count` spectra. With `along_y`, the job's images are transformed along x only, and have box_px rows.

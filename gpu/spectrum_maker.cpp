@@ -95,11 +95,11 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
     if (end == begin) continue;
     pad_rows({input.images, first, frame.padded_px, fft_images_, backgrounds_.data(), transform_->rows.data()}, count,
              stream_);
-    write_samples(
-        {rule, layout, frame.box_px, frame.padded_px, first, fft_images_, spectra_per_image(plan_), transform_->run(),
-         input.device_terms + begin, optics_.data(), mtf_gains_.data(), samples_.data() + begin * layout.samples},
-        static_cast<int>(end - begin), plain ? SampleKind::plain : kind_,
-        transform_->in_tiles ? &transform_->in_tiles->fft() : nullptr, stream_);
+    write_samples({rule, layout, frame.box_px, frame.padded_px, first, fft_images_, spectra_per_image(plan_),
+                   transform_->run(), input.device_terms + begin, optics_.data(), mtf_gains_.data(),
+                   samples_.data() + begin * layout.samples, plan_.settings().ewald != Ewald::off},
+                  static_cast<int>(end - begin), plain ? SampleKind::plain : kind_,
+                  transform_->in_tiles ? &transform_->in_tiles->fft() : nullptr, stream_);
     begin = end;
   }
   return {layout, samples_.data()};

@@ -30,6 +30,10 @@ Stopwatch stopwatch_from_process_start() {
   if (std::getenv("OMP_WAIT_POLICY") == nullptr) setenv("GOMP_SPINCOUNT", "1000", 0);
 }
 
+/// CUDA sets up eight queues to each GPU and takes them down again, which costs a tenth of a second. Two are as fast.
+/// Only the program chooses so, since a library's host may want more.
+void use_few_gpu_queues() { setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", 0); }
+
 int fail(const Invocation& call, const std::string& message, int status) {
   const std::string text = fmt::format("{}: error: {}", call.program.name, message);
   if (call.job) status = call.job->fail(!call.ranks || call.ranks->is_writer());
@@ -70,6 +74,7 @@ int run(Invocation call) {
 int main(int argc, char** argv) {
   namespace cli = recfourier::cli;
   if (argc < 1) return cli::kWrongUsage;
+  cli::use_few_gpu_queues();
   cli::guard_writes();
   cli::catch_stop_signals();
   return cli::run({.program = cli::program_called(argv[0]),
