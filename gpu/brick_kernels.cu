@@ -128,7 +128,7 @@ __device__ void add_blobs(const BrickJob& job, int index, const Column& column) 
     const Place flat = place(crossing);
     if (fmaf(flat.u, flat.u, flat.v * flat.v) > 2 * job.rim_sq) return;
     const float2 gradient = bend_gradient(slice, flat.u, flat.v);
-    inverse_slope = 1 / (n.c - sign * fmaf(gradient.x, step.x, gradient.y * step.y));
+    inverse_slope = __fdividef(1, n.c - sign * fmaf(gradient.x, step.x, gradient.y * step.y));
     crossing = fmaf(sign * slice.curvature * form(slice, flat.u, flat.v), inverse_slope, crossing);
   }
   if (const Place middle = place(crossing); fmaf(middle.u, middle.u, middle.v * middle.v) > job.rim_sq) return;

@@ -64,6 +64,7 @@ inline void __syncwarp() { emulator::yield(); }
 inline unsigned __ballot_sync(unsigned /*mask*/, bool vote) { return emulator::ballot(vote); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline float __fadd_rn(float a, float b) { return a + b; }
+inline float __fdividef(float a, float b) { return a / b; }
 inline int __float2int_rn(float x) { return static_cast<int>(std::rint(x)); }
 inline int __float2int_ru(float x) { return static_cast<int>(std::ceil(x)); }
 inline int __float2int_rd(float x) { return static_cast<int>(std::floor(x)); }
