@@ -60,6 +60,45 @@ std::vector<double> least_squares(std::vector<std::vector<double>> columns, std:
   return x;
 }
 
+/// The blob at Chebyshev points of s = support_sq - r². Errors are relative, because a voxel that only tails reach
+/// divides one small sum by another. The floor is for orders above 0, which fall to zero.
+class FitPoints {
+ public:
+  explicit FitPoints(const Blob& blob) : floor_(1e-4 * blob.value(0)) {
+    for (int i = 0; i < kPoints; ++i) {
+      s_[i] = blob.support_sq() * (1 - std::cos(pi * (i + 0.5) / kPoints)) / 2;
+      b_[i] = blob.value(blob.support_sq() - s_[i]);
+    }
+  }
+
+  /// The coefficients of the powers of s.
+  std::vector<double> fit(int degree) const {
+    std::vector<double> target(kPoints);
+    std::vector columns(degree + 1, std::vector<double>(kPoints));
+    for (int i = 0; i < kPoints; ++i) {
+      columns[0][i] = 1 / (b_[i] + floor_);
+      target[i] = b_[i] * columns[0][i];
+      for (int power = 1; power <= degree; ++power) columns[power][i] = columns[power - 1][i] * s_[i];
+    }
+    return least_squares(std::move(columns), std::move(target));
+  }
+
+  template <class Value>
+  bool agree(const Value& value_at) const {
+    constexpr double kTolerance = 1e-4;
+    bool close = true;
+    for (int i = 0; i < kPoints; ++i)
+      close = close && std::abs(value_at(s_[i]) - b_[i]) <= kTolerance * (b_[i] + floor_);
+    return close;
+  }
+
+ private:
+  static constexpr int kPoints = 200;
+  double floor_;
+  std::array<double, kPoints> s_{};
+  std::array<double, kPoints> b_{};
+};
+
 }  // namespace
 
 Blob::Blob(const BlobShape& shape)
@@ -94,36 +133,36 @@ double Blob::first_zero_sq() const {
 }
 
 std::optional<BlobPolynomial> fit_polynomial(const Blob& blob) {
-  // The error is relative, because a voxel that only tails reach divides one small sum by another.
-  // The floor is for orders above 0, which fall to zero.
-  constexpr double kTolerance = 1e-4;
-  constexpr int kPoints = 200;
-  const double floor = 1e-4 * blob.value(0);
-  std::vector<double> s(kPoints);
-  std::vector<double> b(kPoints);
-  for (int i = 0; i < kPoints; ++i) {
-    s[i] = blob.support_sq() * (1 - std::cos(pi * (i + 0.5) / kPoints)) / 2;
-    b[i] = blob.value(blob.support_sq() - s[i]);
-  }
-  std::vector<double> target(kPoints);
-  std::vector<std::vector<double>> columns{std::vector<double>(kPoints)};
-  for (int i = 0; i < kPoints; ++i) {
-    columns[0][i] = 1 / (b[i] + floor);
-    target[i] = b[i] * columns[0][i];
-  }
+  const FitPoints points(blob);
   for (int degree = 1; degree <= BlobPolynomial::kMaxDegree; ++degree) {
-    columns.push_back(columns.back());
-    for (int i = 0; i < kPoints; ++i) columns.back()[i] *= s[i];
     BlobPolynomial fit{.degree = degree, .support_sq = static_cast<float>(blob.support_sq())};
-    std::ranges::copy(least_squares(columns, target), fit.coefficients.begin());
-    bool close = true;
-    for (int i = 0; i < kPoints; ++i) {
-      const double error = horner<float>(fit.coefficients, static_cast<float>(s[i])) - b[i];
-      close = close && std::abs(error) <= kTolerance * (b[i] + floor);
-    }
-    if (close) return fit;
+    std::ranges::copy(points.fit(degree), fit.coefficients.begin());
+    if (points.agree([&](double s) { return horner<float>(fit.coefficients, static_cast<float>(s)); })) return fit;
   }
   return std::nullopt;
+}
+
+std::optional<MonicPolynomial> fit_monic_polynomial(const Blob& blob, int degree) {
+  const FitPoints points(blob);
+  std::vector<double> c = points.fit(degree);
+  // Sums are made before they are scaled, and must not overflow.
+  if (std::abs(c[degree]) < 1e-15) return std::nullopt;
+  // t must keep the bits of r² that decide where the blob ends.
+  const double shift = c[degree - 1] / (degree * c[degree]);
+  if (std::abs(shift) > 16 * blob.support_sq()) return std::nullopt;
+  for (int i = 0; i < degree; ++i) {  // From powers of s to those of t = s + shift.
+    for (int j = degree - 1; j >= i; --j) c[j] -= shift * c[j + 1];
+  }
+  MonicPolynomial fit{degree, static_cast<float>(c[degree]), static_cast<float>(blob.support_sq() + shift),
+                      static_cast<float>(shift)};
+  for (int i = 0; i < degree - 1; ++i) fit.coefficients[i] = static_cast<float>(c[i] / c[degree]);
+  const auto value = [&](double s) {
+    const auto t = static_cast<float>(s + shift);
+    float b = t;
+    for (int i = degree - 2; i >= 0; --i) b = std::fma(b, t, fit.coefficients[i]);
+    return fit.scale * b;
+  };
+  return points.agree(value) ? std::optional(fit) : std::nullopt;
 }
 
 std::vector<float> blob_table(const Blob& blob, int intervals) {

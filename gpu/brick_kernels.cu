@@ -124,18 +124,23 @@ __device__ void add_blobs(const BrickJob& job, int index, const Column& column) 
     return Place{fmaf(step.x, c, base.x), fmaf(step.y, c, base.y),
                  Gather::kReach == Reach::bent_blob ? sign * height : height};
   };
-  if constexpr (Gather::kReach == Reach::bent_blob) {  // One step of Newton's method finds the bent slice.
-    const Place flat = place(crossing);
-    if (fmaf(flat.u, flat.u, flat.v * flat.v) > 2 * job.rim_sq) return;
-    const float2 gradient = bend_gradient(slice, flat.u, flat.v);
-    inverse_slope = __fdividef(1, n.c - sign * fmaf(gradient.x, step.x, gradient.y * step.y));
-    crossing = fmaf(sign * slice.curvature * form(slice, flat.u, flat.v), inverse_slope, crossing);
+  constexpr bool kBent = Gather::kReach == Reach::bent_blob;
+  const Place flat = place(crossing);
+  if (kBent && fmaf(flat.u, flat.u, flat.v * flat.v) > 2 * job.rim_sq) return;
+  const float near = fmaf(sign * slice.curvature * form(slice, flat.u, flat.v), inverse_slope, crossing);
+  const Bend bend(slice, near, place(near), {step.x, step.y, sign * n.c});
+  if constexpr (kBent) {  // One step of Newton's method finds the bent slice.
+    const float inverse_rate = __fdividef(1, bend.rate);
+    inverse_slope = sign * inverse_rate;
+    crossing = fmaf(-bend.height, inverse_rate, near);
   }
   if (const Place middle = place(crossing); fmaf(middle.u, middle.u, middle.v * middle.v) > job.rim_sq) return;
 
   const uint2* samples = samples_of(job, slice);
+  const float weight = slice.weight * job.polynomial.scale;
   const auto add_voxel = [&](auto gather, float c) {
-    column.at(c).add(gather.at(job, slice, samples, place(c)), slice.weight, sign * slice.weight);
+    const Falloff falloff = kBent ? bend.at(slice, c) : Falloff::flat(slice, place(c));
+    column.at(c).add(gather.at(job, falloff, samples, place(c)), weight, sign * weight);
   };
   const float low = fmaxf(column.low, ceilf(fmaf(-job.blob_voxels, inverse_slope, crossing)));
   const float high = fminf(column.high, floorf(fmaf(job.blob_voxels, inverse_slope, crossing)));
@@ -238,12 +243,15 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
 
 using Kernel = void (*)(BrickJob);
 
-/// The default blobs have degrees 6 and 9.
-Kernel choose_kernel(const BrickJob& job, const BrickVariant& variant) {
+/// Also gives the job the kernel's polynomial.
+Kernel choose_kernel(BrickJob& job, const BrickVariant& variant) {
   using enum Shape;
   if (job.nearest != nullptr) return brick_kernel<NearestGather>;
   const auto fits = [&](int taps, int degree) {
-    return job.taps == taps && variant.degree > 0 && variant.degree <= degree;
+    for (const MonicPolynomial& polynomial : variant.polynomials) {
+      if (polynomial.degree == degree) job.polynomial = polynomial;
+    }
+    return job.taps == taps && job.polynomial.degree == degree;
   };
   if (job.most_curvature == 0) {
     if (fits(3, 6) && variant.unit_metric) return brick_kernel<PolynomialGather<3, 6, unit>>;
@@ -267,8 +275,9 @@ int brick_depth(std::size_t shared_bytes) {
   return static_cast<int>(std::clamp<std::size_t>(layers / 4 * 4, 8, 24));
 }
 
-void insert_bricks(const BrickJob& job, int brick_count, const BrickVariant& variant, cudaStream_t stream) {
-  launch(choose_kernel(job, variant), {dim3(brick_count), dim3(kThreads), stream, job.depth * sizeof(Layer)}, job);
+void insert_bricks(BrickJob job, int brick_count, const BrickVariant& variant, cudaStream_t stream) {
+  const Kernel kernel = choose_kernel(job, variant);
+  launch(kernel, {dim3(brick_count), dim3(kThreads), stream, job.depth * sizeof(Layer)}, job);
 }
 
 }  // namespace recfourier::gpu

@@ -4,7 +4,9 @@
 // A block owns a brick of the grid and sums a whole group into shared memory. A thread owns one column along c,
 // of which a slice touches only a few voxels. Nothing is shared, so there are no atomics and the bits never vary.
 
+#include <array>
 #include <cstdint>
+#include <span>
 
 #include "gpu/cuda_support.hpp"
 #include "gpu/spectrum_layout.hpp"
@@ -76,22 +78,25 @@ struct BrickJob {
   float outer_height;  ///< From this far off a slice, the blob spans a tap less.
   float support_sq;
   float most_curvature;
-  float coefficients[BlobPolynomial::kMaxDegree + 1];
+  MonicPolynomial polynomial;  ///< insert_bricks() sets it.
   const float* blob_table;
   float table_scale;  ///< Intervals per unit of r².
 };
+
+/// There are kernels for polynomials of these degrees. The default blobs take 6 and 9.
+inline constexpr std::array kBrickDegrees{6, 7, 9, BlobPolynomial::kMaxDegree};
 
 /// What decides the kernel.
 struct BrickVariant {
   bool unit_metric;  ///< Samples are one voxel apart in every slice.
   bool gently_bent;
-  int degree;  ///< 0 if the blob has no polynomial.
+  std::span<const MonicPolynomial> polynomials;  ///< Those of kBrickDegrees that follow the blob.
 };
 
 /// For a multiprocessor with this much shared memory. A slice is gathered once for each brick that it cuts, so deep
 /// bricks save work, but too few at a time leave the loads' latency exposed.
 int brick_depth(std::size_t shared_bytes);
 
-void insert_bricks(const BrickJob& job, int brick_count, const BrickVariant& variant, cudaStream_t stream);
+void insert_bricks(BrickJob job, int brick_count, const BrickVariant& variant, cudaStream_t stream);
 
 }  // namespace recfourier::gpu

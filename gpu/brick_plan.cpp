@@ -100,11 +100,10 @@ SortedSlices::SortedSlices(const SliceSet& set, bool fast)
 }
 
 BrickPlan::BrickPlan(const Plan& plan, const DeviceSums& sums, cudaStream_t stream)
-    : plan_(plan),
-      sums_(sums),
-      stream_(stream),
-      depth_(brick_depth(shared_bytes_per_multiprocessor())),
-      polynomial_(fit_polynomial(plan.blob())) {
+    : plan_(plan), sums_(sums), stream_(stream), depth_(brick_depth(shared_bytes_per_multiprocessor())) {
+  for (const int degree : kBrickDegrees) {
+    if (const auto polynomial = fit_monic_polynomial(plan.blob(), degree)) polynomials_.push_back(*polynomial);
+  }
   const Grid grid = sums.grid;
   const int first_z = sums.planes.first - grid.centre();
   ranges_ = {{{0, grid.reach(), 1},
@@ -143,7 +142,6 @@ void BrickPlan::insert(const SliceSet& set, const Footprint& footprint, const So
   job.outer_height = std::sqrt(std::max(0.0F, job.support_sq - fewer_taps * fewer_taps / slices.most_step_sq)) +
                      footprint.bend_margin_voxels;
   job.most_curvature = footprint.most_curvature;
-  if (polynomial_) std::ranges::copy(polynomial_->coefficients, job.coefficients);
   job.blob_table = blob_table_.data();
   job.table_scale = kTableIntervals / job.support_sq;
 
@@ -159,8 +157,7 @@ void BrickPlan::insert(const SliceSet& set, const Footprint& footprint, const So
     job.c = ranges_[kAxes[group.axis][2]];
     job.num = sums_.pairs[group.sum].num.data();
     job.den = sums_.pairs[group.sum].den.data();
-    insert_bricks(job, brick_counts_[group.axis],
-                  {slices.unit_metric, footprint.bend_margin_voxels > 0, polynomial_ ? polynomial_->degree : 0},
+    insert_bricks(job, brick_counts_[group.axis], {slices.unit_metric, footprint.bend_margin_voxels > 0, polynomials_},
                   stream_);
   }
 }

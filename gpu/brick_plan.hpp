@@ -3,7 +3,6 @@
 // The host's side of insertion by bricks: which bricks, which slices, and in what order.
 
 #include <array>
-#include <optional>
 #include <vector>
 
 #include "gpu/brick_kernels.hpp"
@@ -72,7 +71,7 @@ class BrickPlan {
   cudaStream_t stream_;
   std::array<AxisRange, 3> ranges_{};  ///< x, y and z.
   int depth_;
-  std::optional<BlobPolynomial> polynomial_;
+  std::vector<MonicPolynomial> polynomials_;
   DeviceArray<float> blob_table_;
   float listed_radius_voxels_ = 0;
   std::array<DeviceArray<Brick>, 3> bricks_;

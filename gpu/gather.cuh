@@ -69,16 +69,31 @@ struct Falloff {
   __device__ static Falloff flat(const SlicePlane& slice, const Place& place) {
     return {place.height, 0, 0, slice.metric_xx, slice.metric_xy, slice.metric_yy};
   }
+};
 
-  /// The voxel is h - g · d - curvature · form(d) above that sample. The last term is so small that in the square it
-  /// only scales form(d).
-  __device__ static Falloff bent(const SlicePlane& slice, const Place& place) {
-    const float h = fmaf(-slice.curvature, form(slice, place.u, place.v), place.height);
-    const float2 g = bend_gradient(slice, place.u, place.v);
+/// A bent slice near the voxel `near` of one column, in powers of t = c - near.
+struct Bend {
+  float near;
+  float height, rate, turn;  ///< The voxel is h = height + rate t + turn t² above the slice,
+  float2 g, g_rate;          ///< whose gradient there is g + g_rate t.
+
+  /// `step` leads from one voxel of the column to the next.
+  __device__ Bend(const SlicePlane& slice, float c, const Place& place, const Place& step)
+      : near(c), g(bend_gradient(slice, place.u, place.v)), g_rate(bend_gradient(slice, step.u, step.v)) {
+    height = fmaf(-0.5F, fmaf(g.x, place.u, g.y * place.v), place.height);
+    rate = step.height - fmaf(g.x, step.u, g.y * step.v);
+    turn = -0.5F * fmaf(g_rate.x, step.u, g_rate.y * step.v);
+  }
+
+  /// The voxel is h - gradient · d - curvature · form(d) above the sample at d. The last term is so small that in the
+  /// square it only scales form(d), and the square of the gradient hardly changes along the column.
+  __device__ Falloff at(const SlicePlane& slice, float c) const {
+    const float t = c - near;
+    const float h = fmaf(fmaf(turn, t, rate), t, height);
     const float stretch = fmaf(-2 * slice.curvature, h, 1);
     return {h,
-            -2 * h * g.x,
-            -2 * h * g.y,
+            -2 * h * fmaf(g_rate.x, t, g.x),
+            -2 * h * fmaf(g_rate.y, t, g.y),
             fmaf(stretch, slice.metric_xx, g.x * g.x),
             fmaf(stretch, slice.metric_xy, 2 * g.x * g.y),
             fmaf(stretch, slice.metric_yy, g.y * g.y)};
@@ -87,20 +102,23 @@ struct Falloff {
 
 enum class Shape { unit, stretched, bent };
 
-/// A fixed number of taps, all loaded without a branch, and the blob as a polynomial.
+/// A fixed number of taps, all loaded without a branch, and the blob as a polynomial, short of its `scale`.
 template <int Taps, int Degree, Shape Kind>
 struct PolynomialGather {
   static constexpr Reach kReach = Kind == Shape::bent ? Reach::bent_blob : Reach::flat_blob;
   /// Enough for a voxel that is job.outer_height or more off the slice.
   using Outer = PolynomialGather<Taps - 1, Degree, Kind>;
 
-  __device__ static Total at(const BrickJob& job, const SlicePlane& slice, const uint2* samples, const Place& place) {
+  __device__ static Total at(const BrickJob& job, const Falloff& falloff, const uint2* samples, const Place& place) {
     constexpr int kBefore = (Taps - 1) / 2;
-    constexpr bool kBent = Kind == Shape::bent;
     const Rounded x(Taps % 2 == 0 ? place.u - 0.5F : place.u);
     const float middle_dx = x.real - place.u;
-    const Falloff falloff = kBent ? Falloff::bent(slice, place) : Falloff::flat(slice, place);
-    const float room = fmaf(-falloff.height, falloff.height, job.support_sq);
+    // The polynomial's argument, in the middle column of taps and as its fall to the next column, at dy = 0.
+    float middle = fmaf(-falloff.height, falloff.height, job.polynomial.at_centre);
+    const float middle_slope = fmaf(falloff.xx, middle_dx, falloff.x);
+    const float fall = fmaf(falloff.xx, middle_dx + 1, middle_slope);
+    const float dy_slope = fmaf(falloff.xy, middle_dx, falloff.y);
+    if (Kind != Shape::unit) middle = fmaf(-middle_slope, middle_dx, middle);
     Total total;
 #pragma unroll
     for (int row = 0; row < Taps; ++row) {
@@ -110,20 +128,24 @@ struct PolynomialGather {
       const Rounded cycle(from_row, 1.0F / Taps);
       const float dy = fmaf(cycle.real, Taps, -from_row);
       const uint2* row_samples = opaque(samples + ((Taps * cycle.whole + row) * job.pitch + x.whole));
-      const float row_slope = kBent ? fmaf(falloff.yy, dy, falloff.y) : Kind == Shape::unit ? dy : falloff.yy * dy;
-      const float row_room = fmaf(-row_slope, dy, room);
+      const float in_row = fmaf(Kind == Shape::unit ? -dy : -fmaf(falloff.yy, dy, dy_slope), dy, middle);
+      const float row_fall = fmaf(falloff.xy, dy, fall);
 #pragma unroll
       for (int column = -kBefore; column < Taps - kBefore; ++column) {
-        const float dx = column == 0 ? middle_dx : middle_dx + static_cast<float>(column);
-        const float slope = kBent                 ? fmaf(falloff.xx, dx, fmaf(falloff.xy, dy, falloff.x))
-                            : Kind == Shape::unit ? dx
-                                                  : fmaf(falloff.xy, dy, falloff.xx * dx);
-        const float s = fmaf(-slope, dx, row_room);
-        float b = job.coefficients[Degree];
+        const auto i = static_cast<float>(column);
+        float t = in_row;
+        if constexpr (Kind == Shape::unit) {
+          const float dx = column == 0 ? middle_dx : middle_dx + i;
+          t = fmaf(-dx, dx, t);
+        } else {
+          if (column != 0 && column != 1) t = fmaf(i * (1 - i), falloff.xx, t);
+          if (column != 0) t = fmaf(-i, row_fall, t);
+        }
+        float b = t;
 #pragma unroll
-        for (int i = Degree - 1; i >= 0; --i) b = fmaf(b, s, job.coefficients[i]);
+        for (int power = Degree - 2; power >= 0; --power) b = fmaf(b, t, job.polynomial.coefficients[power]);
         const Sample sample = unpack(__ldg(row_samples + column));
-        if (s > 0) total.add(b, sample);
+        if (t > job.polynomial.at_edge) total.add(b, sample);
       }
     }
     return total;

@@ -81,6 +81,30 @@ TEST(Blob, TheDefaultsFitPolynomialsAndASteepOneDoesNot) {
   EXPECT_FALSE(fit_polynomial(Blob({2, 0, 40})));
 }
 
+TEST(Blob, MonicPolynomialsFollowTheBesselFunction) {
+  for (const auto& [shape, degree] :
+       {std::pair{kDefaultBlob, 6}, {kFirstDefaultBlob, 7}, {{1.9, 0, 15}, 9}, {{1.9, 0, 15}, 12}}) {
+    const Blob blob(shape);
+    const MonicPolynomial fit = fit_monic_polynomial(blob, degree).value_or(MonicPolynomial{});
+    ASSERT_EQ(fit.degree, degree);
+    EXPECT_NEAR(fit.at_centre - fit.at_edge, blob.support_sq(), 1e-6);
+    for (int step = 0; step < 100; ++step) {
+      const double r = shape.radius_voxels * step / 100;
+      const double t = fit.at_centre - r * r;
+      double sum = std::pow(t, degree);
+      for (int power = 0; power < degree - 1; ++power) sum += fit.coefficients[power] * std::pow(t, power);
+      const double expected =
+          std::cyl_bessel_i(0, shape.alpha * std::sqrt(1 - step * step / 1e4)) / std::cyl_bessel_i(0, shape.alpha);
+      EXPECT_NEAR(fit.scale * sum / blob.value(0), expected, 1e-4 * (expected + 1e-4)) << shape.alpha << " at " << r;
+    }
+  }
+}
+
+TEST(Blob, HasNoMonicPolynomialOfTooLowOrTooHighADegree) {
+  EXPECT_FALSE(fit_monic_polynomial(Blob({1.9, 0, 15}), 6));
+  EXPECT_FALSE(fit_monic_polynomial(Blob({1.5, 0, 0}), 6));
+}
+
 TEST(Pixels, HalfPrecisionIsExact) {
   const std::array<std::uint16_t, 6> stored{0x3C00, 0xC500, 0x0001, 0x7BFF, 0xFC00, 0x7E00};
   std::array<float, 6> pixels{};
