@@ -22,40 +22,30 @@ class SampleWriter {
         origin_(job.samples + spectrum * job.layout.samples + job.layout.origin),
         wavelength_angstrom_(Kind == SampleKind::side_bands ? job.optics[terms_.optics].wavelength_angstrom : 0) {}
 
-  /// `value` is the image's transform at p, if that is kept.
-  /// With `BothBands` it also writes the next spectrum, the other side band, which shares most of the arithmetic.
-  template <bool BothBands = false>
-  __device__ void write(int px, int py, float2 value) const {
+  /// value() gives the image's transform at p, and is called only if that is kept.
+  /// With `BothBands` it also writes the next spectrum, the other side band.
+  template <bool BothBands = false, class Value>
+  __device__ void write(int px, int py, const Value& value) const {
     if (px > job_.layout.extent || px * px + py * py > job_.layout.written_sq) return;
     Sample own{0, 0, 0};
     Sample other{0, 0, 0};
-    if (job_.rule.keeps(px, py) && terms_.keeps(px, py)) {
-      SpectrumTerms terms = terms_;
-      if constexpr (BothBands) {  // The bands differ in these two signs, and a constant spares a branch.
-        terms.rise_turns_angstrom2 *= terms.side_band;
-        terms.side_band = 1;
-      }
-      own = sample(terms, px, py, value);
-      terms.side_band = -1;
-      terms.rise_turns_angstrom2 = -terms.rise_turns_angstrom2;
-      if (BothBands) other = sample(terms, px, py, value);
-    }
+    if (job_.rule.keeps(px, py) && terms_.keeps(px, py)) own = sample(px, py, value(), BothBands ? &other : nullptr);
     uint2* place = origin_ + (py * job_.layout.pitch + px);
-    const std::size_t second = job_.layout.samples;
-    place[BothBands && terms_.side_band < 0 ? second : 0] = pack(own);
-    if (BothBands) place[terms_.side_band < 0 ? 0 : second] = pack(other);
+    *place = pack(own);
+    if (BothBands) place[job_.layout.samples] = pack(other);
   }
 
  private:
   // What is constant here, the compiler drops from make_sample().
-  __device__ Sample sample(const SpectrumTerms& terms, int px, int py, float2 value) const {
+  __device__ Sample sample(int px, int py, float2 value, Sample* other_band) const {
     SampleRule rule = job_.rule;
     if (Kind != SampleKind::plain) rule.ctf = Kind == SampleKind::divided ? CtfMode::divided : CtfMode::weighted;
     OpticsTerms bare{};
     bare.wavelength_angstrom = wavelength_angstrom_;
     bare.even_degree = bare.odd_degree = bare.mtf_offset = -1;
     const OpticsTerms* optics = Kind == SampleKind::side_bands ? &bare : job_.optics + terms_.optics;
-    return make_sample<Kind == SampleKind::plain>(rule, terms, optics, job_.mtf_gains, px, py, value.x, value.y);
+    return make_sample<Kind == SampleKind::plain>(rule, terms_, optics, job_.mtf_gains, px, py, value.x, value.y,
+                                                  other_band);
   }
 
   const SampleJob& job_;
@@ -91,7 +81,7 @@ __global__ void sample_kernel(const __grid_constant__ SampleJob job) {
     for (int i = 0; i < kAtOnce; ++i) {
       const int px = first + i * kWarp;
       const float im = px < 0 ? -f[i].y : f[i].y;
-      writer.write(px, py, {f[i].x * cosine - im * sine, f[i].x * sine + im * cosine});
+      writer.write(px, py, [&] { return float2{f[i].x * cosine - im * sine, f[i].x * sine + im * cosine}; });
     }
   }
 }
@@ -114,8 +104,10 @@ __global__ void __launch_bounds__(TileFft::kMostThreads)
     // The apron on the left holds the Hermitian mates of the first columns.
     for (int sign = 1; sign >= (column > 0 && column <= job.layout.left ? -1 : 1); sign -= 2) {
       for (int py = static_cast<int>(threadIdx.y) - job.layout.extent; py <= job.layout.extent; py += fft.rows) {
-        const float2 f = job.rule.keeps(column, py) ? tile_at(fft, __ldg(fft.row_of + frame.wrap(py))) : float2{0, 0};
-        writer.template write<BothBands>(sign * column, sign * py, {f.x, sign < 0 ? -f.y : f.y});
+        writer.template write<BothBands>(sign * column, sign * py, [&] {
+          const float2 f = tile_at(fft, __ldg(fft.row_of + frame.wrap(py)));
+          return float2{f.x, sign < 0 ? -f.y : f.y};
+        });
       }
     }
   }

@@ -13,7 +13,7 @@ namespace recfourier::gpu {
 /// Which terms a kernel is compiled for. Each that it lacks saves time and registers.
 enum class SampleKind : std::uint8_t {
   plain,       ///< SpectrumTerms::plain holds.
-  side_bands,  ///< It would hold but for --ewald.
+  side_bands,  ///< It would hold but for --ewald, or an option that changes the CTF.
   weighted,
   divided,
 };

@@ -46,11 +46,13 @@ SpectrumLayout spectrum_layout(const Frame& frame, const Footprint& footprint) {
   SpectrumLayout layout{};
   layout.left = static_cast<int>(footprint.drift_samples + footprint.taps / 2.0) + 1;
   layout.extent = static_cast<int>(farthest + footprint.taps / 2.0) + 1;
+  // A tile of columns then writes whole sectors of 32 bytes. Parts of sectors cost a third more time with --ewald.
+  const int before = divide_up(layout.left, 4) * 4;
   // An odd multiple of eight spreads the rows under a warp over the cache's banks.
-  layout.pitch = divide_up(layout.left + layout.extent + 1 + 8, 16) * 16 - 8;
+  layout.pitch = divide_up(before + layout.extent + 1 + 8, 16) * 16 - 8;
   layout.written_sq = static_cast<int>(std::pow(farthest + 0.71 * footprint.taps + 1, 2));
   layout.rim_sq = static_cast<float>(rim * rim);
-  layout.origin = std::size_t{1} * layout.extent * layout.pitch + layout.left;
+  layout.origin = std::size_t{1} * layout.extent * layout.pitch + before;
   layout.samples = (std::size_t{2} * layout.extent + 1) * layout.pitch;
   return layout;
 }

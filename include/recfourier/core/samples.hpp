@@ -141,15 +141,27 @@ RECFOURIER_SHARED Real xmipp_ctf(const XmippEnvelope<Real>& envelope, float wave
 /// The transform of a uniform ball, 3 (sin x - x cos x) / x³.
 RECFOURIER_SHARED float ball_transform(float x) {
   const float x2 = x * x;
-  if (x < 1) return 1 - x2 / 10 * (1 - x2 / 28 * (1 - x2 / 54 * (1 - x2 / 88)));
+  if (x < 1) return 1 - x2 * (1.0F / 10 - x2 * (1.0F / 280 - x2 * (1.0F / 15120 - x2 * (1.0F / 1330560))));
   float sine = 0;
   float cosine = 0;
   sincos_turns(x * 0.159154943092F, sine, cosine);
+#ifdef __CUDA_ARCH__
+  return __fdividef(3 * (sine - x * cosine), x * x2);
+#else
   return 3 * (sine - x * cosine) / (x * x2);
+#endif
 }
 
 RECFOURIER_SHARED Sample times(Sample a, float re, float im, float weight) {
   return {a.re * re - a.im * im, a.re * im + a.im * re, a.weight * weight};
+}
+
+/// The value times gain · exp(-2πi turns).
+RECFOURIER_SHARED Sample turned_back(Sample a, float turns, float gain) {
+  float sine = 0;
+  float cosine = 0;
+  sincos_turns(turns, sine, cosine);
+  return times(a, gain * cosine, -gain * sine, 1);
 }
 
 RECFOURIER_SHARED float chi_turns(const SpectrumTerms& t, float x, float y, float k2) {
@@ -177,9 +189,11 @@ RECFOURIER_SHARED float sample_density(Density density, int px, int py) {
 
 /// The sample at a kept frequency, of either sign, where the padded image's transform is re + i im.
 /// With Plain, `terms.plain` must hold, and `optics` and `mtf_gains` are not read.
+/// With --ewald, `other_band` may receive the sample of the other side band, which shares most of the arithmetic.
 template <bool Plain>
 RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms& terms, const OpticsTerms* optics,
-                                     const float* mtf_gains, int px, int py, float re, float im) {
+                                     const float* mtf_gains, int px, int py, float re, float im,
+                                     Sample* other_band = nullptr) {
   const auto x = static_cast<float>(px);
   const auto y = static_cast<float>(py);
   const float density = sample_density(rule.density, px, py);
@@ -228,6 +242,10 @@ RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms
       const float weight = 0.5F * (1 - coherence) + coherence * sin_chi * sin_chi;
       sample = detail::times(sample, sin_chi, terms.side_band * cos_chi, 0.5F * envelope * envelope * weight);
       gain *= 0.5F * flip * envelope;
+      if (other_band != nullptr) {
+        const Sample other = detail::times({re, im, sample.weight}, sin_chi, -terms.side_band * cos_chi, 1);
+        *other_band = detail::turned_back(other, phase_turns - 2 * terms.rise_turns_angstrom2 * k2, gain);
+      }
     }
   } else if (!Plain && rule.ctf == CtfMode::divided) {
     const auto lambda = static_cast<float>(optics->wavelength_angstrom);
@@ -242,11 +260,7 @@ RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms
     gain *= inverted ? 1 / c : c;
     if (!inverted) sample.weight *= fabsf(c);
   }
-
-  float sine = 0;
-  float cosine = 0;
-  detail::sincos_turns(phase_turns, sine, cosine);
-  return detail::times(sample, gain * cosine, -gain * sine, 1);
+  return detail::turned_back(sample, phase_turns, gain);
 }
 
 }  // namespace recfourier
