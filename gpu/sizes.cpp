@@ -63,11 +63,12 @@ std::size_t largest_image_bytes(const Plan& plan) {
 BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t expected_images,
                        std::size_t source_bytes) {
   // Each batch adds to the whole grid once, which is a small part of the work from a few thousand slices on.
-  // But the last one runs after the reading has ended, so only a long job gets the largest.
-  const std::size_t most_images = std::clamp<std::size_t>(expected_images / 16, 4096, 8192);
+  // But the GPU waits for the first one, and the host for the last, so only a long job gets the largest.
+  const Costs costs(plan);
+  const std::size_t most_images = std::clamp(expected_images / 32, divide_up<std::size_t>(4096, costs.spectra),
+                                             divide_up<std::size_t>(8192, costs.spectra));
   constexpr std::size_t kMostSlices = 32768;
   constexpr std::size_t kMostStages = 8;
-  const Costs costs(plan);
   const std::size_t wanted =
       std::clamp<std::size_t>(std::min(expected_images, kMostSlices / costs.slices), 1, most_images);
   BatchSizes sizes;
