@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace recfourier::cpu {
 namespace {
@@ -11,10 +10,6 @@ constexpr int kLineFloats = 16;
 
 /// An odd number of cache lines, so that planes do not compete for the same cache sets.
 int odd_lines(int floats) { return ((floats + kLineFloats - 1) / kLineFloats | 1) * kLineFloats; }
-
-float monic_value(const std::vector<float>& monic, float s) {
-  return std::accumulate(monic.rbegin(), monic.rend(), 1.0F, [s](float sum, float term) { return sum * s + term; });
-}
 
 }  // namespace
 
@@ -32,29 +27,13 @@ Window::Window(const Blob& blob) : support_sq_(static_cast<float>(blob.support_s
     table_ = blob_table(blob);
   }
   taps_ = std::max(static_cast<int>(std::ceil(2 * std::sqrt(blob.support_sq()))), table_.empty() ? 3 : 4);
-  if (taps_ == 3 && monic_.size() > 1) centre_polynomial();
-}
-
-// Moving the origin can make the terms cancel, so the result is kept only if it follows the first to rounding.
-void Window::centre_polynomial() {
-  const auto degree = static_cast<int>(monic_.size());
-  const float rim = monic_.back() / static_cast<float>(degree);
-  std::vector<double> moved(monic_.begin(), monic_.end());
-  moved.push_back(1);
-  for (int done = 0; done < degree; ++done) {
-    for (int i = degree - 1; i >= done; --i) moved[i] -= rim * moved[i + 1];
-  }
-  std::vector<float> centred(moved.begin(), moved.end() - 1);
-  centred.back() = 0;
-  constexpr int kPoints = 64;
-  for (int i = 0; i <= kPoints; ++i) {
-    const float s = support_sq_ * static_cast<float>(i) / kPoints;
-    const float expected = monic_value(monic_, s);
-    if (!(std::abs(monic_value(centred, s + rim) - expected) <= 2e-6F * expected)) return;
-  }
-  if (std::abs(rim) > support_sq_) return;  // It would blur the blob's edge.
-  rim_ = rim;
-  monic_ = std::move(centred);
+  if (taps_ != 3 || monic_.size() < 2) return;
+  const std::optional<MonicPolynomial> centred = fit_monic_polynomial(blob, static_cast<int>(monic_.size()));
+  if (!centred || std::abs(centred->at_edge) > support_sq_) return;  // It would blur the blob's edge.
+  rim_ = centred->at_edge;
+  scale_ = centred->scale;
+  monic_.assign(centred->coefficients, centred->coefficients + centred->degree - 1);
+  monic_.push_back(0);
 }
 
 BlobWindow Window::view() const {

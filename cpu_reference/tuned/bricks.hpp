@@ -27,8 +27,6 @@ class Window {
   int taps() const { return taps_; }
 
  private:
-  void centre_polynomial();
-
   float support_sq_;
   float rim_ = 0;
   float scale_ = 1;
