@@ -94,6 +94,7 @@ void add_mtf_gains(const Plan& plan, OpticsTables& tables) {
   }
   std::map<std::vector<MtfPoint>, int> offsets;
   std::vector<double> total(kSize);
+  tables.mtf_gains.reserve(tables.groups.size() * kSize);
   for (std::size_t group = 0; group < tables.groups.size(); ++group) {
     const std::vector<MtfPoint>& curve = plan.optics()[group].mtf;
     const auto [known, is_new] = offsets.try_emplace(curve, static_cast<int>(tables.mtf_gains.size()));

@@ -10,6 +10,7 @@
 #include "metadata/relion/warp_bfactors.hpp"
 #include "metadata/tomography/flat_table.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/parallel.hpp"
 #include "recfourier/metadata/curve_files.hpp"
 
 namespace recfourier::metadata {
@@ -303,11 +304,28 @@ void refuse_tomography(const StarFile& file, const Block& block) {
               "tilt series with --tomograms");
 }
 
-std::vector<MtfPoint> read_mtf(Draft& draft, const std::string& name) {
-  const std::optional<PathSearch::Found> found = draft.paths.find(name);
-  if (!found) throw Error(draft.paths.not_found("MTF file", name));
-  draft.set.input_files.push_back(found->path);
-  return read_mtf_file(found->path);
+/// Fills in the curve for each file's name.
+void read_mtfs(Draft& draft, std::map<std::string, std::vector<MtfPoint>>& curves) {
+  std::vector<std::pair<std::string, std::vector<MtfPoint>*>> files;
+  for (auto& [name, curve] : curves) {
+    if (const std::optional<PathSearch::Found> found = draft.paths.find(name)) {
+      draft.set.input_files.push_back(found->path);
+      files.emplace_back(found->path, &curve);
+    } else {
+      draft.table_problem(draft.paths.not_found("MTF file", name));
+    }
+  }
+  std::vector<std::string> problems(files.size());
+  parallel_for(static_cast<int>(files.size()), draft.threads(), [&](int i, int /*worker*/) {
+    try {
+      *files[i].second = read_mtf_file(files[i].first);
+    } catch (const Error& error) {
+      problems[i] = error.what();
+    }
+  });
+  for (const std::string& problem : problems) {
+    if (!problem.empty()) draft.table_problem(problem);
+  }
 }
 
 /// One MTF for all groups has no effect, so the files are read only when they differ, or may differ from another
@@ -324,13 +342,7 @@ void load_mtfs(Draft& draft) {
   if (draft.options.ctf != CtfMode::weighted)
     return draft.notice("the optics groups' MTFs differ, which only --ctf applies");
   if (curves.contains("")) return draft.notice("only some optics groups name an MTF file, so no MTF is applied");
-  for (auto& [name, curve] : curves) {
-    try {
-      curve = read_mtf(draft, name);
-    } catch (const Error& error) {
-      draft.table_problem(error.what());
-    }
-  }
+  read_mtfs(draft, curves);
   for (auto& entry : draft.groups.entries()) {
     Group& group = entry.value;
     if (group.mtf_pixel_angstrom <= 0) {

@@ -9,6 +9,7 @@
 #include "metadata/xmipp/legacy_text.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
+#include "recfourier/core/text.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 
 namespace recfourier::metadata {
@@ -20,7 +21,7 @@ constexpr std::size_t kMaxKeywordLines = 20'000'000;  // Trajectories take five 
 enum class LineKind { empty, keyword, row };
 
 bool same_letters(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && io::lower_case(a) == io::lower_case(b);
+  return std::ranges::equal(a, b, {}, lower_letter, lower_letter);
 }
 
 /// Calls visit(line) for each line of `text`, without its LF.
