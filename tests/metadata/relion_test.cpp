@@ -110,6 +110,8 @@ TEST_F(Relion, MtfFilesAreReadOnlyWhenTheyDiffer) {
   const ProjectionSet set = read(table("k3.star"), with_ctf());
   EXPECT_THAT(set.optics[0].mtf, ElementsAre(MtfPoint{0, 1}, MtfPoint{1, 0.25}));
   EXPECT_THAT(set.optics[1].mtf, ElementsAre(MtfPoint{0, 1}, MtfPoint{0.25, 0.75}));
+  write_file("k4.star", loop("rlnResolutionInversePixel rlnMtfValue", "0 1\n0.5 -1"));
+  EXPECT_THAT(refusal(table("k4.star"), with_ctf()), HasSubstr("k4.star, line"));
   EXPECT_THAT(set.input_files, testing::Contains("k3.star"));
 }
 
