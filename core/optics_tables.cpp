@@ -93,17 +93,17 @@ void add_mtf_gains(const Plan& plan, OpticsTables& tables) {
     highest_per_angstrom = std::max(highest_per_angstrom, frame.step_per_angstrom() * (std::sqrt(frame.radius_sq) + 1));
   }
   std::map<std::vector<MtfPoint>, int> offsets;
+  for (const Optics& group : plan.optics()) offsets.try_emplace(group.mtf, static_cast<int>(offsets.size() * kSize));
+  tables.mtf_gains.resize(offsets.size() * kSize);
+  for (const auto& [curve, offset] : offsets) {
+    sample_mtf(curve, highest_per_angstrom / kMtfIntervals, std::span(tables.mtf_gains).subspan(offset, kSize));
+  }
   std::vector<double> total(kSize);
-  tables.mtf_gains.reserve(tables.groups.size() * kSize);
   for (std::size_t group = 0; group < tables.groups.size(); ++group) {
     const std::vector<MtfPoint>& curve = plan.optics()[group].mtf;
-    const auto [known, is_new] = offsets.try_emplace(curve, static_cast<int>(tables.mtf_gains.size()));
-    if (is_new) {
-      tables.mtf_gains.resize(tables.mtf_gains.size() + kSize);
-      sample_mtf(curve, highest_per_angstrom / kMtfIntervals, std::span(tables.mtf_gains).last(kSize));
-    }
-    for (std::size_t i = 0; i < kSize; ++i) total[i] += tables.mtf_gains[known->second + i];
-    tables.groups[group].mtf_offset = curve.empty() ? -1 : known->second;
+    const int offset = offsets.at(curve);
+    for (std::size_t i = 0; i < kSize; ++i) total[i] += tables.mtf_gains[offset + i];
+    tables.groups[group].mtf_offset = curve.empty() ? -1 : offset;
     tables.groups[group].mtf_intervals_angstrom = static_cast<float>(kMtfIntervals / highest_per_angstrom);
   }
   for (double& value : total) value /= static_cast<double>(tables.groups.size());
