@@ -61,8 +61,7 @@ FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads
   analysis::Spectrum spectrum_b(a.box);
   transform.forward(a, spectrum_a, faces);
   transform.forward(b, spectrum_b, faces);
-  return {a.box, a.voxel_angstrom,
-          correlations(shell_cross_power(spectrum_a, spectrum_b, analysis::Mates::counted, threads))};
+  return {a.box, a.voxel_angstrom, fsc_of(spectrum_a, spectrum_b, threads)};
 }
 
 bool faces_cut_density(const Volume& half1, const Volume& half2) {

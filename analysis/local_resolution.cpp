@@ -107,7 +107,7 @@ class ShellSampler {
 
   std::vector<double> fsc(const Spectrum& a, const Spectrum& b) const {
     std::vector<CrossPower> bins(bin_of_.back() + 1);
-    for (int z = 0; z < a.box(); ++z) add_cross_power(a, b, z, bin_of_, Mates::left_out, bins);
+    for (int z = 0; z < a.box(); ++z) add_cross_power(a, b, z, bin_of_, bins);
     std::vector<CrossPower> shells(taps_.size());
     for (std::size_t shell = 0; shell < taps_.size(); ++shell) {
       for (const auto& [bin, weight] : taps_[shell]) shells[shell].add(bins[bin], weight);

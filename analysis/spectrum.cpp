@@ -185,7 +185,7 @@ double CrossPower::correlation() const {
   return norm > 0 ? std::clamp(cross / norm, -1.0, 1.0) : 0;
 }
 
-void add_cross_power(const Spectrum& a, const Spectrum& b, int z, std::span<const int> bin_of, Mates mates,
+void add_cross_power(const Spectrum& a, const Spectrum& b, int z, std::span<const int> bin_of,
                      std::span<CrossPower> bins) {
   const int box = a.box();
   for (int y = 0; y < box; ++y) {
@@ -193,17 +193,16 @@ void add_cross_power(const Spectrum& a, const Spectrum& b, int z, std::span<cons
     const Complex* row_a = a.row(y, z);
     const Complex* row_b = b.row(y, z);
     for (int x = 0; yz_sq + x * x < std::ssize(bin_of); ++x) {
-      const double copies = mates == Mates::left_out || x == 0 || 2 * x == box ? 1 : 2;
-      bins[bin_of[yz_sq + x * x]].add(cross_power(row_a[x], row_b[x]), copies);
+      bins[bin_of[yz_sq + x * x]].add(cross_power(row_a[x], row_b[x]));
     }
   }
 }
 
-std::vector<CrossPower> shell_cross_power(const Spectrum& a, const Spectrum& b, Mates mates, int threads) {
+std::vector<CrossPower> shell_cross_power(const Spectrum& a, const Spectrum& b, int threads) {
   const std::vector<int> shell_of = shell_table(a.box());
   std::vector<CrossPower> total(a.box() / 2 + 1);
   std::vector planes(a.box(), total);
-  parallel_for(a.box(), threads, [&](int z, int /*worker*/) { add_cross_power(a, b, z, shell_of, mates, planes[z]); });
+  parallel_for(a.box(), threads, [&](int z, int /*worker*/) { add_cross_power(a, b, z, shell_of, planes[z]); });
   for (const std::vector<CrossPower>& plane : planes) {
     for (std::size_t shell = 0; shell < total.size(); ++shell) total[shell].add(plane[shell]);
   }
@@ -213,6 +212,12 @@ std::vector<CrossPower> shell_cross_power(const Spectrum& a, const Spectrum& b, 
 std::vector<double> correlations(std::span<const CrossPower> shells) {
   std::vector<double> curve(shells.size());
   std::ranges::transform(shells, curve.begin(), &CrossPower::correlation);
+  return curve;
+}
+
+std::vector<double> fsc_of(const Spectrum& a, const Spectrum& b, int threads) {
+  std::vector<double> curve = correlations(shell_cross_power(a, b, threads));
+  curve[0] = 1;
   return curve;
 }
 

@@ -116,14 +116,13 @@ inline CrossPower cross_power(std::complex<double> a, std::complex<double> b) {
           b.real() * b.real() + b.imag() * b.imag()};
 }
 
-/// Whether a stored voxel also counts for its Friedel mate, which is not stored. RELION counts it once.
-enum class Mates : bool { left_out, counted };
-
-/// Adds plane z to bins[bin_of[|k|²]], for every |k|² in the table.
-void add_cross_power(const Spectrum& a, const Spectrum& b, int z, std::span<const int> bin_of, Mates mates,
+/// Adds plane z to bins[bin_of[|k|²]], for every |k|² in the table. As in RELION, each stored voxel counts once.
+void add_cross_power(const Spectrum& a, const Spectrum& b, int z, std::span<const int> bin_of,
                      std::span<CrossPower> bins);
-std::vector<CrossPower> shell_cross_power(const Spectrum& a, const Spectrum& b, Mates mates, int threads);
+std::vector<CrossPower> shell_cross_power(const Spectrum& a, const Spectrum& b, int threads);
 std::vector<double> correlations(std::span<const CrossPower> shells);
+/// By shell. It is 1 in shell 0, as in RELION.
+std::vector<double> fsc_of(const Spectrum& a, const Spectrum& b, int threads);
 
 /// Turns every coefficient at |k| >= first_shell by a uniform phase that depends only on k and `seed`.
 void randomize_phases(Spectrum& spectrum, int first_shell, int seed, int threads);

@@ -141,7 +141,7 @@ std::string doubt_about(const Group& given, const SelfCorrelation& data, const S
 
 std::optional<SymmetryCheck> check_symmetry(const Plan& plan, Finisher& holder, std::span<const int> sums,
                                             int threads) {
-  const Group& given = plan.settings().symmetry;
+  const Group& given = plan.settings().operators;
   if (plan.settings().copies != Copies::pending || given.size() < 2) return std::nullopt;
   const SelfCorrelation data(plan, holder, sums, is_axial(given));
   const Scores own(data, without(given, {kIdentity3}), threads);

@@ -42,14 +42,8 @@ class HalfSpectra {
     return mask;
   }
 
-  std::vector<CrossPower> shells(Mates mates = Mates::left_out) const {
-    return shell_cross_power(first, second, mates, transform.threads());
-  }
-  std::vector<double> fsc() const {
-    std::vector<double> curve = correlations(shells());
-    curve[0] = 1;
-    return curve;
-  }
+  std::vector<CrossPower> shells() const { return shell_cross_power(first, second, transform.threads()); }
+  std::vector<double> fsc() const { return fsc_of(first, second, transform.threads()); }
 
   /// Adds the other curves to the unmasked one, and leaves the spectra of the masked halves.
   void apply(const Volume& mask, FscCurves& curves) {
@@ -214,7 +208,6 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   };
 
   HalfSpectra spectra(half1, half2, settings.threads, settings.faces);
-  result.plain_fsc = curve(correlations(spectra.shells(Mates::counted)));
   fsc.corrected = fsc.unmasked = spectra.fsc();
   if (!settings.independent) {
     findings.notices.emplace_back("the halves are not independent, so there is no mask, B factor or sharpened map");

@@ -16,7 +16,7 @@ if(RECFOURIER_INSTALLATION MATCHES "^(wheel|conda)$")
   set(RECFOURIER_MPI_FOLDER /usr/lib64/openmpi/lib)
 endif()
 
-# For engine/gpu_cure.cpp.
+# For engine/machine/gpu_cure.cpp.
 set(RECFOURIER_INSTALLATION_DEFINITIONS RECFOURIER_INSTALLATION=${RECFOURIER_INSTALLATION})
 if(RECFOURIER_WITH_CUDA)
   get_filename_component(cufft_folder "${CUDA_cufft_LIBRARY}" DIRECTORY)

@@ -14,16 +14,41 @@
 namespace recfourier {
 namespace {
 
-Settings with_defaults(Settings settings) {
-  validate(settings);
+/// Resets each setting that the others leave without effect, and tells of those that were not at their default.
+void switch_off_idle(Settings& settings, std::vector<std::string>& notices) {
+  const Settings defaults;
+  const auto switch_off = [&](bool idle, auto Settings::*member, std::string_view option, std::string_view when) {
+    if (!idle || settings.*member == defaults.*member) return;
+    notices.push_back(fmt::format("{} has no effect {}", option, when));
+    settings.*member = defaults.*member;
+  };
+  const bool is_plain_ctf = settings.ctf == CtfMode::weighted && settings.ewald == Ewald::off;
+  constexpr std::string_view kNotPlain = "without --ctf, or with --ewald";
+  switch_off(settings.ctf == CtfMode::none, &Settings::phase_flipped, "--phaseFlipped", "without --ctf or --useCTF");
+  switch_off(!is_plain_ctf, &Settings::only_flip_phases, "--only_flip_phases", kNotPlain);
+  switch_off(settings.phase_flipped, &Settings::only_flip_phases, "--only_flip_phases", "on flipped images");
+  switch_off(!is_plain_ctf, &Settings::intact_first_peak, "--ctf_intact_first_peak", kNotPlain);
+  switch_off(settings.ctf != CtfMode::divided, &Settings::min_ctf, "--minCTF", "without --useCTF");
+  switch_off(settings.ewald == Ewald::off, &Settings::mask_diameter_angstrom, "--mask_diameter", "without --ewald");
+  switch_off(settings.max_resolution_per_px > 1, &Settings::max_resolution_per_px, "--max_resolution",
+             "above 0.5: it is in cycles per pixel, not angstroms");
+
+  const auto stop_refining = [&](bool idle, std::string_view when) {
+    switch_off(idle && settings.refine_steps > 0, &Settings::refine_steps, "--refine", when);
+    if (idle) settings.refine_steps = 0;
+  };
+  stop_refining(settings.method == Method::xmipp, "with --method xmipp");
+  stop_refining(settings.fast, "with --fast");
+  stop_refining(settings.grid_padding < kLeastPaddingToRefine, "with a grid padding below 1.5");
+}
+
+Settings resolved(Settings settings, std::vector<std::string>& notices) {
+  if (settings.ctf == CtfMode::from_table) settings.ctf = CtfMode::none;
+  check_settings(settings);
+  switch_off_idle(settings, notices);
   const bool xmipp = settings.method == Method::xmipp;
   if (!settings.blob) settings.blob = xmipp ? BlobShape{1.9, 0, 15} : kDefaultBlob;
-  if (xmipp || settings.fast || settings.grid_padding < kLeastPaddingToRefine) settings.refine_steps = 0;
-  if (xmipp || settings.fast || (settings.symmetry.size() == 1 && !settings.helix)) settings.copies = Copies::inserted;
-  if (settings.ctf != CtfMode::weighted || settings.ewald != Ewald::off) {
-    settings.only_flip_phases = settings.intact_first_peak = false;
-  }
-  if (settings.phase_flipped) settings.only_flip_phases = false;
+  if (xmipp || settings.fast || (settings.operators.size() == 1 && !settings.helix)) settings.copies = Copies::inserted;
   settings.max_resolution_per_px = std::min(settings.max_resolution_per_px, 0.5);
   return settings;
 }
@@ -88,22 +113,24 @@ double interpolate(const std::vector<MtfPoint>& curve, double frequency_per_angs
 }  // namespace
 
 Plan::Plan(Settings settings, std::vector<Optics> optics)
-    : settings_(with_defaults(std::move(settings))),
+    : settings_(resolved(std::move(settings), notices_)),
       optics_(std::move(optics)),
       blob_(settings_.blob.value_or(BlobShape{})),
-      symmetry_(split_symmetry(settings_.symmetry, settings_.helix.has_value())) {
+      symmetry_(split_symmetry(settings_.operators, settings_.helix.has_value())) {
   if (optics_.empty() || optics_.size() > limits::kMaxOpticsGroups) {
     throw Error(fmt::format("there must be 1 to {} optics groups, not {}", limits::kMaxOpticsGroups, optics_.size()));
   }
   for (const Optics& group : optics_) check_optics(group, settings_);
 
   const Optics& first = optics_.front();
-  if (settings_.map_box == 0) settings_.map_box = first.box_px;
+  if (settings_.box == 0) settings_.box = first.box_px;
   if (map_box() > first.box_px) {
     throw UsageError(fmt::format("--box {} is larger than the images' box, {}", map_box(), first.box_px));
   }
   const double width_angstrom = first.box_px * first.pixel_angstrom;
-  if (settings_.mask_diameter_angstrom == 0) settings_.mask_diameter_angstrom = width_angstrom;
+  if (settings_.ewald != Ewald::off && settings_.mask_diameter_angstrom == 0) {
+    settings_.mask_diameter_angstrom = width_angstrom;
+  }
   const double coarsening = static_cast<double>(first.box_px) / map_box();
   voxel_angstrom_ = first.pixel_angstrom * coarsening;
   grid_ = Grid{padded_size(map_box(), settings_.grid_padding)};

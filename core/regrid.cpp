@@ -28,9 +28,9 @@ double disc_transform(double z_sq) {
 }  // namespace
 
 SecondBlob::SecondBlob(const Plan& plan)
-    : flat_(
-          plan.settings().helix ||
-          std::ranges::all_of(plan.settings().symmetry, [](const Matrix3& g) { return std::abs(g[2][2]) > 1 - 1e-9; })),
+    : flat_(plan.settings().helix ||
+            std::ranges::all_of(plan.settings().operators,
+                                [](const Matrix3& g) { return std::abs(g[2][2]) > 1 - 1e-9; })),
       blob_({kRegridRadiusVoxels, 0, kSecondAlpha}) {
   const double alpha = blob_.shape().alpha;
   const double area = std::numbers::pi * kRegridRadiusVoxels * kRegridRadiusVoxels;

@@ -20,7 +20,7 @@ void require_positive(std::string_view what, double value) {
   if (!(value > 0) || !std::isfinite(value)) throw UsageError(fmt::format("{} must be above 0, not {}", what, value));
 }
 
-void validate_helix(const Helix& helix, const std::vector<Matrix3>& symmetry) {
+void check_helix(const Helix& helix, const std::vector<Matrix3>& symmetry) {
   require_range("the twist of --helix", helix.twist_deg, -360, 360);
   require_range("the rise of --helix", helix.rise_angstrom, -1e6, 1e6);
   require_range("the count of --helix", helix.count, 1, limits::kMaxHelixCount);
@@ -33,7 +33,7 @@ void validate_helix(const Helix& helix, const std::vector<Matrix3>& symmetry) {
 
 }  // namespace
 
-void validate(const Settings& settings) {
+void check_settings(const Settings& settings) {
   require_range("--padding", settings.image_padding, 1, 16);
   require_range("--padding", settings.grid_padding, 1, 16);
   require_positive("--max_resolution", settings.max_resolution_per_px);
@@ -46,9 +46,9 @@ void validate(const Settings& settings) {
     require_range("the order of --blob", settings.blob->order, 0, 4);
     require_range("the alpha of --blob", settings.blob->alpha, 0, 60);
   }
-  if (settings.map_box != 0) require_range("--box", settings.map_box, limits::kMinBox, limits::kMaxBox);
-  require_range("the order of --sym", static_cast<double>(settings.symmetry.size()), 1, limits::kMaxSymmetryOrder);
-  if (settings.helix) validate_helix(*settings.helix, settings.symmetry);
+  if (settings.box != 0) require_range("--box", settings.box, limits::kMinBox, limits::kMaxBox);
+  require_range("the order of --sym", static_cast<double>(settings.operators.size()), 1, limits::kMaxSymmetryOrder);
+  if (settings.helix) check_helix(*settings.helix, settings.operators);
   if (settings.ewald != Ewald::off) {
     if (settings.ctf != CtfMode::weighted) throw UsageError("--ewald needs --ctf");
     if (settings.fast) throw UsageError("--ewald cannot be used with --fast, which inserts flat slices");

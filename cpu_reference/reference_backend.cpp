@@ -17,7 +17,7 @@ using Complex = std::complex<double>;
 
 /// With pending copies, an image stands for all those that the finish's mean over the grid operators will make.
 std::vector<Copy> copies_to_insert(const Plan& plan) {
-  if (plan.settings().copies == Copies::inserted) return symmetry_copies(plan, plan.settings().symmetry);
+  if (plan.settings().copies == Copies::inserted) return symmetry_copies(plan, plan.settings().operators);
   return {{kIdentity3, 0, static_cast<double>(plan.symmetry().grid_operators.size())}};
 }
 

@@ -1,9 +1,13 @@
 recfourier_library(engine
-  checkpoint.cpp control_groups.cpp cpus.cpp disk_finish.cpp disk_finisher.cpp engine.cpp fingerprint.cpp hardware.cpp
-  gpu_cure.cpp host_memory.cpp image_survey.cpp job.cpp job_survey.cpp memory_plan.cpp merge.cpp parameters.cpp passes.cpp
-  placement.cpp planes.cpp scratch.cpp scratch_total.cpp seal.cpp sums_file.cpp workers.cpp)
+  engine.cpp job.cpp passes.cpp planes.cpp workers.cpp
+  disk/disk_finish.cpp disk/disk_finisher.cpp disk/scratch.cpp disk/scratch_total.cpp
+  machine/control_groups.cpp machine/cpus.cpp machine/gpu_cure.cpp machine/hardware.cpp machine/host_memory.cpp
+  machine/memory_plan.cpp machine/placement.cpp
+  stored/checkpoint.cpp stored/fingerprint.cpp stored/merge.cpp stored/parameters.cpp stored/seal.cpp
+  stored/sums_file.cpp
+  survey/image_survey.cpp survey/job_survey.cpp)
 target_link_libraries(recfourier_engine
   PUBLIC recfourier::core recfourier::io
-  PRIVATE recfourier::cpu_reference recfourier::gpu fmt::fmt OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
-set_source_files_properties(gpu_cure.cpp PROPERTIES COMPILE_DEFINITIONS "${RECFOURIER_INSTALLATION_DEFINITIONS}")
-set_source_files_properties(sums_file.cpp PROPERTIES COMPILE_DEFINITIONS RECFOURIER_VERSION="${PROJECT_VERSION}")
+  PRIVATE recfourier::cpu recfourier::cpu_reference recfourier::gpu fmt::fmt OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+set_source_files_properties(machine/gpu_cure.cpp PROPERTIES COMPILE_DEFINITIONS "${RECFOURIER_INSTALLATION_DEFINITIONS}")
+set_source_files_properties(stored/sums_file.cpp PROPERTIES COMPILE_DEFINITIONS RECFOURIER_VERSION="${PROJECT_VERSION}")

@@ -6,11 +6,11 @@
 #include <exception>
 #include <utility>
 
-#include "engine/checkpoint.hpp"
-#include "engine/disk_finisher.hpp"
-#include "engine/fingerprint.hpp"
-#include "engine/job_survey.hpp"
+#include "engine/disk/disk_finisher.hpp"
 #include "engine/passes.hpp"
+#include "engine/stored/checkpoint.hpp"
+#include "engine/stored/fingerprint.hpp"
+#include "engine/survey/job_survey.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/engine/digest.hpp"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/disk_finisher.hpp"
-#include "recfourier/cpu_reference/cpu_backend.hpp"
+#include "engine/disk/disk_finisher.hpp"
+#include "recfourier/cpu/cpu_backend.hpp"
 
 namespace recfourier::engine {
 namespace {
@@ -43,7 +43,7 @@ Passes::Passes(const Plan& plan, SumsHeader header, Hardware hardware, EngineOpt
   if (memory_.finish == FinishPlace::disk) check_scratch_space(plan, header_.layout.halves);
   if (pass_count_ > 1 || memory_.finish != FinishPlace::backend) {
     observer.notice(fmt::format("to fit in {} of {} memory ({}): {}", format_bytes(problem.backend_bytes),
-                                problem.on_device ? "device" : "host", problem.backend_limit,
+                                problem.on_device ? "device" : "host", problem.backend_limit.text,
                                 summarize(problem, memory_)));
   }
   if (!options_.save_sums.empty()) saved_.emplace(options_.save_sums, plan.grid(), header_);

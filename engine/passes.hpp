@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/sums_file.hpp"
+#include "engine/stored/sums_file.hpp"
 #include "engine/workers.hpp"
 #include "recfourier/core/stopwatch.hpp"
 #include "recfourier/engine/hardware.hpp"

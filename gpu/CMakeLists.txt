@@ -1,11 +1,11 @@
 if(RECFOURIER_WITH_CUDA)
   include(sources.cmake)
-  recfourier_library(gpu cufft_library.cpp ${gpu_host_sources} ${gpu_kernel_sources})
+  recfourier_library(gpu runtime/cufft_library.cpp ${gpu_host_sources} ${gpu_kernel_sources})
   set_target_properties(recfourier_gpu PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static)
   target_compile_options(recfourier_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--threads=0>)
   target_link_libraries(recfourier_gpu PRIVATE CUDA::cudart_static fmt::fmt OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
   get_filename_component(cufft_folder "${CUDA_cufft_LIBRARY}" DIRECTORY)
-  set_source_files_properties(cufft_library.cpp PROPERTIES COMPILE_DEFINITIONS
+  set_source_files_properties(runtime/cufft_library.cpp PROPERTIES COMPILE_DEFINITIONS
                               RECFOURIER_CUDA_LIBRARY_DIR="${cufft_folder}")
 else()
   recfourier_library(gpu without_cuda.cpp)

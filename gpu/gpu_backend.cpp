@@ -4,9 +4,9 @@
 #include <future>
 #include <utility>
 
-#include "gpu/device_finish.hpp"
-#include "gpu/inserter.hpp"
-#include "gpu/volume_kernels.hpp"
+#include "gpu/finish/device_finish.hpp"
+#include "gpu/finish/volume_kernels.hpp"
+#include "gpu/insert/inserter.hpp"
 #include "recfourier/core/scoped_timer.hpp"
 #include "recfourier/core/sums.hpp"
 

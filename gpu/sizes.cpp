@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "gpu/brick_kernels.hpp"
-#include "gpu/cuda_support.hpp"
-#include "gpu/cutter.hpp"
-#include "gpu/finish_sizes.hpp"
+#include "gpu/finish/finish_sizes.hpp"
+#include "gpu/insert/brick_kernels.hpp"
+#include "gpu/insert/spectra/cutter.hpp"
+#include "gpu/runtime/cuda_support.hpp"
 #include "recfourier/core/slices.hpp"
 #include "recfourier/core/sums.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"

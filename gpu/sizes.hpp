@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "gpu/spectrum_layout.hpp"
+#include "gpu/insert/spectra/spectrum_layout.hpp"
 #include "recfourier/core/backend.hpp"
 
 namespace recfourier::gpu {

@@ -1,6 +1,11 @@
 # The tests compile these a second time, against an emulation of CUDA.
 set(gpu_host_sources
-  brick_plan.cpp cuda_support.cpp cutter.cpp device_finish.cpp device_total.cpp devices.cpp finish_sizes.cpp
-  gpu_backend.cpp inserter.cpp sizes.cpp spectrum_layout.cpp spectrum_maker.cpp tile_fft.cpp transfer.cpp)
+  gpu_backend.cpp sizes.cpp
+  finish/device_finish.cpp finish/device_total.cpp finish/finish_sizes.cpp
+  insert/brick_plan.cpp insert/inserter.cpp
+  insert/spectra/cutter.cpp insert/spectra/spectrum_layout.cpp insert/spectra/spectrum_maker.cpp
+  runtime/cuda_support.cpp runtime/devices.cpp runtime/tile_fft.cpp runtime/transfer.cpp)
 set(gpu_kernel_sources
-  brick_kernels.cu cut_kernels.cu sample_kernels.cu spectrum_kernels.cu sweep_kernels.cu volume_kernels.cu)
+  finish/sweep_kernels.cu finish/volume_kernels.cu
+  insert/brick_kernels.cu insert/sample_kernels.cu
+  insert/spectra/cut_kernels.cu insert/spectra/spectrum_kernels.cu)

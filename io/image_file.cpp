@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/text.hpp"
 #include "recfourier/io/hdf5.hpp"
 #include "recfourier/io/input_file.hpp"
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/text.hpp"
 
 namespace recfourier::io {
 namespace {

@@ -8,6 +8,7 @@
 #include "io/image_file.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
+#include "recfourier/core/text.hpp"
 #include "recfourier/io/input_file.hpp"
 
 namespace recfourier::io {

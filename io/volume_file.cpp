@@ -5,6 +5,7 @@
 #include "io/image_file.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
+#include "recfourier/core/text.hpp"
 #include "recfourier/io/hdf5.hpp"
 #include "recfourier/io/input_file.hpp"
 

@@ -5,10 +5,12 @@ find_path(LZ4_INCLUDE_DIR lz4.h REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 
 recfourier_library(metadata
-  check_plausibility.cpp check_rows.cpp draft.cpp join.cpp near_names.cpp open_stacks.cpp path_search.cpp
-  projection_set.cpp recentring.cpp resolve_optics.cpp source.cpp
+  near_names.cpp projection_set.cpp recentring.cpp
+  checks/check_plausibility.cpp checks/check_rows.cpp
   choice/condition.cpp choice/indices.cpp choice/row_test.cpp
   cryosparc/aberrations.cpp cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp cryosparc/dataset.cpp
+  reading/join.cpp reading/open_stacks.cpp reading/path_search.cpp reading/resolve_optics.cpp reading/set_builder.cpp
+  reading/source.cpp
   relion/curve_files.cpp relion/relion_table.cpp relion/warp_bfactors.cpp
   star/record.cpp star/star_file.cpp star/table_writer.cpp star/text_table.cpp
   tomography/deformation.cpp tomography/expand.cpp tomography/flat_table.cpp tomography/particles.cpp

@@ -8,23 +8,33 @@
 #include <utility>
 
 #include "metadata/cryosparc/cs_file.hpp"
-#include "metadata/formats.hpp"
-#include "metadata/join.hpp"
+#include "metadata/reading/join.hpp"
+#include "metadata/reading/readers.hpp"
 #include "metadata/tomography/project.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
+#include "recfourier/core/text.hpp"
 
 namespace recfourier::metadata {
 namespace {
 
-/// Nothing if the block lists no particles. One with both kinds of image column is of the kind that its poses are.
-std::optional<TableFormat> format_of(const Block& block) {
+/// A format of STAR files.
+struct TextReader {
+  const Format* format;
+  void (*read_rows)(SetBuilder&, const StarFile&, std::span<const Block* const>);
+  std::string_view usual_block;  ///< The one that its program reads. Empty for the first.
+};
+constexpr TextReader kXmippReader{&kXmippFormat, read_xmipp_rows, ""};
+constexpr TextReader kRelionReader{&kRelionFormat, read_relion_rows, "particles"};
+
+/// Null if the block lists no particles. One with both kinds of image column is of the kind that its poses are.
+const TextReader* reader_of(const Block& block) {
   const bool relion = block.find({"rlnImageName", "rlnTomoParticleName"}) ||
                       (block.find("rlnTomoName") && block.find({"rlnCoordinateZ", "rlnCenteredCoordinateZAngst"}));
   if (xmipp_image_column(block) && !(relion && block.find("rlnAngleRot") && !block.find("angleRot"))) {
-    return TableFormat::xmipp;
+    return &kXmippReader;
   }
-  return relion ? std::optional(TableFormat::relion) : std::nullopt;
+  return relion ? &kRelionReader : nullptr;
 }
 
 [[noreturn]] void unread_format(const std::string& name, std::string_view program) {
@@ -55,11 +65,11 @@ void refuse_frealign_and_binary_cistem(const Source& source) {
                           no_rows ? "rows, and no " : ""));
 }
 
-std::vector<const Block*> choose_blocks(Draft& draft, const StarFile& file, const std::string& pattern) {
+std::vector<const Block*> choose_blocks(SetBuilder& builder, const StarFile& file, const std::string& pattern) {
   if (!pattern.empty()) {
     std::vector<const Block*> blocks = match_blocks(file, pattern);
     for (const Block* block : blocks) {
-      if (format_of(*block) && format_of(*block) == format_of(*blocks[0])) continue;
+      if (reader_of(*block) != nullptr && reader_of(*block) == reader_of(*blocks[0])) continue;
       throw Error(fmt::format("{}: the block {} is not a particle table: it has no column named image or rlnImageName",
                               file.name(), quote(block->name)));
     }
@@ -67,16 +77,15 @@ std::vector<const Block*> choose_blocks(Draft& draft, const StarFile& file, cons
   }
   std::vector<const Block*> candidates;
   for (const Block& block : file.blocks()) {
-    if (format_of(block)) candidates.push_back(&block);
+    if (reader_of(block) != nullptr) candidates.push_back(&block);
   }
   if (candidates.empty()) not_a_particle_table(file);
-  // Xmipp reads the first block, and RELION the one named particles.
   const auto named = std::ranges::find_if(candidates, [](const Block* block) {
-    return io::lower_case(block->name) == "particles" && format_of(*block) == TableFormat::relion;
+    return !block->name.empty() && lower_case(block->name) == reader_of(*block)->usual_block;
   });
   const Block* chosen = named != candidates.end() ? *named : candidates[0];
   if (candidates.size() > 1) {
-    draft.notice(
+    builder.notice(
         fmt::format("{0} has {1} blocks of images, and only {2} on line {3} is read: NAME@{0} selects another, "
                     "and '.*@{0}' all",
                     file.name(), candidates.size(), quote(chosen->name), chosen->line));
@@ -84,15 +93,16 @@ std::vector<const Block*> choose_blocks(Draft& draft, const StarFile& file, cons
   return {chosen};
 }
 
-void read_text_rows(Draft& draft, const StarFile& file, const std::string& pattern) {
-  const std::vector<const Block*> blocks = choose_blocks(draft, file, pattern);
-  draft.set.format = format_of(*blocks[0]).value_or(TableFormat::xmipp);
+void read_text_rows(SetBuilder& builder, const StarFile& file, const std::string& pattern) {
+  const std::vector<const Block*> blocks = choose_blocks(builder, file, pattern);
+  const TextReader& reader = *reader_of(*blocks[0]);
+  builder.set.format = reader.format;
   std::size_t rows = 0;
   for (const Block* block : blocks) rows += block->row_count;
-  draft.begin_rows(rows);
-  (draft.set.format == TableFormat::xmipp ? read_xmipp_rows : read_relion_rows)(draft, file, blocks);
+  builder.begin_rows(rows);
+  reader.read_rows(builder, file, blocks);
   for (const Block& block : file.blocks()) {
-    if (std::ranges::find(blocks, &block) == blocks.end()) skip_block(draft, file, block);
+    if (std::ranges::find(blocks, &block) == blocks.end()) skip_block(builder, file, block);
   }
 }
 
@@ -144,17 +154,16 @@ ProjectionSet inspect_table(const std::string& table, const ReadOptions& options
 
 /// The passthrough files go to the .cs tables in turn. A single one serves them all.
 std::vector<ProjectionSet> inspect_tables(std::span<const std::string> tables, ReadOptions options) {
-  std::vector<std::string> passthroughs = options.more_passthroughs;
-  if (!options.passthrough.empty()) passthroughs.insert(passthroughs.begin(), options.passthrough);
+  const std::vector<std::string> passthroughs = options.passthroughs;
   std::vector<ProjectionSet> sets;
   std::size_t cs_tables = 0;
   std::size_t indices = 0;
   for (const std::string& table : tables) {
     options.indices_before = indices;
-    options.passthrough = passthroughs.empty() ? "" : passthroughs[std::min(cs_tables, passthroughs.size() - 1)];
+    if (!passthroughs.empty()) options.passthroughs = {passthroughs[std::min(cs_tables, passthroughs.size() - 1)]};
     const ProjectionSet& set = sets.emplace_back(inspect_table(table, options));
     indices += set.index_count;
-    if (set.format == TableFormat::cryosparc) ++cs_tables;
+    if (set.format->takes_passthrough) ++cs_tables;
   }
   const bool all_read = std::ranges::all_of(sets, [](const ProjectionSet& set) { return set.row_count > 0; });
   if (all_read && passthroughs.size() != cs_tables && passthroughs.size() > std::min<std::size_t>(cs_tables, 1)) {
@@ -203,11 +212,6 @@ std::pair<std::string_view, std::uint32_t> locate_row(const ProjectionSet& set, 
 
 }  // namespace
 
-std::string_view format_name(TableFormat format) {
-  if (format == TableFormat::xmipp) return "Xmipp";
-  return format == TableFormat::relion ? "RELION" : "cryoSPARC";
-}
-
 std::vector<TablePart> ProjectionSet::tables() const {
   if (!joined.empty()) return joined;
   return {{table, format, row_count, disabled_count, unselected_count}};
@@ -238,39 +242,39 @@ std::string ProjectionSet::list_rows(std::span<const std::uint32_t> particle_ids
 
 void read_table(ProjectionSet& set, Source source, const std::string& block_pattern, const ReadOptions& options) {
   collect_failure(set, [&] {
-    Draft draft(set, options, source.name());
+    SetBuilder builder(set, options, source.name());
     set.input_files.push_back(source.name());
     std::error_code error;
     if (!options.datadir.empty() && !std::filesystem::is_directory(options.datadir, error)) {
-      draft.problem(fmt::format("--datadir {} is not a folder", options.datadir));
+      builder.problem(fmt::format("--datadir {} is not a folder", options.datadir));
     }
     if (CsFile::recognizes(source)) {
       if (!block_pattern.empty()) throw Error(source.name() + " is a cryoSPARC file, which has no blocks");
-      set.format = TableFormat::cryosparc;
-      read_cryosparc_rows(draft, source);
+      set.format = &kCryosparcFormat;
+      read_cryosparc_rows(builder, source);
     } else {
       refuse_frealign_and_binary_cistem(source);
-      const StarFile file(std::move(source), draft.threads());
-      if (!options.passthrough.empty() && !options.is_one_of_several()) {
+      const StarFile file(std::move(source), builder.threads());
+      if (!options.passthroughs.empty() && !options.is_one_of_several()) {
         throw UsageError(fmt::format("--passthrough is for cryoSPARC .cs files, and {} is a text table", file.name()));
       }
       if (tomography::is_project(file, options)) return tomography::read_project(set, file, options);
-      read_text_rows(draft, file, block_pattern);
+      read_text_rows(builder, file, block_pattern);
     }
     if (!options.is_one_of_several()) tomography::refuse_tilt_options(set, options.tilts);
-    draft.end_rows();
-    open_stacks(draft);
-    resolve_optics(draft);
-    check_rows(draft);
-    check_plausibility(draft);
-    if (options.recentring) recentre(set, *options.recentring, draft.threads());
+    builder.end_rows();
+    open_stacks(builder);
+    resolve_optics(builder);
+    check_rows(builder);
+    check_plausibility(builder);
+    if (options.recentring) recentre(set, *options.recentring, builder.threads());
   });
 }
 
-ProjectionSet inspect_projection_set(std::span<const std::string> tables, const ReadOptions& options) {
+ProjectionSet inspect_projection_set(const std::vector<std::string>& tables, const ReadOptions& options) {
   check_options(options);
   if (tables.empty()) throw UsageError("no table is given");
-  if (tables.size() == 1 && !options.more_passthroughs.empty()) throw UsageError("one table takes one --passthrough");
+  if (tables.size() == 1 && options.passthroughs.size() > 1) throw UsageError("one table takes one --passthrough");
   ProjectionSet set =
       tables.size() == 1 ? inspect_table(tables[0], options) : join(inspect_tables(tables, options), options);
   if (set.problem_count == 0 && options.choice.is_made())
@@ -280,18 +284,10 @@ ProjectionSet inspect_projection_set(std::span<const std::string> tables, const 
   return set;
 }
 
-ProjectionSet read_projection_set(std::span<const std::string> tables, const ReadOptions& options) {
+ProjectionSet read_projection_set(const std::vector<std::string>& tables, const ReadOptions& options) {
   ProjectionSet set = inspect_projection_set(tables, options);
-  if (set.problem_count > 0) throw Error(problem_summary(set));
+  if (set.problem_count > 0) throw Error(Subject::table, problem_summary(set));
   return set;
-}
-
-ProjectionSet inspect_projection_set(const std::string& table, const ReadOptions& options) {
-  return inspect_projection_set(std::span(&table, 1), options);
-}
-
-ProjectionSet read_projection_set(const std::string& table, const ReadOptions& options) {
-  return read_projection_set(std::span(&table, 1), options);
 }
 
 std::string problem_summary(const ProjectionSet& set) {

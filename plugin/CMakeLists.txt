@@ -2,36 +2,20 @@ find_package(Boost REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 recfourier_library(plugin
-  analysis.cpp
-  cross_check.cpp
-  delivery.cpp
-  given_halves.cpp
-  half_split.cpp
-  inspect.cpp
-  journal.cpp
-  map_form.cpp
-  maps.cpp
-  options/data_sections.cpp
-  options/method_sections.cpp
-  options/options.cpp
-  options/table.cpp
-  options/values.cpp
-  outputs.cpp
-  pipeline.cpp
-  preparation.cpp
-  printable.cpp
-  reconstruct.cpp
-  relion/known_options.cpp
-  reslog.cpp
-  saved_input.cpp
-  selection.cpp
-  summary.cpp
-  tilt_series.cpp
-  validation.cpp
-  workload.cpp)
+  printable.cpp reconstruct.cpp
+  options/data_sections.cpp options/method_sections.cpp options/options.cpp options/table.cpp options/values.cpp
+  pipeline/cross_check.cpp pipeline/inspect.cpp pipeline/pipeline.cpp pipeline/run_log.cpp pipeline/stage_options.cpp
+  pipeline/summary.cpp
+  pipeline/input/half_map_source.cpp pipeline/input/saved_sums_source.cpp pipeline/input/table_source.cpp
+  pipeline/input/selection/half_split.cpp pipeline/input/selection/selection.cpp
+  pipeline/input/selection/tilt_series.cpp
+  pipeline/maps/class_maps.cpp pipeline/maps/map_form.cpp pipeline/maps/volumes_of_sums.cpp pipeline/maps/reslog.cpp
+  pipeline/maps/validator.cpp
+  pipeline/output/outputs.cpp pipeline/output/result_collector.cpp
+  relion/known_options.cpp)
 target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata recfourier::engine recfourier::analysis
-  PRIVATE recfourier::cpu_reference recfourier::gpu fmt::fmt $<BUILD_INTERFACE:Boost::headers>
+  PRIVATE recfourier::cpu recfourier::cpu_reference recfourier::gpu fmt::fmt $<BUILD_INTERFACE:Boost::headers>
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_source_files_properties(reconstruct.cpp PROPERTIES COMPILE_DEFINITIONS RECFOURIER_VERSION="${PROJECT_VERSION}")
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "plugin/outputs.hpp"
-#include "plugin/pipeline.hpp"
+#include "plugin/pipeline/output/outputs.hpp"
+#include "plugin/pipeline/pipeline.hpp"
 #include "recfourier/engine/gpu_cure.hpp"
 #include "recfourier/engine/memory_plan.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
@@ -58,7 +58,9 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
 
 std::vector<std::string> run(const Options& options, Observer& observer) {
   engine::Ranks alone;
-  return run_pipeline({.options = options}, observer, alone).files;
+  Product product = run_pipeline({.options = options}, observer, alone);
+  tell_ending(product, observer);
+  return std::move(product.files);
 }
 
 std::string describe_devices() {

@@ -15,6 +15,6 @@ function(recfourier_test name)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name})
 endfunction()
 
-foreach(folder support core io metadata cpu_reference gpu engine analysis plugin xmipp)
+foreach(folder support core io metadata cpu gpu engine analysis plugin xmipp)
   add_subdirectory(${folder})
 endforeach()

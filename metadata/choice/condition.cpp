@@ -8,7 +8,7 @@
 #include <cmath>
 #include <utility>
 
-#include "metadata/source.hpp"
+#include "metadata/reading/source.hpp"
 #include "metadata/star/record.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/metadata/row_choice.hpp"

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/text.hpp"
 #include "recfourier/metadata/near_names.hpp"
 
 namespace recfourier::metadata {

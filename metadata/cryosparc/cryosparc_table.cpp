@@ -8,7 +8,7 @@
 #include "metadata/choice/row_test.hpp"
 #include "metadata/cryosparc/aberrations.hpp"
 #include "metadata/cryosparc/dataset.hpp"
-#include "metadata/formats.hpp"
+#include "metadata/reading/readers.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
 
@@ -43,7 +43,7 @@ Alignment find_alignment(const Dataset& data, const std::string& prefix, std::si
 }
 
 /// One alignment, or one for each class. The main file's are the newer, so they come first.
-std::vector<Alignment> find_alignments(Draft& draft, const Dataset& data) {
+std::vector<Alignment> find_alignments(SetBuilder& builder, const Dataset& data) {
   std::vector<Alignment> alignments;
   for (int index = 0; index < data.file_count() && alignments.empty(); ++index) {
     const CsFile& file = data.file(index);
@@ -58,7 +58,7 @@ std::vector<Alignment> find_alignments(Draft& draft, const Dataset& data) {
     while (file.find(prefix() + "class_posterior") != nullptr) alignments.push_back(find_alignment(data, prefix(), 0));
   }
   if (alignments.size() > 1)
-    draft.set.conventions.emplace_back("each particle has the pose of its most probable class");
+    builder.set.conventions.emplace_back("each particle has the pose of its most probable class");
   if (alignments.empty()) alignments.emplace_back();
   return alignments;
 }
@@ -92,11 +92,11 @@ EulerAngles angles_of(const Vector3& pose) {
 
 class ParticleReader {
  public:
-  ParticleReader(Draft& draft, const Dataset& data)
-      : draft_(draft),
+  ParticleReader(SetBuilder& builder, const Dataset& data)
+      : builder_(builder),
         data_(data),
-        test_(draft.options.choice.conditions, data),
-        alignments_(find_alignments(draft, data)),
+        test_(builder.options.choice.conditions, data),
+        alignments_(find_alignments(builder, data)),
         posteriors_(alignments_.size() == 1 ? find_posteriors(data) : std::vector<Field>()),
         path_(data.any("blob/path")),
         index_(data.numbers("blob/idx")),
@@ -120,7 +120,7 @@ class ParticleReader {
         micrograph_(data.numbers("location/micrograph_uid")),
         tube_(data.numbers("filament/filament_uid")) {
     if (!path_ || !path_.column->is_text() || !index_) {
-      throw Error(fmt::format("{} names no particle images: blob/path and blob/idx are missing; {}", draft.set.table,
+      throw Error(fmt::format("{} names no particle images: blob/path and blob/idx are missing; {}", builder.set.table,
                               kPassthroughHint));
     }
     group_fields_ = {shape_,
@@ -143,17 +143,17 @@ class ParticleReader {
   }
 
   void check_fields() const {
-    draft_.set.has_ctf = static_cast<bool>(defocus_u_);
+    builder_.set.has_ctf = static_cast<bool>(defocus_u_);
     if (std::ranges::any_of(alignments_, [](const Alignment& alignment) { return !alignment.pose; })) {
-      draft_.table_problem(fmt::format("it has no 3-D poses: alignments3D/pose is missing; {}", kPassthroughHint));
+      builder_.table_problem(fmt::format("it has no 3-D poses: alignments3D/pose is missing; {}", kPassthroughHint));
     }
-    if (!draft_.applies_ctf()) return;
+    if (!builder_.applies_ctf()) return;
     if (!defocus_u_) {
-      return draft_.table_problem(
-          fmt::format("{} needs CTF values, and there is no ctf/df1_A; {}", draft_.ctf_option(), kPassthroughHint));
+      return builder_.table_problem(
+          fmt::format("{} needs CTF values, and there is no ctf/df1_A; {}", builder_.ctf_option(), kPassthroughHint));
     }
-    if (!spherical_aberration_) draft_.notice("the table has no ctf/cs_mm, so 0 is used");
-    if (!amplitude_contrast_) draft_.notice("the table has no ctf/amp_contrast, so 0 is used");
+    if (!spherical_aberration_) builder_.notice("the table has no ctf/cs_mm, so 0 is used");
+    if (!amplitude_contrast_) builder_.notice("the table has no ctf/amp_contrast, so 0 is used");
   }
 
   void read(int worker, std::size_t index, std::string& buffer) {
@@ -161,45 +161,45 @@ class ParticleReader {
     row.info.row = static_cast<std::uint32_t>(index + 1);
     Joined joined = data_.join(index);
     const bool passes = !joined.problem.empty() || test_.passes(joined, buffer) || !joined.problem.empty();
-    if (!draft_.chooses(row.info, passes)) {
-      return draft_.pass_over(worker, joined.problem.empty() ? stack_of(joined, buffer) : "");
+    if (!builder_.chooses(row.info, passes)) {
+      return builder_.pass_over(worker, joined.problem.empty() ? stack_of(joined, buffer) : "");
     }
-    if (!joined.problem.empty()) return draft_.reject(worker, row.info, joined.problem);
+    if (!joined.problem.empty()) return builder_.reject(worker, row.info, joined.problem);
 
     const Alignment& alignment = best_alignment(joined);
     if (some_aligned_ && !is_aligned(joined, alignment) && joined.problem.empty()) {
       ++unaligned_count_;
-      return draft_.disable(worker, stack_of(joined, buffer));
+      return builder_.disable(worker, stack_of(joined, buffer));
     }
 
     buffer.clear();
     for (const Field& field : group_fields_) buffer += field.column->stored(joined.rows[field.file]);
-    const auto& group = draft_.group(worker, buffer, [&] { return read_group(joined); });
+    const auto& group = builder_.group(worker, buffer, [&] { return read_group(joined); });
     row.particle.optics = group.id;
     read_alignment(joined, alignment, group.value, row);
-    if (draft_.applies_ctf()) {
+    if (builder_.applies_ctf()) {
       read_ctf(joined, row.particle.ctf);
-    } else if (defocus_u_ && !draft_.has_unapplied_defocus &&
+    } else if (defocus_u_ && !builder_.has_unapplied_defocus &&
                defocus_u_.column->real(joined.rows[defocus_u_.file]) != 0) {
-      draft_.has_unapplied_defocus = true;
+      builder_.has_unapplied_defocus = true;
     }
 
     row.stack = stack_of(joined, buffer);
     row.image = joined.ordinal(index_) - 1;
     if (row.image == kWholeFile) joined.problem = "blob/idx is not an image number";
-    if (!joined.problem.empty()) return draft_.reject(worker, row.info, joined.problem);
+    if (!joined.problem.empty()) return builder_.reject(worker, row.info, joined.problem);
     const auto bits = [&](const Field& field) { return field ? field.column->bits(joined.rows[field.file]) : 0; };
     const std::array filament{bits(micrograph_), bits(tube_)};
     if (tube_) row.filament = {reinterpret_cast<const char*>(filament.data()), sizeof filament};
-    draft_.accept(worker, row);
+    builder_.accept(worker, row);
   }
 
   void notice_unaligned() const {
     if (unaligned_count_ == 0) return;
-    draft_.notice(
+    builder_.notice(
         fmt::format("{} of {} rows have a pose and a shift of exactly 0, so they were never aligned, and "
                     "are left out",
-                    unaligned_count_.load(), draft_.set.row_count));
+                    unaligned_count_.load(), builder_.set.row_count));
   }
 
  private:
@@ -237,7 +237,7 @@ class ParticleReader {
     group.shifts_in_angstrom = optics.pixel_angstrom == 0 && alignments_[0].pixel;
     for (int i = 0; i < 4; ++i) optics.magnification[i] += joined.real(magnification_, 0, i);
     group.negated = joined.real(sign_, -1) > 0;
-    if (group.negated) draft_.notice("the images whose blob/sign is +1 have dark particles, so they are negated");
+    if (group.negated) builder_.notice("the images whose blob/sign is +1 have dark particles, so they are negated");
     group.problem = joined.problem;
 
     optics.voltage_kv = joined.decimal(voltage_);
@@ -252,10 +252,10 @@ class ParticleReader {
     read_terms(trefoil_, terms.trefoil);
     read_terms(tetrafoil_, terms.tetrafoil);
     if (optics.voltage_kv > 0) set_zernike_terms(terms, optics);
-    if (!draft_.applies_ctf()) return group;
+    if (!builder_.applies_ctf()) return group;
     group.problem = joined.problem;
     if (defocus_u_ && !voltage_) {
-      group.problem = fmt::format("{} needs the voltage, and there is no ctf/accel_kv", draft_.ctf_option());
+      group.problem = fmt::format("{} needs the voltage, and there is no ctf/accel_kv", builder_.ctf_option());
     }
     return group;
   }
@@ -272,7 +272,7 @@ class ParticleReader {
     };
     particle.shift_x_px = shift(0);
     particle.shift_y_px = shift(1);
-    if (draft_.applies_ctf()) particle.ctf.scale = static_cast<float>(joined.real(alignment.alpha, 1));
+    if (builder_.applies_ctf()) particle.ctf.scale = static_cast<float>(joined.real(alignment.alpha, 1));
     row.info.half = joined.ordinal(alignment.split);
     row.info.class_number = class_of(joined, alignment);
   }
@@ -285,7 +285,7 @@ class ParticleReader {
     ctf.bfactor_angstrom2 = static_cast<float>(joined.real(bfactor_, 0));
   }
 
-  Draft& draft_;
+  SetBuilder& builder_;
   const Dataset& data_;
   DatasetTest test_;
   std::vector<Alignment> alignments_;
@@ -299,31 +299,31 @@ class ParticleReader {
   std::atomic<std::size_t> unaligned_count_ = 0;
 };
 
-void notice_ctf_scale(Draft& draft, const Dataset& data) {
+void notice_ctf_scale(SetBuilder& builder, const Dataset& data) {
   const Field scale = data.numbers("ctf/scale");
   for (std::size_t row = 0; scale && row < data.file(scale.file).row_count(); ++row) {
     const double value = scale.column->real(row);
     if (value != 0 && value != 1)
-      return draft.notice("ctf/scale is not applied, since its convention is not confirmed");
+      return builder.notice("ctf/scale is not applied, since its convention is not confirmed");
   }
 }
 
 }  // namespace
 
-void read_cryosparc_rows(Draft& draft, const Source& source) {
-  const Dataset data(draft, source, [&](std::string_view field) {
-    return is_wanted(field) || DatasetTest::needs(draft.options.choice.conditions, field);
+void read_cryosparc_rows(SetBuilder& builder, const Source& source) {
+  const Dataset data(builder, source, [&](std::string_view field) {
+    return is_wanted(field) || DatasetTest::needs(builder.options.choice.conditions, field);
   });
-  ParticleReader reader(draft, data);
+  ParticleReader reader(builder, data);
   reader.check_fields();
-  draft.set.conventions.emplace_back("poses from rotation vectors, shifts rescaled from the alignment's pixel size");
-  draft.set.conventions.emplace_back("dihedral groups have their two-fold axis on y, as in cryoSPARC");
-  notice_ctf_scale(draft, data);
+  builder.set.conventions.emplace_back("poses from rotation vectors, shifts rescaled from the alignment's pixel size");
+  builder.set.conventions.emplace_back("dihedral groups have their two-fold axis on y, as in cryoSPARC");
+  notice_ctf_scale(builder, data);
 
   constexpr std::size_t kChunkRows = 4096;
   const std::size_t rows = data.file(0).row_count();
-  draft.begin_rows(rows);
-  parallel_for((rows + kChunkRows - 1) / kChunkRows, draft.threads(), [&](std::size_t chunk, int worker) {
+  builder.begin_rows(rows);
+  parallel_for((rows + kChunkRows - 1) / kChunkRows, builder.threads(), [&](std::size_t chunk, int worker) {
     std::string buffer;
     for (std::size_t row = chunk * kChunkRows; row < std::min(rows, (chunk + 1) * kChunkRows); ++row) {
       reader.read(worker, row, buffer);

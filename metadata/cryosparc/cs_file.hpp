@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "metadata/source.hpp"
+#include "metadata/reading/source.hpp"
 #include "recfourier/core/host_array.hpp"
 
 namespace recfourier::metadata {

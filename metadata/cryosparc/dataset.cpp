@@ -26,11 +26,11 @@ std::uint32_t Joined::ordinal(const Field& field) {
   return value >= 0 && value < 2e9 ? static_cast<std::uint32_t>(value) + 1 : 0;
 }
 
-Dataset::Dataset(Draft& draft, const Source& source, const std::function<bool(std::string_view)>& is_wanted) {
-  files_.emplace_back(source, is_wanted, draft.threads());
-  if (draft.options.passthrough.empty()) return;
-  files_.emplace_back(Source(draft.options.passthrough), is_wanted, draft.threads());
-  draft.set.input_files.push_back(draft.options.passthrough);
+Dataset::Dataset(SetBuilder& builder, const Source& source, const std::function<bool(std::string_view)>& is_wanted) {
+  files_.emplace_back(source, is_wanted, builder.threads());
+  if (builder.options.passthroughs.empty()) return;
+  files_.emplace_back(Source(builder.options.passthroughs.front()), is_wanted, builder.threads());
+  builder.set.input_files.push_back(builder.options.passthroughs.front());
   for (int i = 0; i < 2; ++i) {
     uids_[i] = files_[i].find("uid");
     if (uids_[i] == nullptr || !uids_[i]->is_number()) throw Error(files_[i].name() + " has no uid to join on");
@@ -41,7 +41,7 @@ Dataset::Dataset(Draft& draft, const Source& source, const std::function<bool(st
   const auto twice =
       std::ranges::adjacent_find(by_uid_, [](const auto& a, const auto& b) { return a.first == b.first; });
   if (twice != by_uid_.end()) throw Error(fmt::format("{} has the uid {} twice", files_[1].name(), twice->first));
-  draft.set.conventions.push_back(fmt::format("joined with {} on uid", files_[1].name()));
+  builder.set.conventions.push_back(fmt::format("joined with {} on uid", files_[1].name()));
 }
 
 std::vector<std::string> Dataset::field_names() const {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "metadata/cryosparc/cs_file.hpp"
-#include "metadata/draft.hpp"
+#include "metadata/reading/set_builder.hpp"
 
 namespace recfourier::metadata {
 
@@ -37,7 +37,7 @@ struct Joined {
 /// The main file and its passthrough file, joined on uid. The main file's fields win.
 class Dataset {
  public:
-  Dataset(Draft& draft, const Source& source, const std::function<bool(std::string_view field)>& is_wanted);
+  Dataset(SetBuilder& builder, const Source& source, const std::function<bool(std::string_view field)>& is_wanted);
 
   const CsFile& file(int index) const { return files_[index]; }
   int file_count() const { return static_cast<int>(files_.size()); }

@@ -6,11 +6,12 @@
 #include <cmath>
 #include <map>
 
-#include "metadata/formats.hpp"
+#include "metadata/reading/readers.hpp"
 #include "metadata/relion/warp_bfactors.hpp"
 #include "metadata/tomography/flat_table.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
+#include "recfourier/core/text.hpp"
 #include "recfourier/metadata/curve_files.hpp"
 
 namespace recfourier::metadata {
@@ -72,7 +73,7 @@ struct CtfColumns {
 };
 
 /// Sets what the record states, and leaves the rest of the group as it is.
-void update_group(Draft& draft, const Block& block, Record& record, Group& group) {
+void update_group(SetBuilder& builder, const Block& block, Record& record, Group& group) {
   Optics& optics = group.optics;
   const auto update = [&](const char* label, double& value, bool needed = true) {
     value = record.real(block.find(label), value, needed);
@@ -87,7 +88,7 @@ void update_group(Draft& draft, const Block& block, Record& record, Group& group
     if (magnification != 0 && detector_um != 0) {
       optics.pixel_angstrom = detector_um * (1e4 / magnification);
       group.micrograph_pixel = false;
-    } else if (!draft.options.sampling_angstrom) {
+    } else if (!builder.options.sampling_angstrom) {
       update("rlnMicrographPixelSize", optics.pixel_angstrom, false);
       optics.pixel_angstrom = std::max(0.0, optics.pixel_angstrom);
       group.micrograph_pixel = optics.pixel_angstrom > 0;
@@ -95,10 +96,10 @@ void update_group(Draft& draft, const Block& block, Record& record, Group& group
   }
   if (const std::uint32_t box = record.ordinal(block.find("rlnImageSize"))) optics.box_px = static_cast<int>(box);
   if (record.ordinal(block.find("rlnImageDimensionality")) == 3) {
-    throw Error(fmt::format("{}: {}", draft.set.table, kSubtomograms));
+    throw Error(fmt::format("{}: {}", builder.set.table, kSubtomograms));
   }
 
-  const bool ctf = draft.applies_ctf();
+  const bool ctf = builder.applies_ctf();
   update("rlnVoltage", optics.voltage_kv, ctf);
   update("rlnSphericalAberration", optics.spherical_aberration_mm, ctf);
   update("rlnAmplitudeContrast", optics.amplitude_contrast, ctf);
@@ -114,18 +115,18 @@ void update_group(Draft& draft, const Block& block, Record& record, Group& group
   update("rlnMicrographOriginalPixelSize", group.mtf_pixel_angstrom, false);
   if (block.find("rlnCtfDataAreCtfPremultiplied")) optics.premultiplied = is_set("rlnCtfDataAreCtfPremultiplied");
   if (ctf && is_set("rlnCtfDataArePhaseFlipped")) {
-    draft.notice("rlnCtfDataArePhaseFlipped is set, but only --phaseFlipped decides that, as in RELION");
+    builder.notice("rlnCtfDataArePhaseFlipped is set, but only --phaseFlipped decides that, as in RELION");
   }
   if (ctf && is_set("rlnCtfDataAreCtfCorrected")) {
-    draft.notice("rlnCtfDataAreCtfCorrected is set, but the CTF is applied all the same");
+    builder.notice("rlnCtfDataAreCtfCorrected is set, but the CTF is applied all the same");
   }
 }
 
 /// The groups of the optics block, by their numbers.
 struct OpticsBlock {
-  OpticsBlock(Draft& draft, const StarFile& file) {
+  OpticsBlock(SetBuilder& builder, const StarFile& file) {
     for (const Block& candidate : file.blocks()) {
-      if (io::lower_case(candidate.name) != "optics" || candidate.row_count == 0) continue;
+      if (lower_case(candidate.name) != "optics" || candidate.row_count == 0) continue;
       if (block != nullptr) throw Error(file.name() + " has two optics blocks, as when tables are joined end to end");
       block = &candidate;
     }
@@ -135,11 +136,11 @@ struct OpticsBlock {
       if (record.fields.size() > block->labels.size()) record.fail("it has more fields than labels");
       Group group;
       group.rank = static_cast<double>(record.row);
-      update_group(draft, *block, record, group);
-      if (draft.applies_ctf()) {
+      update_group(builder, *block, record, group);
+      if (builder.applies_ctf()) {
         group.ctf = CtfColumns(*block).read(record, {});
       } else {
-        note_unapplied_defocus(draft, record, block->find("rlnDefocusU"));
+        note_unapplied_defocus(builder, record, block->find("rlnDefocusU"));
       }
       const double id = record.real(number, static_cast<double>(record.row + 1));
       if (!groups.emplace(id, group).second) record.fail(fmt::format("the optics group {} is listed twice", id));
@@ -157,8 +158,8 @@ struct OpticsBlock {
 class BlockReader {
  public:
   /// `group_names` is empty, or takes a hash of each row's rlnGroupName.
-  BlockReader(Draft& draft, const Block& block, const OpticsBlock& optics, std::span<std::size_t> group_names)
-      : draft_(draft),
+  BlockReader(SetBuilder& builder, const Block& block, const OpticsBlock& optics, std::span<std::size_t> group_names)
+      : builder_(builder),
         group_names_(group_names),
         block_(block),
         optics_(optics),
@@ -184,27 +185,28 @@ class BlockReader {
   }
 
   void check_columns() const {
-    ProjectionSet& set = draft_.set;
-    check_pose_columns(draft_, pose_, names_);
+    ProjectionSet& set = builder_.set;
+    check_pose_columns(builder_, pose_, names_);
     if (pose_[3] || pose_[4]) set.conventions.emplace_back(in_angstrom_ ? "origins in angstroms" : "origins in pixels");
     set.has_weights = set.has_weights || weight_;
     set.has_ctf = set.has_ctf || has("rlnDefocusU");
     if (block_.find("rlnReconstructImageName"))
-      draft_.notice("rlnReconstructImageName is ignored: rlnImageName is read");
-    if (!draft_.applies_ctf()) return;
+      builder_.notice("rlnReconstructImageName is ignored: rlnImageName is read");
+    if (!builder_.applies_ctf()) return;
     if (!has("rlnDefocusU")) {
-      return draft_.table_problem(fmt::format("{} needs CTF values, and there is no rlnDefocusU", draft_.ctf_option()));
+      return builder_.table_problem(
+          fmt::format("{} needs CTF values, and there is no rlnDefocusU", builder_.ctf_option()));
     }
     for (const char* label : {"rlnDefocusAngle", "rlnSphericalAberration", "rlnAmplitudeContrast"}) {
-      if (!has(label)) draft_.notice(fmt::format("the table has no {}, so 0 is used", label));
+      if (!has(label)) builder_.notice(fmt::format("the table has no {}, so 0 is used", label));
     }
-    if (block_.find("rlnCtfImage")) draft_.notice("rlnCtfImage is ignored: the CTF is computed from the table");
+    if (block_.find("rlnCtfImage")) builder_.notice("rlnCtfImage is ignored: the CTF is computed from the table");
   }
 
   bool operator()(int worker, Record& record, Row& row) {
     if (record.flag(enabled_, 1) <= 0) return false;
     const auto& entry =
-        group_of(draft_, worker, record, block_.line, group_columns_, [&] { return read_group(record); });
+        group_of(builder_, worker, record, block_.line, group_columns_, [&] { return read_group(record); });
     const Group& group = entry.value;
     const auto real = [&](const Column& column) { return static_cast<float>(record.real(column, 0)); };
     Particle& particle = row.particle;
@@ -212,11 +214,11 @@ class BlockReader {
     particle.angles = {real(pose_[0]), real(pose_[1]), real(pose_[2])};
     particle.shift_x_px = in_angstrom_ ? group.to_pixels(record.real(pose_[3], 0)) : real(pose_[3]);
     particle.shift_y_px = in_angstrom_ ? group.to_pixels(record.real(pose_[4], 0)) : real(pose_[4]);
-    particle.weight = static_cast<float>(record.real(weight_, 1, draft_.options.use_weights));
-    if (draft_.applies_ctf()) {
+    particle.weight = static_cast<float>(record.real(weight_, 1, builder_.options.use_weights));
+    if (builder_.applies_ctf()) {
       particle.ctf = ctf_.read(record, group.ctf);
     } else {
-      note_unapplied_defocus(draft_, record, ctf_.defocus_u);
+      note_unapplied_defocus(builder_, record, ctf_.defocus_u);
     }
     if (!group_names_.empty()) {
       group_names_[row.info.row - 1] = std::hash<std::string_view>{}(record.text(group_name_));
@@ -241,10 +243,10 @@ class BlockReader {
 
   void notice_unused_columns() const {
     if (origins_differ_) {
-      draft_.notice("rlnOriginX and rlnOriginY differ from the origins in angstroms, and only those are applied");
+      builder_.notice("rlnOriginX and rlnOriginY differ from the origins in angstroms, and only those are applied");
     }
-    if (has_origin_z_) draft_.notice(fmt::format("{} is not applied to 2-D images", origin_z_.label));
-    if (has_norm_) draft_.notice("rlnNormCorrection is not applied, as in relion_reconstruct");
+    if (has_origin_z_) builder_.notice(fmt::format("{} is not applied to 2-D images", origin_z_.label));
+    if (has_norm_) builder_.notice("rlnNormCorrection is not applied, as in relion_reconstruct");
   }
 
  private:
@@ -262,15 +264,15 @@ class BlockReader {
       record.fail(number ? fmt::format("its optics group {} is not in the optics block", group.rank)
                          : "there are several optics groups, and no rlnOpticsGroup column to choose one");
     }
-    update_group(draft_, block_, record, group);
+    update_group(builder_, block_, record, group);
     group.shifts_in_angstrom = in_angstrom_ && (group.optics.pixel_angstrom == 0 || group.micrograph_pixel);
-    if (draft_.applies_ctf() && has("rlnDefocusU") && !has("rlnVoltage")) {
-      record.fail(fmt::format("{} needs the voltage, and there is no rlnVoltage", draft_.ctf_option()));
+    if (builder_.applies_ctf() && has("rlnDefocusU") && !has("rlnVoltage")) {
+      record.fail(fmt::format("{} needs the voltage, and there is no rlnVoltage", builder_.ctf_option()));
     }
     return group;
   }
 
-  Draft& draft_;
+  SetBuilder& builder_;
   std::span<std::size_t> group_names_;
   const Block& block_;
   const OpticsBlock& optics_;
@@ -305,18 +307,18 @@ void refuse_tomography(const StarFile& file, const Block& block) {
 }
 
 /// Fills in the curve for each file's name.
-void read_mtfs(Draft& draft, std::map<std::string, std::vector<MtfPoint>>& curves) {
+void read_mtfs(SetBuilder& builder, std::map<std::string, std::vector<MtfPoint>>& curves) {
   std::vector<std::pair<std::string, std::vector<MtfPoint>*>> files;
   for (auto& [name, curve] : curves) {
-    if (const std::optional<PathSearch::Found> found = draft.paths.find(name)) {
-      draft.set.input_files.push_back(found->path);
+    if (const std::optional<PathSearch::Found> found = builder.paths.find(name)) {
+      builder.set.input_files.push_back(found->path);
       files.emplace_back(found->path, &curve);
     } else {
-      draft.table_problem(draft.paths.not_found("MTF file", name));
+      builder.table_problem(builder.paths.not_found("MTF file", name));
     }
   }
   std::vector<std::string> problems(files.size());
-  parallel_for(static_cast<int>(files.size()), draft.threads(), [&](int i, int /*worker*/) {
+  parallel_for(static_cast<int>(files.size()), builder.threads(), [&](int i, int /*worker*/) {
     try {
       *files[i].second = read_mtf_file(files[i].first);
     } catch (const Error& error) {
@@ -324,26 +326,26 @@ void read_mtfs(Draft& draft, std::map<std::string, std::vector<MtfPoint>>& curve
     }
   });
   for (const std::string& problem : problems) {
-    if (!problem.empty()) draft.table_problem(problem);
+    if (!problem.empty()) builder.table_problem(problem);
   }
 }
 
 /// One MTF for all groups has no effect, so the files are read only when they differ, or may differ from another
 /// table's.
-void load_mtfs(Draft& draft) {
+void load_mtfs(SetBuilder& builder) {
   std::map<std::string, std::vector<MtfPoint>> curves;
-  for (const auto& entry : draft.groups.entries()) curves.try_emplace(entry.value.mtf_file);
+  for (const auto& entry : builder.groups.entries()) curves.try_emplace(entry.value.mtf_file);
   const auto is_at_hand = [&](const auto& entry) {
-    return entry.value.mtf_pixel_angstrom > 0 && draft.paths.find(entry.value.mtf_file);
+    return entry.value.mtf_pixel_angstrom > 0 && builder.paths.find(entry.value.mtf_file);
   };
-  const bool for_others = draft.options.is_one_of_several() && draft.options.ctf == CtfMode::weighted &&
-                          std::ranges::all_of(draft.groups.entries(), is_at_hand);
+  const bool for_others = builder.options.is_one_of_several() && builder.options.ctf == CtfMode::weighted &&
+                          std::ranges::all_of(builder.groups.entries(), is_at_hand);
   if (curves.size() < 2 && !for_others) return;
-  if (draft.options.ctf != CtfMode::weighted)
-    return draft.notice("the optics groups' MTFs differ, which only --ctf applies");
-  if (curves.contains("")) return draft.notice("only some optics groups name an MTF file, so no MTF is applied");
-  read_mtfs(draft, curves);
-  for (auto& entry : draft.groups.entries()) {
+  if (builder.options.ctf != CtfMode::weighted)
+    return builder.notice("the optics groups' MTFs differ, which only --ctf applies");
+  if (curves.contains("")) return builder.notice("only some optics groups name an MTF file, so no MTF is applied");
+  read_mtfs(builder, curves);
+  for (auto& entry : builder.groups.entries()) {
     Group& group = entry.value;
     if (group.mtf_pixel_angstrom <= 0) {
       if (group.problem.empty()) group.problem = "its MTF needs rlnMicrographOriginalPixelSize";
@@ -356,31 +358,31 @@ void load_mtfs(Draft& draft) {
 
 }  // namespace
 
-void read_relion_rows(Draft& draft, const StarFile& file, std::span<const Block* const> blocks) {
+void read_relion_rows(SetBuilder& builder, const StarFile& file, std::span<const Block* const> blocks) {
   for (const Block* block : blocks) refuse_tomography(file, *block);
-  const OpticsBlock optics(draft, file);
-  draft.set.conventions.emplace_back(optics.block != nullptr ? "optics from the optics block (RELION 3.1 and later)"
-                                                             : "optics from the particles' rows (RELION 3.0)");
+  const OpticsBlock optics(builder, file);
+  builder.set.conventions.emplace_back(optics.block != nullptr ? "optics from the optics block (RELION 3.1 and later)"
+                                                               : "optics from the particles' rows (RELION 3.0)");
   const bool may_be_warps = std::ranges::all_of(
       blocks, [](const Block* block) { return block->find("rlnGroupName") && block->find("rlnCtfBfactor"); });
-  std::vector<std::size_t> group_names(may_be_warps ? draft.set.row_count : 0);
-  if (may_be_warps) draft.put_off_choice();
+  std::vector<std::size_t> group_names(may_be_warps ? builder.set.row_count : 0);
+  if (may_be_warps) builder.put_off_choice();
   std::size_t rows = 0;
   for (const Block* block : blocks) {
-    BlockReader reader(draft, *block, optics, group_names);
+    BlockReader reader(builder, *block, optics, group_names);
     reader.check_columns();
-    read_block(draft, file, *block, rows, block->find("rlnImageName"), std::ref(reader));
+    read_block(builder, file, *block, rows, block->find("rlnImageName"), std::ref(reader));
     reader.notice_unused_columns();
     rows += block->row_count;
   }
-  const bool is_flat = may_be_warps && settle_warp_bfactors(draft, group_names);
-  if (is_flat) tomography::group_flat_rows(draft, group_names);
-  draft.choose_late();
-  if (is_flat) tomography::limit_flat_rows(draft);
-  if (may_be_warps && !draft.applies_ctf()) {
-    for (Particle& particle : draft.set.particles) particle.ctf = {};
+  const bool is_flat = may_be_warps && settle_warp_bfactors(builder, group_names);
+  if (is_flat) tomography::group_flat_rows(builder, group_names);
+  builder.choose_late();
+  if (is_flat) tomography::limit_flat_rows(builder);
+  if (may_be_warps && !builder.applies_ctf()) {
+    for (Particle& particle : builder.set.particles) particle.ctf = {};
   }
-  load_mtfs(draft);
+  load_mtfs(builder);
 }
 
 }  // namespace recfourier::metadata

@@ -21,17 +21,17 @@ bool names_tilted_particles(const ProjectionSet& set, std::span<const std::size_
 
 }  // namespace
 
-bool settle_warp_bfactors(Draft& draft, std::span<const std::size_t> particle_keys) {
-  std::vector<Particle>& particles = draft.set.particles;
+bool settle_warp_bfactors(SetBuilder& builder, std::span<const std::size_t> particle_keys) {
+  std::vector<Particle>& particles = builder.set.particles;
   const auto count_sign = [&](float sign) {
     return std::ranges::count_if(particles,
                                  [sign](const Particle& row) { return sign * row.ctf.bfactor_angstrom2 > 0; });
   };
   // RELION names groups too, but the B factors that it fits lie on both sides of 0.
-  if (count_sign(-1) <= 3 * count_sign(1) || !names_tilted_particles(draft.set, particle_keys)) return false;
+  if (count_sign(-1) <= 3 * count_sign(1) || !names_tilted_particles(builder.set, particle_keys)) return false;
   for (Particle& particle : particles) particle.ctf.bfactor_angstrom2 = 0 - particle.ctf.bfactor_angstrom2;
-  if (draft.applies_ctf()) {
-    draft.notice(
+  if (builder.applies_ctf()) {
+    builder.notice(
         "the rows are the tilts of a Warp export, whose rlnCtfBfactor has the opposite sign, so it is negated");
   }
   return true;

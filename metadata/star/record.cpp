@@ -14,7 +14,8 @@
 #include <emmintrin.h>
 #endif
 
-#include "metadata/source.hpp"
+#include "metadata/reading/source.hpp"
+#include "recfourier/core/text.hpp"
 #include "recfourier/io/input_file.hpp"
 
 namespace recfourier::metadata {
@@ -158,8 +159,8 @@ std::optional<double> Record::read_decimal_comma(const Column& column) {
 }
 
 double Record::flag(const Column& column, double absent) {
-  if (text(column).size() == 4 && io::lower_case(text(column)) == "true") return 1;
-  if (text(column).size() == 5 && io::lower_case(text(column)) == "false") return 0;
+  if (text(column).size() == 4 && lower_case(text(column)) == "true") return 1;
+  if (text(column).size() == 5 && lower_case(text(column)) == "false") return 0;
   return std::trunc(real(column, absent));
 }
 

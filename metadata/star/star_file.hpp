@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "metadata/source.hpp"
+#include "metadata/reading/source.hpp"
 #include "metadata/star/record.hpp"
 
 namespace recfourier::metadata {

@@ -7,8 +7,9 @@
 #include <utility>
 
 #include "metadata/choice/row_test.hpp"
-#include "metadata/formats.hpp"
+#include "metadata/reading/readers.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/text.hpp"
 
 namespace recfourier::metadata {
 namespace {
@@ -58,11 +59,11 @@ std::vector<const Block*> match_blocks(const StarFile& file, const std::string& 
   return matches;
 }
 
-void read_block(Draft& draft, const StarFile& file, const Block& block, std::size_t rows_before, const Column& image,
-                const RowReader& read) {
-  const bool allows_surplus = draft.set.format == TableFormat::xmipp;
-  const BlockTest test(draft.options.choice.conditions, file, block);
-  const RowsRead rows = file.read_rows(block, draft.threads(), [&](int worker, Record& record) {
+void read_block(SetBuilder& builder, const StarFile& file, const Block& block, std::size_t rows_before,
+                const Column& image, const RowReader& read) {
+  const bool allows_surplus = builder.set.format->may_have_surplus_cells;
+  const BlockTest test(builder.options.choice.conditions, file, block);
+  const RowsRead rows = file.read_rows(block, builder.threads(), [&](int worker, Record& record) {
     Row row;
     row.info.row = static_cast<std::uint32_t>(rows_before + record.row + 1);
     row.info.line = static_cast<std::uint32_t>(record.line);
@@ -73,39 +74,39 @@ void read_block(Draft& draft, const StarFile& file, const Block& block, std::siz
     const bool number_fits = read_reference(record.text(image), row);
     // A row that cannot be tested is not passed over in silence.
     const bool passes = !record.problem.empty() || test.passes(record) || !record.problem.empty();
-    if (!draft.chooses(row.info, passes)) return draft.pass_over(worker, row.stack);
+    if (!builder.chooses(row.info, passes)) return builder.pass_over(worker, row.stack);
     if (record.problem.empty() && !read(worker, record, row) && record.problem.empty())
-      return draft.disable(worker, row.stack);
+      return builder.disable(worker, row.stack);
     if (!number_fits) record.fail(fmt::format("the image number in {} is too large", quote(record.text(image))));
-    if (record.problem.empty()) return draft.accept(worker, row);
+    if (record.problem.empty()) return builder.accept(worker, row);
     const bool hint = allows_surplus && record.fields.size() > block.labels.size();
-    draft.reject(
+    builder.reject(
         worker, row.info,
         record.problem + (hint ? " (the row has more fields than labels: a path with spaces needs quotes)" : ""));
   });
-  if (rows.decimal_commas) draft.notice("the table's numbers have decimal commas, which are read as points");
+  if (rows.decimal_commas) builder.notice("the table's numbers have decimal commas, which are read as points");
   if (rows.long_rows > 0 && allows_surplus) {
-    draft.notice(
+    builder.notice(
         fmt::format("{} rows have more fields than labels, the first on line {}: the surplus is ignored, "
                     "as in Xmipp",
                     rows.long_rows, rows.first_long_line));
   }
 }
 
-void skip_block(Draft& draft, const StarFile& file, const Block& block) {
+void skip_block(SetBuilder& builder, const StarFile& file, const Block& block) {
   // Not by Block::find, since a fault in this block is no reason to refuse the table.
   const auto label = std::ranges::find_if(block.labels, [](const std::string& name) {
-    return io::lower_case(name) == "image" || io::lower_case(name) == "rlnimagename";
+    return lower_case(name) == "image" || lower_case(name) == "rlnimagename";
   });
   if (label == block.labels.end()) return;
-  file.read_rows(block, draft.threads(), [&](int worker, Record& record) {
+  file.read_rows(block, builder.threads(), [&](int worker, Record& record) {
     Row row;
     read_reference(record.fields[label - block.labels.begin()], row);
-    draft.mention(worker, row.stack);
+    builder.mention(worker, row.stack);
   });
 }
 
-const Interner<Group>::Entry& group_of(Draft& draft, int worker, Record& record, std::size_t block_line,
+const Interner<Group>::Entry& group_of(SetBuilder& builder, int worker, Record& record, std::size_t block_line,
                                        std::span<const Column> columns, const std::function<Group()>& make) {
   record.scratch.assign(reinterpret_cast<const char*>(&block_line), sizeof block_line);
   for (const Column& column : columns) record.scratch.append(record.text(column)).push_back('\n');
@@ -117,13 +118,13 @@ const Interner<Group>::Entry& group_of(Draft& draft, int worker, Record& record,
     record.problem = std::move(row_problem);
     return group;
   };
-  return draft.group(worker, record.scratch, std::ref(make_with_problem));
+  return builder.group(worker, record.scratch, std::ref(make_with_problem));
 }
 
-void note_unapplied_defocus(Draft& draft, const Record& record, const Column& defocus) {
-  if (!defocus || draft.has_unapplied_defocus.load(std::memory_order_relaxed)) return;
+void note_unapplied_defocus(SetBuilder& builder, const Record& record, const Column& defocus) {
+  if (!defocus || builder.has_unapplied_defocus.load(std::memory_order_relaxed)) return;
   // Not by Record::real, which would count this column's decimal separator.
-  if (parse_real(record.text(defocus)) != 0.0) draft.has_unapplied_defocus = true;
+  if (parse_real(record.text(defocus)) != 0.0) builder.has_unapplied_defocus = true;
 }
 
 void read_filament(Record& record, const Column& micrograph, const Column& tube, Row& row) {
@@ -136,22 +137,21 @@ void read_filament(Record& record, const Column& micrograph, const Column& tube,
   row.filament = record.scratch;
 }
 
-void check_pose_columns(Draft& draft, std::span<const Column, 5> rot_tilt_psi_x_y,
+void check_pose_columns(SetBuilder& builder, std::span<const Column, 5> rot_tilt_psi_x_y,
                         std::span<const std::string_view, 5> names) {
   const auto& columns = rot_tilt_psi_x_y;
   if (!columns[0] && !columns[1]) {
-    return draft.table_problem(fmt::format(
+    return builder.table_problem(fmt::format(
         "it has no poses: the columns {} and {} are missing. Run a 3-D alignment first", names[0], names[1]));
   }
-  // Xmipp gives every angle a default, and RELION only psi.
-  if (draft.set.format == TableFormat::relion && (!columns[0] || !columns[1])) {
-    return draft.table_problem(fmt::format("it has no poses: the column {} is missing", names[columns[0] ? 1 : 0]));
+  if (!builder.set.format->may_lack_one_angle && (!columns[0] || !columns[1])) {
+    return builder.table_problem(fmt::format("it has no poses: the column {} is missing", names[columns[0] ? 1 : 0]));
   }
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const bool centred_images = i >= 3 && !columns[3] && !columns[4];
-    if (!columns[i] && !centred_images) draft.notice(fmt::format("the table has no {}, so 0 is used", names[i]));
+    if (!columns[i] && !centred_images) builder.notice(fmt::format("the table has no {}, so 0 is used", names[i]));
   }
-  if (!columns[3] && !columns[4]) draft.set.conventions.emplace_back("no shifts: the images are taken as centred");
+  if (!columns[3] && !columns[4]) builder.set.conventions.emplace_back("no shifts: the images are taken as centred");
 }
 
 }  // namespace recfourier::metadata

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "metadata/source.hpp"
+#include "metadata/reading/source.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::metadata::tomography {

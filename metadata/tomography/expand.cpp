@@ -29,8 +29,8 @@ Vector2 centre_px(const Site& site, std::size_t tilt) {
 
 class Expansion {
  public:
-  Expansion(Draft& draft, const std::vector<Site>& sites, bool cuts_out)
-      : draft_(draft), set_(draft.set), sites_(sites), cuts_out_(cuts_out), shown_(set_.rows.size()) {}
+  Expansion(SetBuilder& builder, const std::vector<Site>& sites, bool cuts_out)
+      : builder_(builder), set_(builder.set), sites_(sites), cuts_out_(cuts_out), shown_(set_.rows.size()) {}
 
   /// Finds the tilts of each particle, and counts those that it leaves.
   void survey(TiltCounts& counts) {
@@ -43,7 +43,7 @@ class Expansion {
       std::size_t left_out = 0;
       for (std::size_t i = 0; i < shown.size(); ++i) {
         const Tilt& tilt = site(particle).series->tilts[i];
-        if (!shown[i] || within_limits(draft_.options.tilts, tilt.angle_deg(), tilt.dose_per_angstrom2)) continue;
+        if (!shown[i] || within_limits(builder_.options.tilts, tilt.angle_deg(), tilt.dose_per_angstrom2)) continue;
         shown[i] = false;
         ++left_out;
       }
@@ -83,7 +83,7 @@ class Expansion {
   template <class Task>
   void in_parallel(std::size_t count, const Task& task) const {
     constexpr std::size_t kRun = 256;
-    parallel_for(static_cast<int>((count + kRun - 1) / kRun), draft_.threads(), [&](int run, int /*worker*/) {
+    parallel_for(static_cast<int>((count + kRun - 1) / kRun), builder_.threads(), [&](int run, int /*worker*/) {
       for (std::size_t i = run * kRun; i < std::min(count, (run + 1) * kRun); ++i) task(i);
     });
   }
@@ -107,9 +107,10 @@ class Expansion {
     const auto visible = static_cast<std::size_t>(std::ranges::count(own.visible, true));
     const std::size_t depth = stack(particle).count;
     if (depth == visible || depth == own.visible.size()) return;
-    draft_.row_problem(set_.rows[particle],
-                       fmt::format("{} holds {} images, and the particle is visible in {} of the {} tilts of {}",
-                                   stack(particle).path, depth, visible, own.visible.size(), quote(own.series->name)));
+    builder_.row_problem(
+        set_.rows[particle],
+        fmt::format("{} holds {} images, and the particle is visible in {} of the {} tilts of {}", stack(particle).path,
+                    depth, visible, own.visible.size(), quote(own.series->name)));
   }
 
   std::size_t view_count() const {
@@ -176,7 +177,7 @@ class Expansion {
     return {set_.images[view.particle].stack, holds_all ? view.tilt : static_cast<std::uint32_t>(before)};
   }
 
-  Draft& draft_;
+  SetBuilder& builder_;
   ProjectionSet& set_;
   const std::vector<Site>& sites_;
   bool cuts_out_;
@@ -186,21 +187,21 @@ class Expansion {
 
 }  // namespace
 
-void expand_tilts(Draft& draft, const std::vector<Site>& sites, bool cuts_out, std::size_t invisible_count) {
-  ProjectionSet& set = draft.set;
-  Expansion expansion(draft, sites, cuts_out);
+void expand_tilts(SetBuilder& builder, const std::vector<Site>& sites, bool cuts_out, std::size_t invisible_count) {
+  ProjectionSet& set = builder.set;
+  Expansion expansion(builder, sites, cuts_out);
   expansion.survey(set.tilts);
   if (set.problem_count > 0) return;
   const std::vector<std::uint32_t>& unseen = expansion.unseen();
   if (unseen.size() == set.rows.size()) {
-    return draft.table_problem(set.tilts.limited_images > 0
-                                   ? "--max_tilt or --max_dose leaves no tilt"
-                                   : "no particle is in any tilt: check the coordinates, --particle_box and --bin");
+    return builder.table_problem(set.tilts.limited_images > 0
+                                     ? "--max_tilt or --max_dose leaves no tilt"
+                                     : "no particle is in any tilt: check the coordinates, --particle_box and --bin");
   }
   if (const std::size_t count = unseen.size() + invisible_count; count > 0) {
-    draft.notice(fmt::format("{} in no tilt, and left out{}",
-                             count == 1 ? "1 particle is" : fmt::format("{} particles are", count),
-                             invisible_count == 0 ? ": " + set.list_rows(unseen) : ""));
+    builder.notice(fmt::format("{} in no tilt, and left out{}",
+                               count == 1 ? "1 particle is" : fmt::format("{} particles are", count),
+                               invisible_count == 0 ? ": " + set.list_rows(unseen) : ""));
   }
   set.tilts.particles = set.rows.size() - unseen.size();
   expansion.replace_rows();

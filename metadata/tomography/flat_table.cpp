@@ -14,11 +14,11 @@ constexpr double kBfactorPerDose = 4;
 
 }  // namespace
 
-void limit_flat_rows(Draft& draft) {
-  ProjectionSet& set = draft.set;
-  const TiltOptions& options = draft.options.tilts;
+void limit_flat_rows(SetBuilder& builder) {
+  ProjectionSet& set = builder.set;
+  const TiltOptions& options = builder.options.tilts;
   if ((!options.max_tilt_deg && !options.max_dose_per_angstrom2) || set.tilts.particles == 0) return;
-  draft.notice(
+  builder.notice(
       "the table states no tilt angle or dose, so they are taken as acos(rlnCtfScalefactor) and -rlnCtfBfactor / 4, "
       "which holds unless M has refined these");
   std::vector<bool> is_seen(set.rows.size());
@@ -35,12 +35,12 @@ void limit_flat_rows(Draft& draft) {
   }
   const std::size_t unseen = set.tilts.particles - std::ranges::count(is_seen, true);
   set.tilts.particles -= unseen;
-  if (set.tilts.particles == 0) return draft.table_problem("--max_tilt or --max_dose leaves no tilt");
-  if (unseen > 0) draft.notice(fmt::format("{} of the particles are in no tilt, and left out", unseen));
+  if (set.tilts.particles == 0) return builder.table_problem("--max_tilt or --max_dose leaves no tilt");
+  if (unseen > 0) builder.notice(fmt::format("{} of the particles are in no tilt, and left out", unseen));
 }
 
-void group_flat_rows(Draft& draft, std::span<const std::size_t> particle_keys) {
-  std::vector<RowInfo>& rows = draft.set.rows;
+void group_flat_rows(SetBuilder& builder, std::span<const std::size_t> particle_keys) {
+  std::vector<RowInfo>& rows = builder.set.rows;
   std::unordered_map<std::size_t, std::uint32_t> first_rows;
   bool disagree = false;
   for (std::size_t at = 0; at < rows.size(); ++at) {
@@ -52,9 +52,9 @@ void group_flat_rows(Draft& draft, std::span<const std::size_t> particle_keys) {
     row.half = first.half;
     row.class_number = first.class_number;
   }
-  if (disagree) draft.notice("the tilts of some particles differ in their half or class, so all take their first's");
-  draft.set.tilts.particles = first_rows.size();
-  draft.set.conventions.emplace_back("a row for each particle and tilt (Warp 1): rlnGroupName names the particle");
+  if (disagree) builder.notice("the tilts of some particles differ in their half or class, so all take their first's");
+  builder.set.tilts.particles = first_rows.size();
+  builder.set.conventions.emplace_back("a row for each particle and tilt (Warp 1): rlnGroupName names the particle");
 }
 
 }  // namespace recfourier::metadata::tomography

@@ -5,15 +5,15 @@
 #include <cstddef>
 #include <span>
 
-#include "metadata/draft.hpp"
+#include "metadata/reading/set_builder.hpp"
 
 namespace recfourier::metadata::tomography {
 
-/// Tells each row its particle. For use before Draft::end_rows(), once B has
+/// Tells each row its particle. For use before SetBuilder::end_rows(), once B has
 /// RELION's sign. `particle_keys` is by row, and is the same for the rows of a particle.
-void group_flat_rows(Draft& draft, std::span<const std::size_t> particle_keys);
+void group_flat_rows(SetBuilder& builder, std::span<const std::size_t> particle_keys);
 
 /// After that, applies --max_tilt and --max_dose.
-void limit_flat_rows(Draft& draft);
+void limit_flat_rows(SetBuilder& builder);
 
 }  // namespace recfourier::metadata::tomography

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/text.hpp"
 
 namespace recfourier::metadata::tomography {
 namespace {
@@ -100,13 +101,13 @@ struct ParticleTable::Columns {
   Column flags, enabled, weight, half, class_number, tube;
 };
 
-ParticleTable::ParticleTable(Draft& draft, const StarFile& file, const Tomograms& tomograms)
-    : draft_(draft),
+ParticleTable::ParticleTable(SetBuilder& builder, const StarFile& file, const Tomograms& tomograms)
+    : builder_(builder),
       file_(file),
       tomograms_(tomograms),
       block_(particle_block(file)),
       optics_block_(find_block(file, "optics")),
-      from_relion4_(!is_from_relion5(file, draft.options.memory_files)) {
+      from_relion4_(!is_from_relion5(file, builder.options.memory_files)) {
   if (optics_block_ != nullptr) read_optics();
   has_subtomograms_ = block_.find("rlnImageName") && !has_stacks();
   choose_images();
@@ -137,7 +138,7 @@ void ParticleTable::read_optics() {
     }
     if (real("rlnBeamTiltX", 0) != 0 || real("rlnBeamTiltY", 0) != 0 || real("rlnMagMat00", 1) != 1 ||
         real("rlnMagMat11", 1) != 1 || real("rlnMagMat01", 0) != 0 || real("rlnMagMat10", 0) != 0) {
-      draft_.notice("rlnBeamTiltX, rlnBeamTiltY and rlnMagMat are not applied to tilt series, as in RELION");
+      builder_.notice("rlnBeamTiltX, rlnBeamTiltY and rlnMagMat are not applied to tilt series, as in RELION");
     }
     const double number = real("rlnOpticsGroup", static_cast<double>(record.row + 1));
     if (!optics_.emplace(number, row).second) record.fail(fmt::format("the optics group {} is listed twice", number));
@@ -160,7 +161,7 @@ bool ParticleTable::has_stacks() const {
 }
 
 void ParticleTable::choose_images() {
-  const TiltOptions& asked = draft_.options.tilts;
+  const TiltOptions& asked = builder_.options.tilts;
   const OpticsRow extracted = optics_.empty() ? OpticsRow{} : optics_.begin()->second;
   const double extracted_bin = extracted.bin > 0 ? extracted.bin : 1;
   const bool stacks = block_.find("rlnImageName") && !has_subtomograms_;
@@ -168,7 +169,7 @@ void ParticleTable::choose_images() {
   if (stacks && !tomograms_.has_images()) {
     if ((asked.box_px == 0 || asked.box_px == extracted.optics.box_px) &&
         (asked.bin == 0 || std::abs(asked.bin - extracted_bin) < 1e-3)) {
-      return draft_.notice("the tilt images are not at hand, so the particles' 2-D stacks of the same box are read");
+      return builder_.notice("the tilt images are not at hand, so the particles' 2-D stacks of the same box are read");
     }
     throw Error(fmt::format(
         "--particle_box and --bin cut the particles out of their tilt images, and {} leads to none that can be used. "
@@ -231,7 +232,7 @@ void ParticleTable::read_site(const Columns& columns, Record& record, const Grou
   const bool moved = cut_size_ && from_relion4_ && !columns.centred && !series.from_angles;
   if (moved) moved_by_one_pixel_.store(true, std::memory_order_relaxed);
   const Vector3 new_centre_angstrom =
-      multiply(site.pose, draft_.options.recentring.value_or(Recentring{}).point_angstrom);
+      multiply(site.pose, builder_.options.recentring.value_or(Recentring{}).point_angstrom);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const double at_px = columns.centred ? coordinate[axis] / pixel + series.size_px[axis] / 2
                                          : coordinate[axis] * scale + (moved ? 1 : 0);
@@ -264,7 +265,7 @@ bool ParticleTable::read_row(const Columns& columns, int worker, Record& record,
       return false;
     }
   }
-  const auto& group = group_of(draft_, worker, record, block_.line, columns.group,
+  const auto& group = group_of(builder_, worker, record, block_.line, columns.group,
                                [&] { return make_group(columns, record, *series); });
   read_site(columns, record, group.value, site);
   Particle& particle = row.particle;
@@ -272,7 +273,7 @@ bool ParticleTable::read_row(const Columns& columns, int worker, Record& record,
   particle.ctf.scale = 1;
   particle.optics = group.id;
   if (!cut_size_) particle.shift_x_px = static_cast<float>(std::sqrt(dot(site.origin_px, site.origin_px)));
-  particle.weight = static_cast<float>(record.real(columns.weight, 1, draft_.options.use_weights));
+  particle.weight = static_cast<float>(record.real(columns.weight, 1, builder_.options.use_weights));
   row.info.half = record.ordinal(columns.half);
   row.info.class_number = record.ordinal(columns.class_number);
   row.info.particle_row = row.info.row;
@@ -286,31 +287,32 @@ std::vector<Site> ParticleTable::read_rows() {
     throw Error(fmt::format("{} has {}, but not the same for Y and Z", file_.name(), columns.coordinate[0].label));
   }
   if (!columns.angles[0] && !columns.subtomogram[0]) {
-    draft_.notice("the table has no rlnAngleRot, so every particle is taken to lie as its tomogram does");
+    builder_.notice("the table has no rlnAngleRot, so every particle is taken to lie as its tomogram does");
   }
   if (!columns.origin[0] && block_.find("rlnOriginX")) {
-    draft_.notice("rlnOriginX, Y and Z are not applied to tilt series, as in RELION: only rlnOriginXAngst and its kin");
+    builder_.notice(
+        "rlnOriginX, Y and Z are not applied to tilt series, as in RELION: only rlnOriginXAngst and its kin");
   }
-  draft_.set.has_ctf = true;
-  draft_.set.has_weights = static_cast<bool>(columns.weight);
+  builder_.set.has_ctf = true;
+  builder_.set.has_weights = static_cast<bool>(columns.weight);
 
   std::vector<Site> sites(block_.row_count);
-  std::vector<std::string> own_paths(draft_.threads());
-  draft_.begin_rows(sites.size());
-  read_block(draft_, file_, block_, 0, block_.find("rlnImageName"), [&](int worker, Record& record, Row& row) {
+  std::vector<std::string> own_paths(builder_.threads());
+  builder_.begin_rows(sites.size());
+  read_block(builder_, file_, block_, 0, block_.find("rlnImageName"), [&](int worker, Record& record, Row& row) {
     if (!read_row(columns, worker, record, row, sites[record.row])) return false;
     if (cut_size_) return true;
     // As in find_file().
-    if (const auto found = draft_.paths.find(std::string(row.stack)); found && !found->rival.empty()) {
+    if (const auto found = builder_.paths.find(std::string(row.stack)); found && !found->rival.empty()) {
       row.stack = own_paths[worker] = found->rival;
     }
     return true;
   });
   if (invisible_count_ == sites.size() && !sites.empty()) throw Error(file_.name() + ": no particle is in any tilt");
-  draft_.end_rows();
-  draft_.set.disabled_count -= invisible_count_;
+  builder_.end_rows();
+  builder_.set.disabled_count -= invisible_count_;
   if (moved_by_one_pixel_) {
-    draft_.notice("the particles' table is RELION 4's, so one pixel is added to each coordinate, as RELION 4 does");
+    builder_.notice("the particles' table is RELION 4's, so one pixel is added to each coordinate, as RELION 4 does");
   }
   return sites;
 }

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "metadata/formats.hpp"
+#include "metadata/reading/readers.hpp"
 #include "metadata/tomography/tomograms.hpp"
 
 namespace recfourier::metadata::tomography {
@@ -34,7 +34,7 @@ struct CutSize {
 class ParticleTable {
  public:
   /// Reads the general and optics blocks, and chooses the images. The arguments must outlive it.
-  ParticleTable(Draft& draft, const StarFile& file, const Tomograms& tomograms);
+  ParticleTable(SetBuilder& builder, const StarFile& file, const Tomograms& tomograms);
 
   const Block& block() const { return block_; }
   /// Nothing if the images are the particles' own 2-D stacks.
@@ -43,7 +43,7 @@ class ParticleTable {
   /// Rows whose flags call no tilt visible. They are not among the set's.
   std::size_t invisible_count() const { return invisible_count_; }
 
-  /// Gives the draft a row for each particle, which looks like the particle in its first tilt. Returns the sites, by
+  /// Gives the builder a row for each particle, which looks like the particle in its first tilt. Returns the sites, by
   /// row. Groups of cut-out particles have no box yet.
   std::vector<Site> read_rows();
 
@@ -63,7 +63,7 @@ class ParticleTable {
   void read_site(const Columns& columns, Record& record, const Group& group, Site& site);
   bool read_row(const Columns& columns, int worker, Record& record, Row& row, Site& site);
 
-  Draft& draft_;
+  SetBuilder& builder_;
   const StarFile& file_;
   const Tomograms& tomograms_;
   const Block& block_;
@@ -76,11 +76,11 @@ class ParticleTable {
   std::atomic<bool> moved_by_one_pixel_ = false;
 };
 
-/// Sets the sites' trajectories, or gives the draft problems.
-void read_trajectories(Draft& draft, const std::string& path, const StarFile& particle_file, const Block& particles,
-                       std::vector<Site>& sites);
+/// Sets the sites' trajectories, or gives the builder problems.
+void read_trajectories(SetBuilder& builder, const std::string& path, const StarFile& particle_file,
+                       const Block& particles, std::vector<Site>& sites);
 
 /// Replaces each of the set's rows by one for every tilt that shows it, in the order in which they are best read.
-void expand_tilts(Draft& draft, const std::vector<Site>& sites, bool cuts_out, std::size_t invisible_count);
+void expand_tilts(SetBuilder& builder, const std::vector<Site>& sites, bool cuts_out, std::size_t invisible_count);
 
 }  // namespace recfourier::metadata::tomography

@@ -42,23 +42,23 @@ class Entries {
   PathSearch paths_;
 };
 
-std::vector<bool> used_series(const Draft& draft, const Tomograms& tomograms, const std::vector<Site>& sites) {
+std::vector<bool> used_series(const SetBuilder& builder, const Tomograms& tomograms, const std::vector<Site>& sites) {
   std::vector<bool> used(tomograms.series().size());
-  for (const RowInfo& row : draft.set.rows) used[sites[row.row - 1].series - tomograms.series().data()] = true;
+  for (const RowInfo& row : builder.set.rows) used[sites[row.row - 1].series - tomograms.series().data()] = true;
   return used;
 }
 
-void describe_series(Draft& draft, const Series& series, bool cuts_out) {
-  if (series.is_from_warp() && draft.options.tilts.hand == 0) {
-    draft.notice(
+void describe_series(SetBuilder& builder, const Series& series, bool cuts_out) {
+  if (series.is_from_warp() && builder.options.tilts.hand == 0) {
+    builder.notice(
         "the project is Warp's, whose rlnTomoHand is often not the hand that Warp used: compare the half maps' FSC "
         "with --tomo_hand 1 and -1");
   }
   if (std::ranges::any_of(series.tilts, [](const Tilt& tilt) { return shear_of(tilt.matrix) > 0.01; })) {
-    draft.notice(
+    builder.notice(
         "some tilts' matrices shear the image by over 1%, which moves the particles but is not undone in them");
   }
-  std::vector<std::string>& conventions = draft.set.conventions;
+  std::vector<std::string>& conventions = builder.set.conventions;
   const auto add = [&](const char* text) {
     if (std::ranges::find(conventions, text) == conventions.end()) conventions.emplace_back(text);
   };
@@ -68,22 +68,22 @@ void describe_series(Draft& draft, const Series& series, bool cuts_out) {
 }
 
 /// Every series gives squares of the same width in angstroms, and the first gives the map its voxel size.
-void size_squares(Draft& draft, const Series& first, const CutSize& size) {
+void size_squares(SetBuilder& builder, const Series& first, const CutSize& size) {
   const double pixel = first.optics.pixel_angstrom;
   const double side_px = std::round(size.bin * size.map_box);
   if (side_px > limits::kMaxBox) {
     throw UsageError(fmt::format("--particle_box {} and --bin {:g} need squares of {:g} pixels, and the limit is {}",
                                  size.map_box, size.bin, side_px, limits::kMaxBox));
   }
-  for (auto& entry : draft.groups.entries()) {
+  for (auto& entry : builder.groups.entries()) {
     Group& group = entry.value;
     const double own_px = std::round(side_px * pixel / group.optics.pixel_angstrom);
     group.optics.box_px = static_cast<int>(std::min(own_px, 1e9));
     group.rank = group.optics.pixel_angstrom == pixel ? 0 : 1;
   }
-  draft.set.tilts.map_box = size.map_box;
+  builder.set.tilts.map_box = size.map_box;
   if (std::abs(side_px - size.bin * size.map_box) > 1e-3) {
-    draft.notice(
+    builder.notice(
         fmt::format("a box of {} at a binning of {:g} is no whole number of pixels, so {:g} are cut out and "
                     "the binning is {:.6g}",
                     size.map_box, size.bin, side_px, side_px / size.map_box));
@@ -91,41 +91,41 @@ void size_squares(Draft& draft, const Series& first, const CutSize& size) {
 }
 
 /// Tells the problems of the series that have particles. Returns the first of these series.
-const Series* check_series(Draft& draft, const ParticleTable& table, const Tomograms& tomograms,
+const Series* check_series(SetBuilder& builder, const ParticleTable& table, const Tomograms& tomograms,
                            const std::vector<bool>& used) {
   const Series* first = nullptr;
   for (std::size_t i = 0; i < used.size(); ++i) {
     const Series& series = tomograms.series()[i];
     if (!used[i]) continue;
     if (first == nullptr) first = &series;
-    ++draft.set.tilts.series;
+    ++builder.set.tilts.series;
     if (series.problem.empty()) {
-      describe_series(draft, series, table.cut_size().has_value());
+      describe_series(builder, series, table.cut_size().has_value());
     } else {
-      draft.problem(series.problem +
-                    (table.has_subtomograms() ? ". 3-D subtomograms cannot be used without their tilt series" : ""));
+      builder.problem(series.problem +
+                      (table.has_subtomograms() ? ". 3-D subtomograms cannot be used without their tilt series" : ""));
     }
   }
   return first;
 }
 
 void read_particles(ProjectionSet& set, const StarFile& file, const Entries& entries, const ReadOptions& options) {
-  Draft draft(set, options, file.name());
+  SetBuilder builder(set, options, file.name());
   const TiltOptions& given = options.tilts;
   const std::string tomograms_path =
       given.tomograms.empty() ? entries.path("rlnTomoTomogramsFile", "table of tomograms") : given.tomograms;
   if (tomograms_path.empty()) throw Error("the optimisation set has no rlnTomoTomogramsFile: give --tomograms");
-  Tomograms tomograms(draft, tomograms_path);
-  ParticleTable table(draft, file, tomograms);
+  Tomograms tomograms(builder, tomograms_path);
+  ParticleTable table(builder, file, tomograms);
   const std::optional<CutSize>& cut_size = table.cut_size();
   set.conventions.emplace_back(cut_size ? "particles are cut out of the tilt images, where protein is dark"
                                         : "a 2-D stack for each particle");
 
   std::vector<Site> sites = table.read_rows();
-  const std::vector<bool> used = used_series(draft, tomograms, sites);
-  if (cut_size) tomograms.open_images(draft, used);
+  const std::vector<bool> used = used_series(builder, tomograms, sites);
+  if (cut_size) tomograms.open_images(builder, used);
   const std::size_t row_problems = set.problem_count;
-  const Series* first = check_series(draft, table, tomograms, used);
+  const Series* first = check_series(builder, table, tomograms, used);
   if (first == nullptr || set.problem_count > row_problems) {
     set.particles = {};
     set.images = {};
@@ -134,26 +134,26 @@ void read_particles(ProjectionSet& set, const StarFile& file, const Entries& ent
   }
 
   if (cut_size) {
-    size_squares(draft, *first, *cut_size);
+    size_squares(builder, *first, *cut_size);
     for (std::size_t i = 0; i < set.rows.size(); ++i) set.images[i] = sites[set.rows[i].row - 1].series->tilts[0].image;
     const std::string path =
         given.trajectories.empty() ? entries.path("rlnTomoTrajectoriesFile", "trajectories") : given.trajectories;
     if (!path.empty()) {
       set.input_files.push_back(path);
       set.conventions.emplace_back("trajectories are applied");
-      read_trajectories(draft, path, file, table.block(), sites);
+      read_trajectories(builder, path, file, table.block(), sites);
     }
   } else {
     if (!given.trajectories.empty()) {
-      draft.notice("--trajectories has no effect on 2-D stacks: --particle_box cuts the particles out anew");
+      builder.notice("--trajectories has no effect on 2-D stacks: --particle_box cuts the particles out anew");
     }
-    open_stacks(draft);
+    open_stacks(builder);
   }
-  resolve_optics(draft);
+  resolve_optics(builder);
   if (options.recentring && !cut_size && set.problem_count == 0) options.recentring->check(set.optics.at(0));
-  check_rows(draft);
-  if (set.problem_count == 0) expand_tilts(draft, sites, cut_size.has_value(), table.invisible_count());
-  check_plausibility(draft);
+  check_rows(builder);
+  if (set.problem_count == 0) expand_tilts(builder, sites, cut_size.has_value(), table.invisible_count());
+  check_plausibility(builder);
 }
 
 }  // namespace
@@ -178,7 +178,7 @@ void read_project(ProjectionSet& set, const StarFile& file, ReadOptions options)
     throw UsageError("--useCTF cannot be used on a tomography project, which is always corrected as with --ctf");
   }
   options.ctf = CtfMode::weighted;
-  set.format = TableFormat::relion;
+  set.format = &kRelionFormat;
   const Entries entries(file, options);
   if (!entries.exist()) return read_particles(set, file, entries, options);
 

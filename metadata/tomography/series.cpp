@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "metadata/source.hpp"
+#include "metadata/reading/source.hpp"
 
 namespace recfourier::metadata::tomography {
 namespace {

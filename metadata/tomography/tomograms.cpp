@@ -183,9 +183,10 @@ std::string find_file(const PathSearch& paths, const std::string& what, const st
   return found->rival.empty() ? found->path : found->rival;
 }
 
-Tomograms::Tomograms(Draft& draft, const std::string& path) : path_(path), paths_(path, draft.options.datadir) {
-  const StarFile file(Source(path), draft.threads());
-  draft.set.input_files.push_back(path);
+Tomograms::Tomograms(SetBuilder& builder, const std::string& path)
+    : path_(path), paths_(path, builder.options.datadir) {
+  const StarFile file(Source(path), builder.threads());
+  builder.set.input_files.push_back(path);
   std::map<std::string_view, const Block*> blocks;
   for (const Block& block : file.blocks()) blocks.emplace(block.name, &block);
   if (!blocks.contains("global") || !blocks["global"]->find("rlnTomoName")) {
@@ -205,13 +206,13 @@ Tomograms::Tomograms(Draft& draft, const std::string& path) : path_(path), paths
     series.place = fmt::format("{}, series {}", place, quote(series.name));
     if (!by_name_.emplace(series.name, record.row).second) throw Error(series.place + ": it is listed twice");
     sources[record.row] = read_series(row, series);
-    const int hand = draft.options.tilts.hand;
+    const int hand = builder.options.tilts.hand;
     series.hand = hand != 0 ? hand : row.real("rlnTomoHand");
     if (std::abs(series.hand) != 1) record.fail(fmt::format("rlnTomoHand is {}, and must be 1 or -1", series.hand));
     if (!record.problem.empty()) series.problem = fmt::format("{}: {}", series.place, record.problem);
   });
 
-  parallel_for(static_cast<int>(series_.size()), draft.threads(), [&](int index, int /*worker*/) {
+  parallel_for(static_cast<int>(series_.size()), builder.threads(), [&](int index, int /*worker*/) {
     Series& series = series_[index];
     const auto own = blocks.find(series.name);
     try {
@@ -223,7 +224,7 @@ Tomograms::Tomograms(Draft& draft, const std::string& path) : path_(path), paths
     }
   });
   for (const Series& series : series_) {
-    if (!series.tilts_file.empty() && series.tilts_file != path) draft.set.input_files.push_back(series.tilts_file);
+    if (!series.tilts_file.empty() && series.tilts_file != path) builder.set.input_files.push_back(series.tilts_file);
   }
 }
 
@@ -240,7 +241,7 @@ bool Tomograms::has_images() const {
   });
 }
 
-void Tomograms::open_images(Draft& draft, const std::vector<bool>& used) {
+void Tomograms::open_images(SetBuilder& builder, const std::vector<bool>& used) {
   std::vector<Series*> series;
   for (std::size_t i = 0; i < used.size(); ++i) {
     if (used[i] && series_[i].problem.empty()) series.push_back(&series_[i]);
@@ -249,20 +250,20 @@ void Tomograms::open_images(Draft& draft, const std::vector<bool>& used) {
   for (const Series* one : series) {
     for (const Tilt& tilt : one->tilts) places.emplace(tilt.file, 0);
   }
-  std::vector<io::Stack>& stacks = draft.set.stacks;
+  std::vector<io::Stack>& stacks = builder.set.stacks;
   for (auto& [name, place] : places) {
     place = static_cast<std::uint32_t>(stacks.size());
     stacks.push_back({.path = name});
   }
   std::vector<std::string> problems(stacks.size());
-  parallel_for(static_cast<int>(stacks.size()), draft.threads(), [&](int index, int /*worker*/) {
+  parallel_for(static_cast<int>(stacks.size()), builder.threads(), [&](int index, int /*worker*/) {
     try {
       stacks[index] = open_file(paths_, stacks[index].path);
     } catch (const Error& error) {
       problems[index] = error.what();
     }
   });
-  for (const io::Stack& stack : stacks) draft.set.input_files.push_back(stack.path);
+  for (const io::Stack& stack : stacks) builder.set.input_files.push_back(stack.path);
 
   for (Series* one : series) {
     if (one->is_from_warp()) {

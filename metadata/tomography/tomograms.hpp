@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "metadata/draft.hpp"
+#include "metadata/reading/set_builder.hpp"
 #include "metadata/tomography/series.hpp"
 
 namespace recfourier::metadata::tomography {
@@ -20,7 +20,7 @@ std::string find_file(const PathSearch& paths, const std::string& what, const st
 class Tomograms {
  public:
   /// Reads every series of the file. What is wrong with one is left in its `problem`.
-  Tomograms(Draft& draft, const std::string& path);
+  Tomograms(SetBuilder& builder, const std::string& path);
 
   const std::string& path() const { return path_; }
   /// In the file's order.
@@ -32,7 +32,7 @@ class Tomograms {
   bool has_images() const;
   /// Lists the files of the series that are `used` as the set's stacks, and tells each tilt its image. Sets a series'
   /// `problem` if an image is missing.
-  void open_images(Draft& draft, const std::vector<bool>& used);
+  void open_images(SetBuilder& builder, const std::vector<bool>& used);
 
  private:
   std::string path_;

@@ -47,24 +47,24 @@ std::string read_trajectory(const StarFile& file, const Block& block, Site& site
 
 }  // namespace
 
-void read_trajectories(Draft& draft, const std::string& path, const StarFile& particle_file, const Block& particles,
-                       std::vector<Site>& sites) {
-  const StarFile file(Source(path), draft.threads());
+void read_trajectories(SetBuilder& builder, const std::string& path, const StarFile& particle_file,
+                       const Block& particles, std::vector<Site>& sites) {
+  const StarFile file(Source(path), builder.threads());
   std::unordered_map<std::string_view, const Block*> blocks;
   for (const Block& block : file.blocks()) blocks.emplace(block.name, &block);
   std::vector<std::string> names = particle_names(particle_file, particles);
   // Old files number the blocks from 0, so they fit only the table that they were made for.
   if (blocks.contains("0") && !blocks.contains(names.front())) {
     if (blocks.contains(std::to_string(names.size()))) {
-      return draft.table_problem(
+      return builder.table_problem(
           fmt::format("{} numbers its trajectories, and has more than the {} particles", path, names.size()));
     }
     for (std::size_t row = 0; row < names.size(); ++row) names[row] = std::to_string(row);
   }
 
-  const std::vector<RowInfo>& rows = draft.set.rows;
+  const std::vector<RowInfo>& rows = builder.set.rows;
   std::vector<std::string> problems(rows.size());
-  parallel_for(static_cast<int>(rows.size()), draft.threads(), [&](int index, int /*worker*/) {
+  parallel_for(static_cast<int>(rows.size()), builder.threads(), [&](int index, int /*worker*/) {
     const std::size_t row = rows[index].row - 1;
     const auto found = blocks.find(names[row]);
     problems[index] = found != blocks.end() ? read_trajectory(file, *found->second, sites[row])
@@ -72,7 +72,7 @@ void read_trajectories(Draft& draft, const std::string& path, const StarFile& pa
                                                           quote(names[row]), quote(sites[row].series->name));
   });
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (!problems[i].empty()) draft.row_problem(rows[i], problems[i]);
+    if (!problems[i].empty()) builder.row_problem(rows[i], problems[i]);
   }
 }
 

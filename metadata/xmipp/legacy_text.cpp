@@ -7,6 +7,7 @@
 
 #include "metadata/star/record.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/text.hpp"
 
 namespace recfourier::metadata {
 namespace {
@@ -64,7 +65,7 @@ std::string document_as_star(const std::string& name, std::string_view text, std
 }  // namespace
 
 std::optional<std::string> legacy_as_star(const Source& text) {
-  const std::string head = io::lower_case(text.excerpt(0, 4096));
+  const std::string head = lower_case(text.excerpt(0, 4096));
   if (head.find("xmipp_star") != std::string::npos || head.find("loop_") != std::string::npos) return std::nullopt;
   if (const std::size_t mark = head.find(kDocumentMark); mark != std::string::npos) {
     return document_as_star(text.name(), text.excerpt(0, text.size()), mark + kDocumentMark.size());

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "metadata/source.hpp"
+#include "metadata/reading/source.hpp"
 
 namespace recfourier::metadata {
 

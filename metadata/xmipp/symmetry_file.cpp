@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "metadata/source.hpp"
+#include "metadata/reading/source.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/symmetry.hpp"
 

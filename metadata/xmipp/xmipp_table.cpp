@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "metadata/formats.hpp"
+#include "metadata/reading/readers.hpp"
 #include "metadata/xmipp/xmipp_labels.hpp"
 #include "recfourier/core/error.hpp"
 
@@ -53,33 +53,33 @@ struct CtfColumns {
             .scale = static_cast<float>(k * k)};
   }
 
-  void read_group(Draft& draft, Record& record, Group& group) const {
-    const bool needed = draft.applies_ctf();
+  void read_group(SetBuilder& builder, Record& record, Group& group) const {
+    const bool needed = builder.applies_ctf();
     Optics& optics = group.optics;
     optics.voltage_kv = record.real(voltage, 0, needed);
     optics.spherical_aberration_mm = record.real(spherical_aberration, 0, needed);
     optics.amplitude_contrast = record.real(amplitude_contrast, 0, needed);
-    if (optics.pixel_angstrom == 0 && !draft.options.sampling_angstrom) {
+    if (optics.pixel_angstrom == 0 && !builder.options.sampling_angstrom) {
       optics.pixel_angstrom = std::max(0.0, record.real(sampling, 0, false));
       group.micrograph_pixel = optics.pixel_angstrom > 0;
     }
     if (!needed || !defocus_u) return;
 
-    const bool xmipp_model = draft.options.ctf == CtfMode::divided;
+    const bool xmipp_model = builder.options.ctf == CtfMode::divided;
     if (!voltage && xmipp_model) {
       optics.voltage_kv = 100;
-      draft.notice("the table has no ctfVoltage, so Xmipp's default of 100 kV is used");
+      builder.notice("the table has no ctfVoltage, so Xmipp's default of 100 kV is used");
     } else if (!voltage) {
       record.fail("--ctf needs the voltage, and there is no ctfVoltage column");
     }
-    if (!spherical_aberration) draft.notice("the table has no ctfSphericalAberration, so 0 is used");
-    if (!amplitude_contrast) draft.notice("the table has no ctfQ0, so the amplitude contrast is 0");
+    if (!spherical_aberration) builder.notice("the table has no ctfSphericalAberration, so 0 is used");
+    if (!amplitude_contrast) builder.notice("the table has no ctfQ0, so the amplitude contrast is 0");
     for (std::size_t i = 0; i < terms.size(); ++i) {
       const double value = record.real(terms[i], 0, xmipp_model);
       if (xmipp_model) {
         optics.xmipp.*kXmippTermLabels[i].member = value;
       } else if (value != 0) {
-        draft.notice("the table has Xmipp's CTF envelope or phase plate radius, which only --useCTF applies");
+        builder.notice("the table has Xmipp's CTF envelope or phase plate radius, which only --useCTF applies");
       }
     }
   }
@@ -90,12 +90,12 @@ struct CtfColumns {
 };
 
 /// The first row of the file that ctfModel names supplies the whole CTF.
-void read_ctf_model(Draft& draft, const std::string& name, Group& group) {
+void read_ctf_model(SetBuilder& builder, const std::string& name, Group& group) {
   const BlockName parts = split_block_name(name);
-  const std::optional<PathSearch::Found> found = draft.paths.find(parts.path);
-  if (!found) throw Error(draft.paths.not_found("CTF model", parts.path));
+  const std::optional<PathSearch::Found> found = builder.paths.find(parts.path);
+  if (!found) throw Error(builder.paths.not_found("CTF model", parts.path));
   const StarFile file{Source(found->path)};
-  draft.set.input_files.push_back(found->path);
+  builder.set.input_files.push_back(found->path);
   if (file.blocks().empty()) throw Error(found->path + " is not a table");
   const Block& block = parts.pattern.empty() ? file.blocks()[0] : *match_blocks(file, parts.pattern)[0];
   const CtfColumns columns(block);
@@ -103,15 +103,15 @@ void read_ctf_model(Draft& draft, const std::string& name, Group& group) {
   file.read_rows(block, 1, [&](int /*worker*/, Record& record) {
     if (record.row > 0) return;
     group.ctf = columns.read_particle(record);
-    columns.read_group(draft, record, group);
+    columns.read_group(builder, record, group);
     if (!record.problem.empty()) throw Error(fmt::format("{}: {}", found->path, record.problem));
   });
 }
 
 class BlockReader {
  public:
-  BlockReader(Draft& draft, const Block& block)
-      : draft_(draft),
+  BlockReader(SetBuilder& builder, const Block& block)
+      : builder_(builder),
         block_(block),
         pose_{find_label(block, "angleRot", "rot"), find_label(block, "angleTilt", "tilt"),
               find_label(block, "anglePsi", "psi"), find_label(block, "shiftX", "Xoff"),
@@ -128,9 +128,9 @@ class BlockReader {
         ctf_(block),
         model_(ctf_.defocus_u ? Column{} : find_label(block, "ctfModel")) {
     // Projection matching keeps the index of a direction in ref, so it is a class only for those who ask for one.
-    if (!class_ && draft.options.need_classes) class_ = find_label(block, "ref");
+    if (!class_ && builder.options.need_classes) class_ = find_label(block, "ref");
     group_columns_ = {sampling_, ctf_.voltage, ctf_.spherical_aberration, ctf_.amplitude_contrast, ctf_.sampling};
-    if (draft.applies_ctf()) {
+    if (builder.applies_ctf()) {
       group_columns_.insert(group_columns_.end(), ctf_.terms.begin(), ctf_.terms.end());
       group_columns_.push_back(model_);
     }
@@ -139,23 +139,24 @@ class BlockReader {
 
   void check_columns() const {
     constexpr std::array<std::string_view, 5> kNames{"angleRot", "angleTilt", "anglePsi", "shiftX", "shiftY"};
-    check_pose_columns(draft_, pose_, kNames);
-    draft_.set.has_weights = draft_.set.has_weights || weight_;
-    draft_.set.has_ctf = draft_.set.has_ctf || ctf_.defocus_u || model_;
-    if (draft_.applies_ctf() && !ctf_.defocus_u && !model_) {
-      draft_.table_problem(
-          fmt::format("{} needs CTF values, and there is no ctfDefocusU or ctfModel column", draft_.ctf_option()));
+    check_pose_columns(builder_, pose_, kNames);
+    builder_.set.has_weights = builder_.set.has_weights || weight_;
+    builder_.set.has_ctf = builder_.set.has_ctf || ctf_.defocus_u || model_;
+    if (builder_.applies_ctf() && !ctf_.defocus_u && !model_) {
+      builder_.table_problem(
+          fmt::format("{} needs CTF values, and there is no ctfDefocusU or ctfModel column", builder_.ctf_option()));
     }
     if (block_.find("transformMatrix")) {
-      draft_.notice("transformMatrix is not applied: the poses come from the columns of angles and shifts");
+      builder_.notice("transformMatrix is not applied: the poses come from the columns of angles and shifts");
     }
     for (const char* label : {"continuousX", "continuousY", "continuousScaleX", "continuousScaleY", "continuousA",
                               "continuousB", "rlnOriginX", "rlnOriginXAngst", "rlnDefocusU", "rlnPhaseShift",
                               "rlnBeamTiltX", "rlnOddZernike", "rlnEvenZernike", "rlnMagMat00"}) {
-      if (block_.find(label)) draft_.notice(fmt::format("{} is not applied, as in Xmipp's own reconstruction", label));
+      if (block_.find(label))
+        builder_.notice(fmt::format("{} is not applied, as in Xmipp's own reconstruction", label));
     }
-    if (class_ && draft_.options.need_classes)
-      draft_.set.conventions.push_back(fmt::format("classes from {}", class_.label));
+    if (class_ && builder_.options.need_classes)
+      builder_.set.conventions.push_back(fmt::format("classes from {}", class_.label));
   }
 
   bool operator()(int worker, Record& record, Row& row) const {
@@ -172,15 +173,15 @@ class BlockReader {
       particle.shift_x_px = -particle.shift_x_px;
     }
     if (const float scale = real(scale_); scale != 0) particle.scale = scale;
-    particle.weight = static_cast<float>(record.real(weight_, 1, draft_.options.use_weights));
+    particle.weight = static_cast<float>(record.real(weight_, 1, builder_.options.use_weights));
     row.info.half = record.ordinal(half_);
     row.info.class_number = record.ordinal(class_);
 
     const auto& group =
-        group_of(draft_, worker, record, block_.line, group_columns_, [&] { return read_group(record); });
+        group_of(builder_, worker, record, block_.line, group_columns_, [&] { return read_group(record); });
     particle.optics = group.id;
-    if (draft_.applies_ctf()) particle.ctf = model_ ? group.value.ctf : ctf_.read_particle(record);
-    if (!draft_.applies_ctf()) note_unapplied_defocus(draft_, record, model_ ? model_ : ctf_.defocus_u);
+    if (builder_.applies_ctf()) particle.ctf = model_ ? group.value.ctf : ctf_.read_particle(record);
+    if (!builder_.applies_ctf()) note_unapplied_defocus(builder_, record, model_ ? model_ : ctf_.defocus_u);
     read_filament(record, micrograph_, tube_, row);
     return true;
   }
@@ -189,19 +190,19 @@ class BlockReader {
   Group read_group(Record& record) const {
     Group group;
     group.optics.pixel_angstrom = record.real(sampling_, 0);
-    if (!model_ || !draft_.applies_ctf()) {
-      ctf_.read_group(draft_, record, group);
+    if (!model_ || !builder_.applies_ctf()) {
+      ctf_.read_group(builder_, record, group);
       return group;
     }
     try {
-      read_ctf_model(draft_, std::string(record.text(model_)), group);
+      read_ctf_model(builder_, std::string(record.text(model_)), group);
     } catch (const Error& error) {
       record.fail(error.what());
     }
     return group;
   }
 
-  Draft& draft_;
+  SetBuilder& builder_;
   const Block& block_;
   std::array<Column, 5> pose_;
   Column enabled_, flip_, scale_, weight_, half_, class_, sampling_, micrograph_, tube_;
@@ -211,25 +212,25 @@ class BlockReader {
 };
 
 /// Xmipp's reconstruction takes ctfVPPphaseshift as radians, but its CTF estimator stores degrees there.
-void settle_phase_shifts(Draft& draft) {
+void settle_phase_shifts(SetBuilder& builder) {
   float largest = 0;
   bool ignored = false;
-  for (const Particle& particle : draft.set.particles) {
+  for (const Particle& particle : builder.set.particles) {
     if (particle.ctf.phase_shift_rad == 0) continue;
     largest = std::max(largest, std::abs(particle.ctf.phase_shift_rad));
-    const Optics& optics = draft.groups.entries()[particle.optics].value.optics;
+    const Optics& optics = builder.groups.entries()[particle.optics].value.optics;
     ignored = ignored || std::abs(optics.xmipp.phase_plate_radius_per_angstrom) < 0.0005;
   }
   if (largest == 0) return;
-  if (draft.options.ctf == CtfMode::divided && ignored) {
-    draft.notice("ctfVPPphaseshift is not applied where ctfVPPRadius is below 0.0005, as in Xmipp; --ctf applies it");
-  } else if (draft.options.ctf == CtfMode::weighted && largest > 6.3F) {
-    draft.notice(fmt::format("ctfVPPphaseshift reaches {}, so it is taken as degrees", largest));
-    for (Particle& particle : draft.set.particles) {
+  if (builder.options.ctf == CtfMode::divided && ignored) {
+    builder.notice("ctfVPPphaseshift is not applied where ctfVPPRadius is below 0.0005, as in Xmipp; --ctf applies it");
+  } else if (builder.options.ctf == CtfMode::weighted && largest > 6.3F) {
+    builder.notice(fmt::format("ctfVPPphaseshift reaches {}, so it is taken as degrees", largest));
+    for (Particle& particle : builder.set.particles) {
       particle.ctf.phase_shift_rad = static_cast<float>(radians(particle.ctf.phase_shift_rad));
     }
   } else {
-    draft.notice(fmt::format("ctfVPPphaseshift, which reaches {}, is taken as radians, as in Xmipp", largest));
+    builder.notice(fmt::format("ctfVPPphaseshift, which reaches {}, is taken as radians, as in Xmipp", largest));
   }
 }
 
@@ -237,16 +238,16 @@ void settle_phase_shifts(Draft& draft) {
 
 Column xmipp_image_column(const Block& block) { return find_label(block, "image"); }
 
-void read_xmipp_rows(Draft& draft, const StarFile& file, std::span<const Block* const> blocks) {
+void read_xmipp_rows(SetBuilder& builder, const StarFile& file, std::span<const Block* const> blocks) {
   std::size_t rows = 0;
   for (const Block* block : blocks) {
-    const BlockReader reader(draft, *block);
+    const BlockReader reader(builder, *block);
     reader.check_columns();
-    read_block(draft, file, *block, rows, xmipp_image_column(*block), std::cref(reader));
+    read_block(builder, file, *block, rows, xmipp_image_column(*block), std::cref(reader));
     rows += block->row_count;
   }
-  draft.set.conventions.emplace_back("angles in degrees, shifts in pixels, flip and scale applied");
-  settle_phase_shifts(draft);
+  builder.set.conventions.emplace_back("angles in degrees, shifts in pixels, flip and scale applied");
+  settle_phase_shifts(builder);
 }
 
 }  // namespace recfourier::metadata

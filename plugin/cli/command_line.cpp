@@ -6,7 +6,6 @@
 #include <boost/program_options/parsers.hpp>
 
 #include <algorithm>
-#include <array>
 
 #include "plugin/options/values.hpp"
 #include "recfourier/core/error.hpp"
@@ -78,7 +77,9 @@ std::vector<OptionSpec> builtin_options() {
        kSection,
        {{"OPTION", ValueType::text, kEverydayOptions}},
        "List the everyday options. Or explain one, named without dashes, or all.",
-       "--help"},
+       "--help",
+       false,
+       kEveryCommand},
       {"--more", kSection, {}, "Explain all the options."},
       {"--version", kSection, {}, "Print the version."},
       {"--xmipp_validate_params", kSection, {}, "Check the command line, and do nothing else."},
@@ -120,34 +121,16 @@ Options job_options(const CommandLine& line, Personality personality) {
   return make_options(arguments, personality);
 }
 
-bool merge_takes(std::string_view option) {
-  constexpr auto kTaken = std::to_array<std::string_view>(
-      {"-o",      "--half_maps", "--regularize", "--report", "--timings",  "--save_sums",  "--subset",
-       "--class", "--refine",    "--backend",    "--device", "--thr",      "--max_memory", "-v",
-       "-h",      "--strict",    "--validate",   "--mask",   "--b_factor", "--mtf",        "--local_resolution",
-       "--crop",  "--flip_hand", "--voxel_size", "--fsc"});
-  return std::ranges::count(kTaken, option) > 0;
-}
-
 Options validate_options(const CommandLine& line) {
-  for (const Argument& argument : line.arguments) {
-    if (!validate_takes(argument.name)) {
-      throw UsageError(fmt::format("validate does not take {}: it starts from finished half maps", argument.name));
-    }
-  }
-  Options options = make_options(line.arguments);
+  Options options = make_options(line.arguments, Personality::native, kValidate);
   options.given_halves = line.leading;
   return options;
 }
 
 Options merge_options(const CommandLine& line) {
-  for (const Argument& argument : line.arguments) {
-    if (!merge_takes(argument.name)) {
-      throw UsageError(fmt::format("merge does not take {}: the saved sums decide it", argument.name));
-    }
-  }
+  Options options = make_options(line.arguments, Personality::native, kMerge);
   if (line.leading.empty()) throw UsageError("merge needs files of saved sums, before its options");
-  return make_options(line.arguments);
+  return options;
 }
 
 }  // namespace recfourier::cli

@@ -37,8 +37,6 @@ CommandLine parse(const std::vector<std::string>& words);
 /// The options of a reconstruction. A leading word is the table.
 Options job_options(const CommandLine& line, Personality personality);
 
-/// Whether `merge` takes an option. The saved sums decide the others.
-bool merge_takes(std::string_view option);
 /// The options of a merge. The leading words are its files.
 Options merge_options(const CommandLine& line);
 

@@ -12,10 +12,9 @@
 #include "plugin/cli/help.hpp"
 #include "plugin/cli/signals.hpp"
 #include "plugin/mpi/launch.hpp"
-#include "plugin/pipeline.hpp"
-#include "plugin/preparation.hpp"
+#include "plugin/pipeline/pipeline.hpp"
+#include "plugin/pipeline/stage_options.hpp"
 #include "plugin/relion/translation.hpp"
-#include "plugin/summary.hpp"
 #include "plugin/tools/tools.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
@@ -44,21 +43,7 @@ int make_maps(Invocation& call, const Request& request, engine::Ranks& ranks) {
   const Product product = call.command == "validate" ? validate_given_halves(request, console, call.stopwatch)
                                                      : run_pipeline(request, console, ranks, call.stopwatch);
 
-  if (verbosity >= 1) {
-    for (const std::string& name : product.files) console.outcome(fmt::format("Wrote {}", name));
-  }
-  if (verbosity >= 2) {
-    for (const Reconstruction& maps : product.result.classes) {
-      if (product.result.options.refine_steps == 0) break;
-      console.summary(fmt::format("Solver{}: {}, residual {:.2e}",
-                                  maps.class_number == 0 ? "" : fmt::format(", class {}", maps.class_number),
-                                  counted(maps.convergence.steps, "step"), maps.convergence.residual));
-    }
-    for (const StageTime& stage : product.result.timings) {
-      console.summary(fmt::format("{:<16}{:8.3f} s", stage.name, stage.seconds));
-    }
-  }
-  console.summary(fmt::format("Done in {:.2f} s", total_seconds(product.result.timings)));
+  if (ranks.is_writer()) tell_ending(product, console);
   call.ranks->finish();
   const int status = has_job ? call.job->succeed(product) : EXIT_SUCCESS;
   if (call.ranks->size() == 1) leave_early(status);

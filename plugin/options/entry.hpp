@@ -22,6 +22,25 @@ struct Entry {
   OptionSpec spec;
   void (*set)(Options&, const Values&);
   Shown (*show)(const Options&) = [](const Options&) { return Shown{}; };
+
+  /// A reconstruction takes every option. These commands take this one too.
+  Entry also(unsigned commands) && {
+    spec.commands |= commands;
+    return std::move(*this);
+  }
+  Entry unrecorded() && {
+    spec.recorded = false;
+    return std::move(*this);
+  }
+  Entry also_without_value() && {
+    spec.takes_no_value = true;
+    return std::move(*this);
+  }
+  Entry everyday(std::string_view line, std::string_view details = {}) && {
+    spec.everyday = line;
+    spec.details = details;
+    return std::move(*this);
+  }
 };
 
 template <class... T>
@@ -30,7 +49,7 @@ Shown shown_if(bool on, const T&... values) {
   return std::vector<std::string>{fmt::format("{}", values)...};
 }
 
-template <bool Options::*member>
+template <auto member>
 Entry flag(OptionSpec spec) {
   return {std::move(spec), [](Options& o, const Values&) { o.*member = true; },
           [](const Options& o) { return shown_if(o.*member); }};

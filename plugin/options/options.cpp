@@ -1,10 +1,13 @@
 #include "recfourier/plugin/options.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
+#include <sstream>
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
@@ -21,33 +24,7 @@ void require(bool holds, const char* message) {
   if (!holds) throw UsageError(message);
 }
 
-/// Of normalized options.
-Settings settings_without_symmetry(const Options& options) {
-  Settings settings;
-  settings.method = options.method;
-  settings.image_padding = options.image_padding;
-  settings.grid_padding = options.grid_padding;
-  settings.max_resolution_per_px = options.max_resolution_per_px;
-  settings.blob = options.blob;
-  settings.fast = options.fast;
-  settings.refine_steps = options.refine_steps.value_or(settings.refine_steps);
-  settings.ctf = options.ctf;
-  settings.phase_flipped = options.phase_flipped;
-  settings.only_flip_phases = options.only_flip_phases;
-  settings.intact_first_peak = options.intact_first_peak;
-  settings.min_ctf = options.min_ctf.value_or(settings.min_ctf);
-  settings.invert_contrast = options.invert_contrast;
-  settings.helix = options.helix;
-  settings.ewald = options.ewald;
-  settings.mask_diameter_angstrom = options.ewald == Ewald::off ? 0 : options.mask_diameter_angstrom;
-  settings.map_box = options.box;
-  // Regridded sums need the solver, since their wider blob biases a plain division.
-  const bool unrefined = settings.refine_steps == 0 || settings.grid_padding < kLeastPaddingToRefine;
-  if (unrefined || options.backend == BackendChoice::reference) settings.copies = Copies::inserted;
-  return settings;
-}
-
-void validate_selection(const Options& options) {
+void check_selection(const Options& options) {
   require(options.subset >= 0 && options.subset <= 2, "--subset must be 1 or 2");
   require(options.class_number >= kAllClasses, "--class must be a number from 1, or all");
   require(options.subset == 0 || !options.half_maps,
@@ -61,7 +38,7 @@ void validate_selection(const Options& options) {
   require(options.class_number != kAllClasses, "--prepare_fsc names one pair of maps, so it excludes --class all");
 }
 
-void validate_form(const Options& options) {
+void check_form(const Options& options) {
   if (options.crop != 0 && (options.crop < limits::kMinBox || options.crop > limits::kMaxBox)) {
     throw UsageError(
         fmt::format("--crop must be from {} to {}, not {}", limits::kMinBox, limits::kMaxBox, options.crop));
@@ -74,7 +51,7 @@ void validate_form(const Options& options) {
   require(options.fsc.empty() || !options.regularize, "--fsc and --regularize each filter the map, so give only one");
 }
 
-void validate_analysis(const Options& options) {
+void check_analysis(const Options& options) {
   require(std::isfinite(options.b_factor_angstrom_sq.value_or(0)), "--b_factor must be a number");
   require(options.detector_pixel_angstrom >= 0, "--mtf needs a positive pixel size");
   require(options.local_spacing_angstrom.value_or(5) >= 5, "--local_resolution needs a spacing of at least 5 Å");
@@ -82,7 +59,7 @@ void validate_analysis(const Options& options) {
           "--reslog keeps subsets apart, which stored sums do not, so it excludes --save_sums and --checkpoint");
 }
 
-void validate_machine(const Options& options) {
+void check_machine(const Options& options) {
   for (const int device : options.devices) require(device >= 0, "--device needs ids from 0");
   for (const int threads : {options.threads, options.threads_per_gpu}) {
     if (threads < 0 || threads > kMaxThreads) {
@@ -94,6 +71,17 @@ void validate_machine(const Options& options) {
   if (const auto seconds = options.checkpoint_interval_seconds) {
     require(*seconds >= 0, "--checkpoint_interval must not be negative");
     require(!options.checkpoint.empty(), "--checkpoint_interval needs --checkpoint");
+  }
+}
+
+void allow_from_environment(Allowed& allowed) {
+  const char* value = std::getenv("RECFOURIER_ALLOW");
+  std::string text = value != nullptr ? value : "";
+  std::ranges::replace(text, ',', ' ');
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    if (allowed.add(word)) continue;
+    throw UsageError(fmt::format("RECFOURIER_ALLOW needs {} or all, not '{}'", fmt::join(kCheckNames, ", "), word));
   }
 }
 
@@ -111,34 +99,30 @@ Options default_options(Personality personality) {
   return options;
 }
 
-void validate(const Options& options) {
+void check_options(const Options& options) {
   if (const auto pixel = options.sampling_angstrom) {
     require(*pixel >= 1e-3 && *pixel <= 1e5, "--sampling must be a positive number of angstroms, from 0.001 to 100000");
   }
   require(options.ewald == Ewald::off || options.ctf != CtfMode::divided,
           "--ewald implies --ctf, so it excludes --useCTF");
   const Options whole = normalized(options);
-  validate_selection(whole);
-  validate_form(whole);
-  validate_machine(whole);
-  validate_analysis(whole);
-  validate(settings_without_symmetry(whole));
+  check_selection(whole);
+  check_form(whole);
+  check_machine(whole);
+  check_analysis(whole);
+  check_settings(whole);
 }
 
 Options normalized(Options options) {
+  allow_from_environment(options.allowed);
   if (!options.mask.empty() || options.b_factor_angstrom_sq || !options.mtf.empty() || options.local_spacing_angstrom ||
       options.reslog) {
     options.validate = true;
   }
   if (options.regularize || options.validate) options.half_maps = true;
+  if (options.ctf == CtfMode::from_table) options.ctf = CtfMode::none;
   if (options.ewald != Ewald::off) options.ctf = CtfMode::weighted;
   return options;
-}
-
-std::vector<std::string> input_tables(const Options& options) {
-  std::vector<std::string> tables = options.more_inputs;
-  tables.insert(tables.begin(), options.input);
-  return tables;
 }
 
 bool names_symmetry_file(const Options& options) {
@@ -147,39 +131,19 @@ bool names_symmetry_file(const Options& options) {
 }
 
 Settings make_settings(const Options& options, DihedralAxis dihedral) {
-  Settings settings = settings_without_symmetry(normalized(options));
+  Settings settings = normalized(options);
+  // Regridded sums need the solver, since their wider blob biases a plain division.
+  const bool unrefined = settings.refine_steps == 0 || settings.grid_padding < kLeastPaddingToRefine;
+  settings.copies = unrefined || options.backend == BackendChoice::reference ? Copies::inserted : Copies::pending;
   if (names_symmetry_file(options)) {
-    settings.symmetry = metadata::read_symmetry_file(options.symmetry);
+    settings.operators = metadata::read_symmetry_file(options.symmetry);
   } else if (auto group = point_group(options.symmetry, dihedral)) {
-    settings.symmetry = std::move(*group);
+    settings.operators = std::move(*group);
   } else {
     throw UsageError(
         fmt::format("--sym {} is neither a point group (such as c1, c7, d2, t, o or i2) nor a file", options.symmetry));
   }
   return settings;
-}
-
-std::vector<std::string> idle_option_notices(const Options& options) {
-  std::vector<std::string> notices;
-  const auto note = [&](bool idle, std::string_view option, std::string_view when) {
-    if (idle) notices.push_back(fmt::format("{} has no effect {}", option, when));
-  };
-  const CtfMode ctf = normalized(options).ctf;
-  const bool refining = options.refine_steps.value_or(0) > 0;
-  note(options.phase_flipped && ctf == CtfMode::none, "--phaseFlipped", "without --ctf or --useCTF");
-  const bool is_plain_ctf = ctf == CtfMode::weighted && options.ewald == Ewald::off;
-  note(options.only_flip_phases && !is_plain_ctf, "--only_flip_phases", "without --ctf, or with --ewald");
-  note(options.only_flip_phases && is_plain_ctf && options.phase_flipped, "--only_flip_phases", "on flipped images");
-  note(options.intact_first_peak && !is_plain_ctf, "--ctf_intact_first_peak", "without --ctf, or with --ewald");
-  note(options.min_ctf && ctf != CtfMode::divided, "--minCTF", "without --useCTF");
-  note(options.mask_diameter_angstrom != 0 && options.ewald == Ewald::off, "--mask_diameter", "without --ewald");
-  note(refining && options.method == Method::xmipp, "--refine", "with --method xmipp");
-  note(refining && options.method != Method::xmipp && options.fast, "--refine", "with --fast");
-  note(refining && options.method != Method::xmipp && !options.fast && options.grid_padding < kLeastPaddingToRefine,
-       "--refine", "with a grid padding below 1.5");
-  note(options.max_resolution_per_px > 1, "--max_resolution", "above 0.5: it is in cycles per pixel, not angstroms");
-  note(!options.devices.empty() && !may_use_gpu(options.backend), "--device", "on the CPU");
-  return notices;
 }
 
 int thread_count(const Options& options) {

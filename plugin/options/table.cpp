@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <array>
-
 #include "plugin/options/entry.hpp"
 #include "recfourier/core/error.hpp"
 
@@ -37,6 +34,24 @@ std::vector<OptionSpec> specs(const std::vector<Entry>& table) {
   return all;
 }
 
+std::vector<Argument> arguments_of(const Options& options, bool only_recorded) {
+  std::vector<Argument> arguments;
+  for (const Entry& entry : entries(options.personality)) {
+    if (only_recorded && !entry.spec.recorded) continue;
+    if (!options.given_halves.empty() && (entry.spec.commands & kValidate) == 0) continue;
+    if (auto values = entry.show(options)) arguments.push_back({std::string(entry.spec.name), std::move(*values)});
+  }
+  return arguments;
+}
+
+[[noreturn]] void refuse(Commands command, std::string_view option) {
+  if (command == kMerge) throw UsageError(fmt::format("merge does not take {}: the saved sums decide it", option));
+  if (command == kValidate) {
+    throw UsageError(fmt::format("validate does not take {}: it starts from finished half maps", option));
+  }
+  throw UsageError(fmt::format("a Reconstructor does not take {}, which is for tables and files", option));
+}
+
 }  // namespace
 
 std::string_view OptionSpec::keyword() const {
@@ -46,7 +61,7 @@ std::string_view OptionSpec::keyword() const {
 
 std::vector<OptionSpec> option_table(Personality personality) { return specs(entries(personality)); }
 
-Options make_options(std::span<const Argument> arguments, Personality personality) {
+Options make_options(std::span<const Argument> arguments, Personality personality, Commands command) {
   const std::vector<Entry> table = entries(personality);
   const std::vector<OptionSpec> known = specs(table);
   std::vector<bool> given(table.size());
@@ -54,29 +69,17 @@ Options make_options(std::span<const Argument> arguments, Personality personalit
   for (const Argument& argument : arguments) {
     const OptionSpec& spec = find_option(known, argument.name);
     const auto index = static_cast<std::size_t>(&spec - known.data());
+    if ((spec.commands & command) == 0) refuse(command, argument.name);
     if (given[index]) throw UsageError(fmt::format("{} is given twice", spec.name));
     given[index] = true;
     table[index].set(options, OptionValues(spec, argument.values));
   }
-  validate(options);
+  check_options(options);
   return options;
 }
 
-bool validate_takes(std::string_view option) {
-  constexpr auto kTaken = std::to_array<std::string_view>(
-      {"-o", "--validate", "--mask", "--b_factor", "--mtf", "--local_resolution", "--sampling", "--voxel_size",
-       "--helix", "--report", "--timings", "--thr", "--max_memory", "--strict", "-v", "-h"});
-  return std::ranges::count(kTaken, option) > 0;
-}
-
-std::vector<Argument> to_arguments(const Options& options) {
-  std::vector<Argument> arguments;
-  for (const Entry& entry : entries(options.personality)) {
-    if (!options.given_halves.empty() && !validate_takes(entry.spec.name)) continue;
-    if (auto values = entry.show(options)) arguments.push_back({std::string(entry.spec.name), std::move(*values)});
-  }
-  return arguments;
-}
+std::vector<Argument> to_arguments(const Options& options) { return arguments_of(options, false); }
+std::vector<Argument> recorded_arguments(const Options& options) { return arguments_of(options, true); }
 
 std::string to_command_line(std::span<const Argument> arguments) {
   std::string line;

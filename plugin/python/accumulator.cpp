@@ -8,10 +8,9 @@
 #include <cstring>
 #include <utility>
 
-#include "plugin/analysis.hpp"
-#include "plugin/journal.hpp"
-#include "plugin/maps.hpp"
-#include "plugin/preparation.hpp"
+#include "plugin/pipeline/maps/volumes_of_sums.hpp"
+#include "plugin/pipeline/run_log.hpp"
+#include "plugin/pipeline/stage_options.hpp"
 #include "recfourier/engine/hardware.hpp"
 
 namespace recfourier::python {
@@ -28,10 +27,11 @@ std::unique_ptr<Backend> make_whole_backend(const Plan& plan, const engine::Plac
   const engine::MemoryProblem problem = engine::memory_problem(plan, layout, hardware, engine);
   const engine::MemoryPlan memory = engine::plan_memory(problem);
   if (!memory.finishes_in_place()) {
-    throw Error(fmt::format(
-        "a Reconstructor holds its whole grid, which does not fit in {} of {} memory ({}); lower map_box "
-        "or padding, or call reconstruct(), which can take several passes",
-        engine::format_bytes(problem.backend_bytes), problem.on_device ? "device" : "host", problem.backend_limit));
+    throw Error(
+        fmt::format("a Reconstructor holds its whole grid, which does not fit in {} of {} memory ({}); lower map_box "
+                    "or padding, or call reconstruct(), which can take several passes",
+                    engine::format_bytes(problem.backend_bytes), problem.on_device ? "device" : "host",
+                    problem.backend_limit.text));
   }
   return hardware.make_backend({.threads = hardware.threads,
                                 .sum_count = layout.halves,
@@ -39,6 +39,17 @@ std::unique_ptr<Backend> make_whole_backend(const Plan& plan, const engine::Plac
                                 .host_images = engine.host_images},
                                0);
 }
+
+class ArraySource final : public MapSource {
+ public:
+  ArraySource(const Options& options, const std::vector<EulerAngles>& views) : options_(options), views_(views) {}
+  std::vector<std::string> files() const override { return with_finishing_inputs({}, options_); }
+  std::vector<EulerAngles> views(int /*class_number*/) const override { return views_; }
+
+ private:
+  const Options& options_;
+  const std::vector<EulerAngles>& views_;
+};
 
 std::string name_images(std::span<const std::uint32_t> ids) {
   const auto listed = ids.first(std::min<std::size_t>(ids.size(), 10));
@@ -81,11 +92,12 @@ Accumulator::Accumulator(const Options& options, const Optics& optics, Observer&
   validator_ = Validator::for_plan(options, plan_, form_);
   const engine::Ranks alone;
   const engine::Placement placement = start_backend(options, alone).get();
-  Journal journal(observer, options.strict);
-  options_ = settle(options, plan_, placement, journal);
-  journal.poll();
+  RunLog log(observer, options.strict);
+  announce_plan(options, plan_, placement, log);
+  options_ = options_in_effect(options, plan_, placement);
+  log.poll();
   backend_ = make_whole_backend(plan_, placement, options_);
-  remarks_ = journal.remarks();
+  remarks_ = log.remarks();
 }
 
 Accumulator::~Accumulator() {
@@ -158,15 +170,15 @@ Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warning
   for (const int half : {0, 1}) {
     if (options_.half_maps && images_.at(half) == 0) throw Error(fmt::format("half {} is empty", half + 1));
   }
-  Journal journal(observer, options_.strict, remarks_);
-  for (const std::string& line : warnings) journal.warning(line);
+  RunLog log(observer, options_.strict, remarks_);
+  for (const std::string& line : warnings) log.warning(line);
   const auto image = [&](std::size_t i) { return surveyed_[i]; };
-  for (const std::string& line : engine::image_warnings(surveyed_.size(), image, name_images)) journal.warning(line);
-  for (const std::string& line : notices) journal.notice(line);
+  for (const std::string& line : engine::image_warnings(surveyed_.size(), image, name_images)) log.warning(line);
+  for (const std::string& line : notices) log.notice(line);
   const engine::ClassSums sums{
       .backend = backend(), .sums = options_.half_maps ? std::vector{0, 1} : std::vector{0}, .particles = images_};
 
-  judge_symmetry(plan_, sums, options_, journal);
+  judge_symmetry(plan_, sums, options_, log);
   Maps maps;
   const auto finish_and_keep_sums = [&](FinishRequest request) {
     request.keep_sums = true;
@@ -178,16 +190,12 @@ Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warning
     without_voxels.volume.voxel_angstrom = plan_.voxel_angstrom();
     return without_voxels;
   };
-  Reconstruction& found = maps.result.classes.emplace_back(make_half_maps(sums, form_, journal));
-  if (validator_) validator_->validate(found, views_, journal);
-  Analysis analysis(found, options_);
-  add_full_map(found, sums, form_, analysis, options_, journal, finish_and_keep_sums);
-  analysis.conclude(journal);
-  journal.poll();
-
-  maps.result.options = options_;
-  maps.result.input_files = with_finishing_inputs({}, options_);
-  journal.copy_to(maps.result);
+  const Request request{.options = options_, .write_files = false, .keep_maps = true};
+  const ArraySource source(options_, views_);
+  ResultCollector collector(request, source, options_, log);
+  VolumesOfSums volumes(sums, form_, options_, log, finish_and_keep_sums);
+  make_class_maps(volumes, validator_, collector, log);
+  maps.result = collector.commit().result;
   return maps;
 }
 

@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "plugin/journal.hpp"
-#include "plugin/validation.hpp"
+#include "plugin/pipeline/maps/validator.hpp"
+#include "plugin/pipeline/run_log.hpp"
 #include "recfourier/engine/image_survey.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 #include "recfourier/plugin/reconstruct.hpp"

@@ -10,7 +10,7 @@
 
 #include <new>
 
-#include "plugin/pipeline.hpp"
+#include "plugin/pipeline/pipeline.hpp"
 #include "plugin/python/accumulator.hpp"
 #include "plugin/python/arrays.hpp"
 #include "plugin/python/pickling.hpp"
@@ -39,13 +39,13 @@ struct HeldArray {
 
 std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-Options to_options(const Arguments& given) {
+Options to_options(const Arguments& given, Commands command) {
   std::vector<Argument> arguments;
   for (const auto& [name, values] : given) {
     Argument& argument = arguments.emplace_back(Argument{name});
     for (const nb::bytes& value : values) argument.values.push_back(to_string(value));
   }
-  return normalized(make_options(arguments));
+  return normalized(make_options(arguments, Personality::native, command));
 }
 
 nb::list to_texts(const std::vector<std::string>& lines) {
@@ -120,13 +120,24 @@ nb::object validation_members(Reconstruction& maps) {
 
 void bind_options(nb::module_& module) {
   nb::dict counts;
-  for (const OptionSpec& spec : option_table()) counts[to_text(spec.keyword())] = spec.values.size();
+  nb::list flags;
+  for (const OptionSpec& spec : option_table()) {
+    counts[to_text(spec.keyword())] = spec.values.size();
+    if (spec.values.empty() || spec.takes_no_value) flags.append(to_text(spec.keyword()));
+  }
   module.attr("VALUE_COUNTS") = counts;
+  module.attr("FLAGS") = flags;
+  module.attr("RECONSTRUCT") = static_cast<int>(kReconstruct);
+  module.attr("VALIDATE") = static_cast<int>(kValidate);
+  module.attr("RECONSTRUCTOR") = static_cast<int>(kReconstructor);
 
   nb::class_<Options>(module, "Options")
       .def(
-          "__init__", [](Options* self, const Arguments& arguments) { new (self) Options(to_options(arguments)); },
-          "arguments"_a)
+          "__init__",
+          [](Options* self, const Arguments& arguments, int command) {
+            new (self) Options(to_options(arguments, static_cast<Commands>(command)));
+          },
+          "arguments"_a, "command"_a)
       .def_prop_ro("applies_ctf", [](const Options& o) { return o.ctf != CtfMode::none; })
       .def_prop_ro("divides_by_ctf", [](const Options& o) { return o.ctf == CtfMode::divided; })
       .def_ro("half_maps", &Options::half_maps)

@@ -10,7 +10,7 @@
 namespace {
 
 using Json = nlohmann::json;
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 /// For std::optional and std::shared_ptr.
 template <class Holder, class Value>
@@ -61,7 +61,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResLog, points, fit, b_factor_angstrom_sq)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, box, voxel_angstrom, fsc, resolution, unmasked_resolution, mask_share,
                                    guinier, b_factor_angstrom_sq, cones, cfar, scf, local_resolution, reslog, warnings,
                                    notices)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, findings, plain_fsc, mask, sharpened, local_resolution)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, findings, mask, sharpened, local_resolution)
 }  // namespace analysis
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reconstruction, class_number, images, half_images, map, halves, fsc,
@@ -77,18 +77,23 @@ std::vector<std::uint8_t> describe_result(const Result& result) {
   return Json::to_cbor({{"format_version", kFormatVersion},
                         {"result", result},
                         {"arguments", to_arguments(result.options)},
-                        {"input", result.options.input},
+                        {"input", std::vector<std::string>(result.options.input)},
                         {"given_halves", result.options.given_halves}});
 }
 
 Result described_result(std::span<const std::uint8_t> description) {
   try {
     const Json json = Json::from_cbor(description.begin(), description.end());
-    if (json.at("format_version") != kFormatVersion) throw Error("this Result was pickled by a later release");
+    if (json.at("format_version") > kFormatVersion) throw Error("this Result was pickled by a later release");
     Result result;
     json.at("result").get_to(result);
     result.options = make_options(json.at("arguments").get<std::vector<Argument>>());
-    json.at("input").get_to(result.options.input);
+    if (const Json& input = json.at("input"); input.is_array()) {
+      result.options.input = input.get<std::vector<std::string>>();
+    } else if (result.options.input.empty()) {  // Version 1 has one name.
+      result.options.input = input.get<std::string>();
+    }
+    if (result.options.ctf == CtfMode::from_table) result.options.ctf = CtfMode::none;
     json.at("given_halves").get_to(result.options.given_halves);
     return result;
   } catch (const Json::exception& error) {

@@ -27,6 +27,9 @@ class Relay final : public Observer {
   void notice(std::string_view line) override {
     hand_over([&] { listener_.attr("notice")(to_text(line)); });
   }
+  void notice_of_cpu(std::string_view line) override {
+    hand_over([&] { listener_.attr("notice_of_cpu")(to_text(line)); });
+  }
   void warning(std::string_view line) override {
     hand_over([&] { listener_.attr("warning")(to_text(line)); });
   }

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "plugin/outputs.hpp"
+#include "plugin/pipeline/output/outputs.hpp"
 #include "plugin/printable.hpp"
 #include "recfourier/io/input_file.hpp"
 

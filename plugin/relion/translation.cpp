@@ -6,7 +6,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "plugin/preparation.hpp"
+#include "plugin/pipeline/stage_options.hpp"
 #include "plugin/relion/known_options.hpp"
 #include "recfourier/io/input_file.hpp"
 
@@ -97,9 +97,9 @@ void remark_on_line(const Line& line, const Options& options, Observer& observer
 metadata::ProjectionSet read_table(const Line& line, Options& options) {
   const double voxel_angstrom = line.number("--angpix");
   if (voxel_angstrom <= 0 || options.sampling_angstrom) return read_tables(options);
-  metadata::ProjectionSet set = metadata::inspect_projection_set(input_tables(options), read_options(options));
+  metadata::ProjectionSet set = metadata::inspect_projection_set(options.input, read_options(options));
   if (set.pixel_source == metadata::PixelSource::table) {
-    if (set.problem_count > 0) throw Error(metadata::problem_summary(set));
+    if (set.problem_count > 0) throw Error(Subject::table, metadata::problem_summary(set));
     return set;
   }
   options.sampling_angstrom = voxel_angstrom;
@@ -140,7 +140,7 @@ void size_map(const Line& line, const metadata::ProjectionSet& set, Options& opt
     options.max_resolution_per_px =
         std::min(options.max_resolution_per_px, shell * sampled_box / (new_box * images.box_px));
   }
-  validate(options);
+  check_options(options);
 }
 
 /// RELION never makes up for a missing column.

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "plugin/pipeline.hpp"
+#include "plugin/pipeline/pipeline.hpp"
 #include "plugin/relion/line.hpp"
 
 namespace recfourier::relion {

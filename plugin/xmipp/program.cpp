@@ -142,9 +142,7 @@ void Program::setIO(const FileName& input, const FileName& output) {
 void Program::run() {
   HostObserver observer(*this);
   options_.verbosity = verbose;
-  with_xmipp_errors([&] {
-    for (const std::string& written : recfourier::run(options_, observer)) observer.summary("Wrote " + written);
-  });
+  with_xmipp_errors([&] { recfourier::run(options_, observer); });
 }
 
 }  // namespace recfourier::xmipp

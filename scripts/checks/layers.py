@@ -15,10 +15,11 @@ MAY_USE = {
     "io": {"core"},
     "metadata": {"core", "io"},
     "cpu_reference": {"core"},
+    "cpu": {"core"},
     "gpu": {"core"},
-    "engine": {"core", "io", "cpu_reference", "gpu"},
+    "engine": {"core", "io", "cpu_reference", "cpu", "gpu"},
     "analysis": {"core", "io"},
-    "plugin": {"core", "io", "metadata", "cpu_reference", "gpu", "engine", "analysis"},
+    "plugin": {"core", "io", "metadata", "cpu_reference", "cpu", "gpu", "engine", "analysis"},
 }
 INTERFACES = Path("include/recfourier")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
@@ -26,10 +27,6 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 def is_public(file: Path) -> bool:
     return file.is_relative_to(INTERFACES)
-
-
-def is_tuned(file: Path) -> bool:
-    return file.is_relative_to("cpu_reference/tuned") or file == INTERFACES / "cpu_reference/cpu_backend.hpp"
 
 
 def folder_of(file: Path) -> str:
@@ -50,8 +47,6 @@ def objection(file: Path, header: Path) -> str | None:
         return f"{user} may not use {used}"
     if used != user and not is_public(header):
         return f"it is private to {used}"
-    if user == "cpu_reference" and is_tuned(header) and not is_tuned(file):
-        return "the reference backend may use nothing of the tuned one"
     return None
 
 

@@ -36,7 +36,7 @@ TEST(RandomPhases, KeepEveryAmplitudeOfARealMap) {
         ASSERT_NEAR(std::abs(after.row(row % box, row / box)[x]), std::abs(before.row(row % box, row / box)[x]), 1e-3);
       }
     }
-    const std::vector<double> fsc = correlations(shell_cross_power(before, after, Mates::counted, 1));
+    const std::vector<double> fsc = correlations(shell_cross_power(before, after, 1));
     EXPECT_NEAR(fsc[2], 1, 1e-6);
     EXPECT_NEAR(fsc[5], 0, 0.2);
   }

@@ -47,7 +47,7 @@ TEST(Method, TheGreyScaleDoesNotDependOnThePaddings) {
 
 TEST(Method, SymmetrizingChangesNothingInSumsThatAreSymmetric) {
   const ImageSet set = gaussian_set(12, 2, 1);
-  const Plan plan({.symmetry = point_group("oh").value_or(std::vector<Matrix3>{}), .copies = Copies::inserted},
+  const Plan plan({.operators = point_group("oh").value_or(std::vector<Matrix3>{}), .copies = Copies::inserted},
                   set.optics);
   const auto backend = reference::make_backend(plan);
   insert_all(*backend, plan, set);
@@ -69,8 +69,8 @@ TEST(Plan, RefusesWhatCannotWorkAndNamesTheOption) {
   refuses({.blob = BlobShape{1.9, 5, 15}}, "order of --blob");
   refuses({.blob = BlobShape{4, 0, 3}}, "reaches zero inside the box");
   refuses({.ewald = Ewald::positive}, "--ewald needs --ctf");
-  refuses({.map_box = 34}, "--box 34");
-  refuses({.symmetry = point_group("o").value_or(std::vector<Matrix3>{}), .helix = Helix{10, 5, 3}}, "--helix");
+  refuses({.box = 34}, "--box 34");
+  refuses({.operators = point_group("o").value_or(std::vector<Matrix3>{}), .helix = Helix{10, 5, 3}}, "--helix");
 }
 
 TEST(Plan, DoesNotRefineWhereTheBlobsTransformVanishesInThePadding) {

@@ -6,7 +6,7 @@
 #include <random>
 #include <tuple>
 
-#include "engine/sums_file.hpp"
+#include "engine/stored/sums_file.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/engine/digest.hpp"
 #include "support/scratch_folder.hpp"

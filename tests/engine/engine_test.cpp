@@ -13,7 +13,7 @@ namespace {
 /// Only the order of float32 additions differs between the ways of cutting a job.
 constexpr double kSameMap = 1e-5;
 
-Settings with_group(const char* name) { return {.symmetry = point_group(name).value_or(std::vector<Matrix3>{})}; }
+Settings with_group(const char* name) { return {.operators = point_group(name).value_or(std::vector<Matrix3>{})}; }
 
 struct Case {
   const char* name;
@@ -40,7 +40,7 @@ INSTANTIATE_TEST_SUITE_P(Settings, CutJob,
                          testing::Values(Case{"plain", {}}, Case{"xmipp", {.method = Method::xmipp}},
                                          Case{"fast", {.method = Method::xmipp, .fast = true}},
                                          Case{"odd_grid", {.image_padding = 1.5, .grid_padding = 1.5}, 14},
-                                         Case{"odd_box", {}, 15}, Case{"smaller_map", {.map_box = 12}},
+                                         Case{"odd_box", {}, 15}, Case{"smaller_map", {.box = 12}},
                                          Case{"ctf", {.ctf = CtfMode::weighted}}, Case{"d2", with_group("d2")},
                                          Case{"t", with_group("t")}),
                          [](const auto& test) { return test.param.name; });

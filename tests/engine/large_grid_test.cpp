@@ -9,7 +9,7 @@
 
 #include "engine/planes.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/cpu_reference/cpu_backend.hpp"
+#include "recfourier/cpu/cpu_backend.hpp"
 #include "support/gaussian_set.hpp"
 
 namespace recfourier::test {
@@ -62,7 +62,7 @@ TEST(LargeGrid, AWholeGridIsAddressedPastTwoToThe31Voxels) {
 }
 
 TEST(LargeGrid, SymmetrizingReachesPastTwoToThe31Voxels) {
-  const Plan plan({.symmetry = point_group("d2").value_or(std::vector<Matrix3>{})}, {{.box_px = kBox}});
+  const Plan plan({.operators = point_group("d2").value_or(std::vector<Matrix3>{})}, {{.box_px = kBox}});
   const Grid grid = plan.grid();
   const auto in_plane = [&](int kx, int ky) { return grid.index(kx, ky, -grid.centre()); };
   const auto last_plane_has_one_voxel = [&](const Planes& planes) {

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "engine/on_threads.hpp"
-#include "recfourier/cpu_reference/cpu_backend.hpp"
+#include "recfourier/cpu/cpu_backend.hpp"
 
 namespace recfourier::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "metadata/formats.hpp"
+#include "metadata/reading/readers.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::metadata {
@@ -53,7 +53,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   ReadOptions options{.datadir = "files", .use_weights = bit(2), .need_halves = bit(3), .need_classes = bit(3)};
   if (bit(0)) options.ctf = bit(1) ? CtfMode::divided : CtfMode::weighted;
   if (bit(4)) options.sampling_angstrom = 1.5;
-  if (bit(5)) options.passthrough = "files/passthrough.cs";
+  if (bit(5)) options.passthroughs = {"files/passthrough.cs"};
 
   ProjectionSet set;
   try {

@@ -66,7 +66,7 @@ TEST_F(EmulatedGpu, StaysWithinTheMemoryThatItAnnounces) {
 
 TEST_F(EmulatedGpu, ASpillingFinishStaysWithinItsMemory) {
   const ImageSet set = gaussian_set(16, 8, 1);
-  const Plan plan({.refine_steps = 1, .symmetry = point_group("d3").value_or(std::vector<Matrix3>{})}, set.optics);
+  const Plan plan({.refine_steps = 1, .operators = point_group("d3").value_or(std::vector<Matrix3>{})}, set.optics);
   const MemoryNeed need = gpu::memory_need(plan);
   const std::size_t limit_bytes =
       need.plane_bytes * plan.grid().size + std::max(need.spilling_finish_bytes, need.least_batch_bytes);

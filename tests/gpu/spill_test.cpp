@@ -31,8 +31,8 @@ std::vector<Volume> maps_of(Finisher& finisher) {
 TEST_P(Spill, AnyMemoryGivesTheSameMaps) {
   ImageSet set = gaussian_set(12, 80, 1);
   for (Particle& particle : set.particles) particle.sum = particle.id % 2;
-  Settings settings{.refine_steps = 2, .symmetry = point_group(GetParam()).value_or(std::vector<Matrix3>{})};
-  if (settings.symmetry.size() == 2) settings.helix = Helix{31, 2, 3};
+  Settings settings{.refine_steps = 2, .operators = point_group(GetParam()).value_or(std::vector<Matrix3>{})};
+  if (settings.operators.size() == 2) settings.helix = Helix{31, 2, 3};
   const Plan plan(settings, set.optics);
   const MemoryNeed need = gpu::memory_need(plan);
   const std::size_t pair_bytes = need.plane_bytes * plan.grid().size;

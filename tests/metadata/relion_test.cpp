@@ -155,7 +155,7 @@ TEST_F(Relion, AnOddBoxIsTold) {
 TEST_F(Relion, MissingStacksStillGiveCountsAndOptics) {
   write_file("t.star", group_with("rlnImageSize", "8"));
   std::filesystem::remove("a.mrcs");
-  const ProjectionSet set = metadata::inspect_projection_set("t.star");
+  const ProjectionSet set = metadata::inspect_projection_set({"t.star"});
   EXPECT_EQ(set.particles.size(), 1U);
   EXPECT_THAT(set.optics, ElementsAre(Optics{8, 2, 300}));
   EXPECT_THAT(set.problems, ElementsAre(HasSubstr("cannot find the stack a.mrcs")));

@@ -137,7 +137,7 @@ TEST_F(Syntax, BadFilesAreRefusedWithTheirCause) {
       {"C  PSI THETA PHI SHX SHY MAG FILM DF1 DF2 ANGAST\n1 2 3 4 0 0 1 1 9 9 0\n", "is a Frealign or cisTEM"},
       {read_file("a.mrcs"), "A stack of images has no poses"}};
   for (const auto& [text, cause] : cases) EXPECT_THAT(refusal(text), HasSubstr(cause));
-  EXPECT_THROW(read(xmd(row), {.passthrough = "a.cs"}), UsageError);
+  EXPECT_THROW(read(xmd(row), {.passthroughs = {"a.cs"}}), UsageError);
 }
 
 TEST_F(Syntax, ThreadsGiveTheSameRowsLinesAndProblems) {
@@ -149,7 +149,7 @@ TEST_F(Syntax, ThreadsGiveTheSameRowsLinesAndProblems) {
   }
   write_file("t.xmd", loop("image angleRot angleTilt enabled", rows));
   for (const int threads : {1, 4}) {
-    const ProjectionSet set = metadata::inspect_projection_set("t.xmd", {.threads = threads});
+    const ProjectionSet set = metadata::inspect_projection_set({"t.xmd"}, {.threads = threads});
     EXPECT_EQ(set.row_count, kRows);
     EXPECT_EQ(set.disabled_count, 5715U);
     EXPECT_EQ(set.problem_count, 35U);
@@ -181,7 +181,7 @@ TEST_F(Syntax, StacksAreSoughtInOrder) {
   fs::create_directories("data");
   const ReadOptions options{.datadir = fs::absolute("data")};
   fs::current_path("cwd");
-  EXPECT_THAT(error_of([&] { metadata::read_projection_set(table, options); }),
+  EXPECT_THAT(error_of([&] { metadata::read_projection_set({table}, options); }),
               AllOf(HasSubstr("data (--datadir)"), HasSubstr("cwd (the working directory)"), HasSubstr("job020, "),
                     HasSubstr("project, ")));
   // From the last resort to the first choice, each told by its box.
@@ -189,7 +189,7 @@ TEST_F(Syntax, StacksAreSoughtInOrder) {
   for (const std::string folder :
        {"data", "project/Extract", "project/Refine3D/job020/Extract", "cwd/Extract", "data/Extract"}) {
     write_stack("../" + folder + "/p.mrcs", ++box);
-    const ProjectionSet set = metadata::read_projection_set(table, options);
+    const ProjectionSet set = metadata::read_projection_set({table}, options);
     EXPECT_EQ(set.optics[0].box_px, box);
     EXPECT_EQ(notices(set).find("by the end of their names") != std::string::npos, folder == "data");
     EXPECT_EQ(notices(set).find("exists too") != std::string::npos, folder == "cwd/Extract");

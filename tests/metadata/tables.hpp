@@ -27,7 +27,7 @@ class Tables : public InScratchFolder {
 
   static ProjectionSet read(const std::string& text, const ReadOptions& options = {}) {
     write_file("t.star", text);
-    return metadata::read_projection_set("t.star", options);
+    return metadata::read_projection_set({"t.star"}, options);
   }
   static std::string refusal(const std::string& text, const ReadOptions& options = {}) {
     return error_of([&] { read(text, options); });

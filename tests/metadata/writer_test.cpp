@@ -6,16 +6,15 @@
 namespace recfourier::test {
 namespace {
 
-using metadata::TableFormat;
 using Writers = Tables;
 
 /// Uses every column that the format has.
-ProjectionSet random_set(TableFormat format, std::uint32_t seed) {
+ProjectionSet random_set(const metadata::Format* format, std::uint32_t seed) {
   std::mt19937 random(seed);
   const auto real = [&](double low, double high) { return std::uniform_real_distribution(low, high)(random); };
   const auto single = [&](double low, double high) { return static_cast<float>(real(low, high)); };
   const auto below = [&](std::uint32_t count) { return static_cast<std::uint32_t>(random() % count); };
-  const bool relion = format == TableFormat::relion;
+  const bool relion = format == &metadata::kRelionFormat;
   ProjectionSet set;
   set.has_ctf = set.has_weights = set.has_halves = set.has_classes = true;
   set.stacks = {{.path = "a.mrcs"}, {.path = "b's dir/é.mrcs"}};
@@ -54,14 +53,14 @@ ProjectionSet random_set(TableFormat format, std::uint32_t seed) {
 TEST_F(Writers, ATableReadsBackExactly) {
   write_stack("b's dir/é.mrcs", 12);
   for (std::uint32_t seed = 0; seed < 20; ++seed) {
-    const TableFormat format = seed % 2 == 0 ? TableFormat::relion : TableFormat::xmipp;
-    const bool relion = format == TableFormat::relion;
+    const metadata::Format* format = seed % 2 == 0 ? &metadata::kRelionFormat : &metadata::kXmippFormat;
+    const bool relion = format == &metadata::kRelionFormat;
     const ProjectionSet written = random_set(format, seed);
     io::StagedFile file("table");
     (relion ? metadata::write_relion_table : metadata::write_xmipp_table)(file, written);
     file.commit();
     const ProjectionSet set = metadata::read_projection_set(
-        "table", {.use_weights = true, .ctf = relion ? CtfMode::weighted : CtfMode::divided});
+        {"table"}, {.use_weights = true, .ctf = relion ? CtfMode::weighted : CtfMode::divided});
     EXPECT_EQ(set.format, format);
     EXPECT_EQ(set.particles, written.particles);
     EXPECT_EQ(set.optics, written.optics);
@@ -75,8 +74,8 @@ TEST_F(Writers, ATableReadsBackExactly) {
 
 TEST_F(Writers, NothingIsDroppedForLackOfAColumn) {
   io::StagedFile file("table");
-  EXPECT_THROW(metadata::write_xmipp_table(file, random_set(TableFormat::relion, 1)), Error);
-  EXPECT_THROW(metadata::write_relion_table(file, random_set(TableFormat::xmipp, 1)), Error);
+  EXPECT_THROW(metadata::write_xmipp_table(file, random_set(&metadata::kRelionFormat, 1)), Error);
+  EXPECT_THROW(metadata::write_relion_table(file, random_set(&metadata::kXmippFormat, 1)), Error);
 }
 
 TEST_F(Writers, TheFscTableGivesEachShellsResolution) {

@@ -43,8 +43,8 @@ TEST_F(Xmipp, AliasesNonLoopBlocksAndDocumentFilesAgree) {
   write_file("t.doc",
              " ; Headerinfo columns: rot (1), tilt (2), psi (3), Xoff (4), Yoff (5), Ref (6)\r\n"
              " ; 2@a.mrcs\r\n    1 6  10.0 20.0 30.0 1.0 2.0 7\r\n");
-  EXPECT_EQ(read_projection_set("t.doc").particles, expected);
-  EXPECT_EQ(read_projection_set("t.doc").describe(0), "image 2 of a.mrcs (t.doc, row 1, line 3)");
+  EXPECT_EQ(read_projection_set({"t.doc"}).particles, expected);
+  EXPECT_EQ(read_projection_set({"t.doc"}).describe(0), "image 2 of a.mrcs (t.doc, row 1, line 3)");
 
   setenv("XMIPP_EXTRA_ALIASES", "shiftX=dx;shiftY:dy", 1);
   EXPECT_EQ(read(row_with("dx dy", "1 2")).particles, expected);
@@ -54,8 +54,8 @@ TEST_F(Xmipp, AliasesNonLoopBlocksAndDocumentFilesAgree) {
 TEST_F(Xmipp, ASelectionFileNeedsPoses) {
   write_file("old.SEL", "; a list\n1@a.mrcs 1\n2@a.mrcs -1\n");
   write_file("new.sel", "# XMIPP_STAR_1 *\n" + row_with("enabled", "1"));
-  EXPECT_THAT(error_of([] { read_projection_set("old.SEL"); }), HasSubstr("it has no poses"));
-  EXPECT_EQ(read_projection_set("new.sel").particles.size(), 1U);
+  EXPECT_THAT(error_of([] { read_projection_set({"old.SEL"}); }), HasSubstr("it has no poses"));
+  EXPECT_EQ(read_projection_set({"new.sel"}).particles.size(), 1U);
 }
 
 TEST_F(Xmipp, BlocksAreSelectedByNameOrPattern) {
@@ -64,11 +64,11 @@ TEST_F(Xmipp, BlocksAreSelectedByNameOrPattern) {
                           loop("image rot tilt", "3@a.mrcs 3 20", "images"));
   const auto rots = [](const std::string& name) {
     std::vector<float> values;
-    for (const Particle& particle : read_projection_set(name).particles) values.push_back(particle.angles.rot_deg);
+    for (const Particle& particle : read_projection_set({name}).particles) values.push_back(particle.angles.rot_deg);
     return values;
   };
   EXPECT_THAT(rots("t.xmd"), ElementsAre(1));
-  EXPECT_THAT(notices(read_projection_set("t.xmd")), HasSubstr("3 blocks of images, and only 'class1_images'"));
+  EXPECT_THAT(notices(read_projection_set({"t.xmd"})), HasSubstr("3 blocks of images, and only 'class1_images'"));
   EXPECT_THAT(rots("images@t.xmd"), ElementsAre(3));
   EXPECT_THAT(rots("class[0-9]*_images@t.xmd"), ElementsAre(1, 2));
   EXPECT_THAT(error_of([&] { rots("other@t.xmd"); }),

@@ -7,7 +7,7 @@
 #include <sstream>
 #include <thread>
 
-#include "plugin/cross_check.hpp"
+#include "plugin/pipeline/cross_check.hpp"
 #include "plugin/tools/tools.hpp"
 #include "recfourier/analysis/fsc.hpp"
 #include "recfourier/engine/cpus.hpp"

@@ -1,4 +1,4 @@
-#include "plugin/selection.hpp"
+#include "plugin/pipeline/input/selection/selection.hpp"
 
 #include <gmock/gmock.h>
 

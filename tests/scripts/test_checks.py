@@ -14,9 +14,9 @@ HEADERS = [
     "include/recfourier/core/grid.hpp",
     "include/recfourier/io/stack.hpp",
     "include/recfourier/engine/engine.hpp",
-    "include/recfourier/cpu_reference/cpu_backend.hpp",
+    "include/recfourier/cpu/cpu_backend.hpp",
     "io/image_file.hpp",
-    "cpu_reference/tuned/bricks.hpp",
+    "cpu/insert/bricks.hpp",
 ]
 
 
@@ -39,16 +39,15 @@ def check(name, folder, *files, **environment):
         ("io/a.cpp", '"recfourier/core/grid.hpp"', None),
         ("io/a.cpp", '"io/image_file.hpp"', None),
         ("core/a.cpp", "<vector>", None),
-        ("cpu_reference/tuned/a.cpp", '"cpu_reference/tuned/bricks.hpp"', None),
-        ("engine/a.cpp", '"recfourier/cpu_reference/cpu_backend.hpp"', None),
+        ("cpu/a.cpp", '"cpu/insert/bricks.hpp"', None),
+        ("engine/a.cpp", '"recfourier/cpu/cpu_backend.hpp"', None),
         ("tests/io/a.cpp", '"io/image_file.hpp"', None),
         ("core/a.cpp", '"recfourier/io/stack.hpp"', "core may not use io"),
         ("gpu/a.cu", "<recfourier/io/stack.hpp>", "gpu may not use io"),
         ("include/recfourier/analysis/a.hpp", '"../engine/engine.hpp"', "analysis may not use engine"),
         ("metadata/a.cpp", '"io/image_file.hpp"', "private to io"),
         ("include/recfourier/io/a.hpp", '"io/image_file.hpp"', "only public headers"),
-        ("cpu_reference/a.cpp", '"tuned/bricks.hpp"', "nothing of the tuned"),
-        ("cpu_reference/a.cpp", '"recfourier/cpu_reference/cpu_backend.hpp"', "nothing of the tuned"),
+        ("cpu_reference/a.cpp", '"recfourier/cpu/cpu_backend.hpp"', "cpu_reference may not use cpu"),
         ("extras/a.cpp", "<vector>", "not a folder of the layout"),
     ],
 )

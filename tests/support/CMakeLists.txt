@@ -5,6 +5,6 @@ recfourier_compile_options(test_support)
 
 # An object library, because nothing refers to its tests by name and a linker would drop them from an archive.
 add_library(backend_suite OBJECT backend_suite.cpp backend_cases.cpp backend_tilts.cpp)
-target_link_libraries(backend_suite PUBLIC test_support recfourier::cpu_reference GTest::gtest)
+target_link_libraries(backend_suite PUBLIC test_support recfourier::cpu recfourier::cpu_reference GTest::gtest)
 target_compile_options(backend_suite PRIVATE -Og)
 recfourier_compile_options(backend_suite)

@@ -27,7 +27,7 @@ Prepare optics(const std::function<void(Optics&)>& change) {
 }
 
 Prepare symmetry(const char* name) {
-  return [=](Settings& settings, ImageSet&) { settings.symmetry = point_group(name).value_or(settings.symmetry); };
+  return [=](Settings& settings, ImageSet&) { settings.operators = point_group(name).value_or(settings.operators); };
 }
 
 Prepare padding(double image, double grid) {
@@ -123,7 +123,7 @@ std::vector<Scenario> scenarios() {
       {"FinerImages", padding(3, 1.5), 16, 60},
       {"CoarserImages", padding(1.5, 2)},
       {"LowPass", setting(&Settings::max_resolution_per_px, 0.27)},
-      {"SmallerBox", all({setting(&Settings::map_box, 13), ctf}), 24},
+      {"SmallerBox", all({setting(&Settings::box, 13), ctf}), 24},
       {"Inverted", setting(&Settings::invert_contrast, true)},
       {"NarrowBlob", blob(1, 0, 6)},
       {"NearlyFlatBlob", blob(1.5, 0, 2)},

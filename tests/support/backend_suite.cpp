@@ -39,7 +39,7 @@ struct Job {
   Plan plan;
 };
 
-Settings with_d3() { return {.symmetry = point_group("d3").value_or(std::vector<Matrix3>{})}; }
+Settings with_d3() { return {.operators = point_group("d3").value_or(std::vector<Matrix3>{})}; }
 Candidate reference_candidate() { return {"reference", reference::make_backend}; }
 
 /// A small whole number as a pixel of the given format.

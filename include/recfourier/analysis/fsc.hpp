@@ -17,7 +17,8 @@ inline constexpr double kHalfMapThreshold = 0.143;
 struct FscCurve {
   int box = 0;
   double voxel_angstrom = 1;
-  /// For shells round(|k|) = 0 to box / 2. It is 0 in a shell where either map has no power.
+  /// For shells round(|k|) = 0 to box / 2. As RELION's, it counts each stored voxel of the half transform once, and is
+  /// 1 in shell 0. It is 0 in a shell where either map has no power.
   std::vector<double> correlation{};
 
   double frequency_per_angstrom(double shell) const { return shell / (box * voxel_angstrom); }

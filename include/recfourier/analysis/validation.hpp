@@ -36,7 +36,7 @@ struct ValidationSettings {
   Faces faces = Faces::kept;           ///< For the FSCs.
 };
 
-/// As RELION's, these count each stored voxel of the half transform once, and are 1 in shell 0.
+/// Each as FscCurve::correlation.
 struct FscCurves {
   std::vector<double> unmasked{};
   std::vector<double> masked{};      ///< Empty without a mask.
@@ -115,7 +115,6 @@ struct Findings {
 /// A volume that could not be made, or was not asked for, has box 0.
 struct Validation {
   Findings findings;
-  FscCurve plain_fsc;  ///< What fourier_shell_correlation() gives for the halves.
   Volume mask;
   Volume sharpened;
   Volume local_resolution;  ///< In angstroms, and 0 where no window reaches.

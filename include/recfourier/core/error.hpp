@@ -6,10 +6,30 @@
 
 namespace recfourier {
 
+/// What an Error is about, for hosts that sort their errors.
+enum class Subject : std::uint8_t { other, table, input_file, output_file, images, memory, device };
+
 /// A run that cannot go on. The message is written for the user. Exit status 1.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+  Error(Subject subject, const std::string& message) : std::runtime_error(message), subject_(subject) {}
+
+  Subject subject() const { return subject_; }
+
+  /// Returns work(), and gives this subject to an Error of it that has none.
+  template <class Work>
+  static decltype(auto) about(Subject subject, Work&& work) {
+    try {
+      return work();
+    } catch (Error& error) {
+      if (error.subject_ == Subject::other) error.subject_ = subject;
+      throw;
+    }
+  }
+
+ private:
+  Subject subject_ = Subject::other;
 };
 
 /// Options that are malformed, out of range or in conflict. Exit status 2.

@@ -34,8 +34,8 @@ class Plan {
   /// The map takes the box and pixel size of optics[0]. Throws UsageError or Error for what cannot work.
   Plan(Settings settings, std::vector<Optics> optics);
 
-  /// With its defaults resolved: blob, map_box and mask_diameter_angstrom are set, and refine_steps and copies are what
-  /// will run.
+  /// With its defaults resolved: blob, box and Ewald's mask_diameter_angstrom are set, what has no effect is reset, and
+  /// refine_steps and copies are what will run.
   const Settings& settings() const { return settings_; }
   const std::vector<Optics>& optics() const { return optics_; }
   const Blob& blob() const { return blob_; }
@@ -45,7 +45,7 @@ class Plan {
   /// Whether the finish has yet to do that.
   bool imposes() const { return regrids() && settings_.copies == Copies::pending; }
 
-  int map_box() const { return settings_.map_box; }
+  int map_box() const { return settings_.box; }
   double voxel_angstrom() const { return voxel_angstrom_; }
   Grid grid() const { return grid_; }
   /// R, the resolution limit on the grid.
@@ -63,7 +63,7 @@ class Plan {
   /// (The mean MTF of all groups) / (this group's), or 1 if it has no curve.
   double mtf_gain(std::uint32_t optics_group, double frequency_per_angstrom) const;
 
-  /// What the user should be told about the settings.
+  /// The settings that it switched off, and what else the user should know of them.
   const std::vector<std::string>& notices() const { return notices_; }
 
  private:
@@ -71,6 +71,7 @@ class Plan {
   void add_frames();
   void choose_batch_frames();
 
+  std::vector<std::string> notices_;  ///< First, since resolving the settings adds to it.
   Settings settings_;
   std::vector<Optics> optics_;
   Blob blob_;
@@ -80,7 +81,6 @@ class Plan {
   double radius_voxels_ = 0;
   std::vector<Frame> frames_;
   std::vector<std::uint32_t> frame_of_optics_;
-  std::vector<std::string> notices_;
 };
 
 }  // namespace recfourier

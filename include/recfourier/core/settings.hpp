@@ -11,8 +11,9 @@ enum class Method { least_squares, xmipp };
 
 enum class CtfMode {
   none,
-  weighted,  ///< --ctf: RELION's model, value c F with weight c².
-  divided,   ///< --useCTF: Xmipp's model, each image divided by c.
+  weighted,    ///< --ctf: RELION's model, value c F with weight c².
+  divided,     ///< --useCTF: Xmipp's model, each image divided by c.
+  from_table,  ///< `weighted` if the table has CTF values, else `none`. A Plan knows no table, and takes it for `none`.
 };
 
 enum class Ewald { off, positive, negative };
@@ -45,7 +46,8 @@ struct Helix {
   bool operator==(const Helix&) const = default;
 };
 
-/// The choices that define a map. docs/method.md says what each does.
+/// The choices that define a map. docs/method.md says what each does. A Plan resets those that the others leave
+/// without effect, and says so.
 struct Settings {
   Method method = Method::least_squares;
   double image_padding = 2;
@@ -54,22 +56,22 @@ struct Settings {
   std::optional<BlobShape> blob{};     ///< Else the method's own.
   bool fast = false;
   int refine_steps = 20;  ///< At most.
-  CtfMode ctf = CtfMode::none;
+  CtfMode ctf = CtfMode::from_table;
   bool phase_flipped = false;
   double min_ctf = 0.01;
   bool invert_contrast = false;
-  std::vector<Matrix3> symmetry{kIdentity3};  ///< A whole group.
+  std::vector<Matrix3> operators{kIdentity3};  ///< A whole point group. A run makes them from Options::symmetry.
   std::optional<Helix> helix{};
   Ewald ewald = Ewald::off;
   double mask_diameter_angstrom = 0;  ///< The particle's, for `ewald`. 0 is the width of the box.
-  int map_box = 0;                    ///< 0 is the first optics group's box.
-  Copies copies = Copies::pending;    ///< A plan makes it `inserted` where nothing else would serve.
+  int box = 0;                        ///< The map's. 0 is the first optics group's box.
+  Copies copies = Copies::pending;    ///< No option: a run and its plan choose it.
   // These two change CtfMode::weighted, without `ewald`.
   bool only_flip_phases = false;   ///< The CTF's sign takes the place of sin χ and its envelopes.
   bool intact_first_peak = false;  ///< sin χ is 1 where |χ| < π/2.
 };
 
 /// Throws UsageError, naming the option, for values that are wrong whatever the images are.
-void validate(const Settings& settings);
+void check_settings(const Settings& settings);
 
 }  // namespace recfourier

@@ -21,7 +21,7 @@ struct Hardware {
   MemoryNeed need{};
   std::size_t backend_bytes = 0;
   std::size_t host_bytes = 0;
-  std::string backend_limit{};
+  MemoryLimit backend_limit{};
   /// For sums in host memory. Needed if `need` has spilling_finish_bytes.
   std::function<std::unique_ptr<Finisher>(const BackendOptions&)> make_finisher{};
 };

@@ -11,6 +11,12 @@
 
 namespace recfourier::engine {
 
+/// What limits the memory that may be taken.
+struct MemoryLimit {
+  bool is_option = false;  ///< --max_memory does.
+  std::string text = "what is free";
+};
+
 struct MemoryProblem {
   int planes = 0;
   int classes = 1;
@@ -28,7 +34,7 @@ struct MemoryProblem {
 
   std::size_t backend_bytes = 0;  ///< What each backend may take.
   std::size_t host_bytes = 0;
-  std::string backend_limit{};  ///< Where backend_bytes comes from, for messages.
+  MemoryLimit backend_limit{};
 };
 
 /// Where the sums become a map. From best to worst: backend, spilled, streamed, host, disk.

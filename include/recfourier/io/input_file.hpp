@@ -8,8 +8,6 @@
 #include <string_view>
 #include <utility>
 
-#include "recfourier/core/text.hpp"
-
 namespace recfourier::io {
 
 /// A regular file, open for reading from any number of threads. Failures throw Error with its name.
@@ -47,7 +45,6 @@ std::optional<FileIdentity> file_identity(const std::string& path);
 /// The system's words for errno.
 std::string system_message();
 
-using recfourier::lower_case;
 /// In lower case and without its dot. Empty if the last component has none.
 std::string extension_of(std::string_view path);
 

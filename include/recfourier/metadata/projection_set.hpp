@@ -11,8 +11,8 @@
 
 #include "recfourier/core/particle.hpp"
 #include "recfourier/core/settings.hpp"
-#include "recfourier/core/symmetry.hpp"
 #include "recfourier/io/stack.hpp"
+#include "recfourier/metadata/format.hpp"
 #include "recfourier/metadata/odd_aberrations.hpp"
 #include "recfourier/metadata/recentring.hpp"
 #include "recfourier/metadata/row_choice.hpp"
@@ -25,12 +25,11 @@ inline constexpr std::size_t kMaxLineBytes = 1U << 20U;
 inline constexpr std::size_t kMaxColumns = 4096;
 inline constexpr std::size_t kMaxListedProblems = 20;
 
-enum class TableFormat { xmipp, relion, cryosparc };
 enum class PixelSource { none, option, table, header };
 
 struct ReadOptions {
   std::string datadir{};
-  std::string passthrough{};
+  std::vector<std::string> passthroughs{};    ///< One for each .cs table in turn, or one for them all.
   std::optional<double> sampling_angstrom{};  ///< Overrides the table and the headers. Shifts keep their pixels.
   bool use_weights = false;                   ///< Else every weight is 1.
   CtfMode ctf = CtfMode::none;                ///< With none, every CTF is left at its defaults.
@@ -42,7 +41,6 @@ struct ReadOptions {
   TiltOptions tilts{};
   RowChoice choice{};
   std::optional<Recentring> recentring{};
-  std::vector<std::string> more_passthroughs{};  ///< For the second .cs table and those after it.
   MemoryFiles memory_files{};
   /// Set by the reader of several tables: how many of `choice`'s indices belong to the tables before this one.
   std::optional<std::size_t> indices_before{};
@@ -77,7 +75,7 @@ struct TiltCounts {
 /// One of the tables that a set was read from.
 struct TablePart {
   std::string name;
-  TableFormat format = TableFormat::xmipp;
+  const Format* format = &kXmippFormat;
   std::size_t row_count = 0;  ///< The set numbers the rows through all its tables.
   std::size_t disabled_count = 0;
   std::size_t unselected_count = 0;
@@ -86,7 +84,7 @@ struct TablePart {
 /// The enabled and chosen rows of a table, in its order, with every file convention converted.
 struct ProjectionSet {
   std::string table;  ///< As the user named it.
-  TableFormat format = TableFormat::xmipp;
+  const Format* format = &kXmippFormat;
 
   /// Three lists of one length. Particle::id is the position in them, and Particle::sum is 0.
   std::vector<Particle> particles;
@@ -124,26 +122,19 @@ struct ProjectionSet {
   /// The one table, or those that were joined.
   std::vector<TablePart> tables() const;
   bool has_tilts() const { return !rows.empty() && rows.front().particle_row != 0; }
-  DihedralAxis dihedral_axis() const { return format == TableFormat::cryosparc ? DihedralAxis::y : DihedralAxis::x; }
   /// For messages: "image 12 of a.mrcs (run.star, row 7, line 31)".
   std::string describe(std::uint32_t particle_id) const;
   /// For messages: "row 7", or "12 rows (7, 9, 10, 15, 16, ...)".
   std::string list_rows(std::span<const std::uint32_t> particle_ids) const;
 };
 
-std::string_view format_name(TableFormat format);
-
-/// Reads a table ("file" or "block@file") and its stacks' headers. Throws Error with the list of problems.
-ProjectionSet read_projection_set(const std::string& table, const ReadOptions& options = {});
+/// Reads tables ("file" or "block@file") and their stacks' headers, and joins them in this order. Their optics groups
+/// stay apart, and where only some have a half split, the others' rows have half 0. Throws Error with the problems.
+ProjectionSet read_projection_set(const std::vector<std::string>& tables, const ReadOptions& options = {});
 
 /// The same, but problems are returned. A set that has any is good only for its counts and optics: it may be empty,
 /// a stack may have no header, and a box may be 0.
-ProjectionSet inspect_projection_set(const std::string& table, const ReadOptions& options = {});
-
-/// The same two for one or more tables, which are joined in this order. Their optics groups stay apart, and where only
-/// some have a half split, the others' rows have half 0.
-ProjectionSet read_projection_set(std::span<const std::string> tables, const ReadOptions& options);
-ProjectionSet inspect_projection_set(std::span<const std::string> tables, const ReadOptions& options);
+ProjectionSet inspect_projection_set(const std::vector<std::string>& tables, const ReadOptions& options = {});
 
 /// The set's problems as one message.
 std::string problem_summary(const ProjectionSet& set);

@@ -2,6 +2,7 @@
 
 // The one list of options. The command line, the Xmipp adapter and Python's keywords are all made from it.
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,13 +21,27 @@ struct OptionValue {
   std::string_view fallback{};
 };
 
+/// The ways into the pipeline. A bit each, since most options serve several.
+enum Commands : std::uint8_t {
+  kReconstruct = 1,    ///< From a table. `inspect` takes the same.
+  kMerge = 2,          ///< From saved sums.
+  kValidate = 4,       ///< From half maps.
+  kReconstructor = 8,  ///< From Python's arrays.
+  kEveryCommand = 15,
+};
+
 struct OptionSpec {
   std::string_view name;  ///< With its dashes: "-i", "--sym", "-gpusPerNode".
   std::string_view section;
   std::vector<OptionValue> values;  ///< None for a flag.
   std::string_view help;            ///< One paragraph, which states the default.
   std::string_view alias{};
-  bool list = false;  ///< Its last value may repeat.
+  bool list = false;                 ///< Its last value may repeat.
+  unsigned commands = kReconstruct;  ///< Those that take it.
+  bool recorded = true;              ///< A map's header states it.
+  bool takes_no_value = false;       ///< It has a meaning without any of its values.
+  std::string_view everyday{};       ///< Its line on the first page of the help, if it has one.
+  std::string_view details{};        ///< What --help OPTION adds.
 
   /// The name for Python: the long name without its dashes.
   std::string_view keyword() const;
@@ -42,15 +57,16 @@ struct Argument {
   bool operator==(const Argument&) const = default;
 };
 
-/// Checked options. Throws UsageError for an unknown or repeated option, or a value that is missing, surplus,
-/// malformed or out of range. Numbers are read the same in every locale. -i may be absent.
-Options make_options(std::span<const Argument> arguments, Personality personality = Personality::native);
-
-/// Whether the option of that name bears on half maps that are given as files.
-bool validate_takes(std::string_view option);
+/// Checked options. Throws UsageError for an option that is unknown, repeated or not one of this command's, or a value
+/// that is missing, surplus, malformed or out of range. Numbers are read the same in every locale. -i may be absent.
+Options make_options(std::span<const Argument> arguments, Personality personality = Personality::native,
+                     Commands command = kReconstruct);
 
 /// The arguments that give these options, by name and in the table's order. Flags that are off are left out.
 std::vector<Argument> to_arguments(const Options& options);
+/// Those of them that a map records. Where the files go and how the machine is used are left out, so that the same map
+/// gives the same bytes.
+std::vector<Argument> recorded_arguments(const Options& options);
 /// One line, quoted for a POSIX shell.
 std::string to_command_line(std::span<const Argument> arguments);
 

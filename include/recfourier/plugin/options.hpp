@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "recfourier/core/allow.hpp"
 #include "recfourier/core/backend_choice.hpp"
 #include "recfourier/core/settings.hpp"
 #include "recfourier/core/symmetry.hpp"
@@ -23,59 +26,53 @@ constexpr bool is_xmipp(Personality personality) {
 
 inline constexpr int kAllClasses = -1;
 
-/// Everything that a user can ask for. docs/options.md describes each option.
-struct Options {
+/// The names of one file or of several: `= "a.star"` and `= {"a.star", "b.star"}` both set it.
+struct FileNames : std::vector<std::string> {
+  using vector::vector;
+  // NOLINTBEGIN(google-explicit-constructor): one name stands for a list of one.
+  FileNames(std::vector<std::string> names) : vector(std::move(names)) {}
+  FileNames(std::string name) : vector(name.empty() ? 0 : 1, name) {}
+  FileNames(const char* name) : FileNames(std::string(name)) {}
+  FileNames(const std::filesystem::path& name) : FileNames(name.string()) {}
+  // NOLINTEND(google-explicit-constructor)
+};
+
+/// Everything that a user can ask for. docs/options.md describes each option. Those that define the map, such as `ctf`,
+/// `method` and `box`, are the members of Settings.
+struct Options : Settings {
   Personality personality = Personality::native;
 
-  std::string input;                      ///< -i
+  FileNames input{};                      ///< -i: the tables, which are joined.
   std::string output = "rec_fourier.h5";  ///< -o
-  std::string datadir;
-  std::string passthrough;
-  std::optional<double> sampling_angstrom;  ///< Else the table's, else the stack's.
+  std::string datadir{};
+  FileNames passthrough{};                    ///< One for each .cs table, or one for them all.
+  std::optional<double> sampling_angstrom{};  ///< Else the table's, else the stack's.
+  std::string symmetry = "c1";                ///< --sym: a group's name, or a file.
+  metadata::OddAberrations odd_aberrations = metadata::OddAberrations::on;
+  metadata::TiltOptions tilts{};
+  metadata::MemoryFiles memory_files{};  ///< Tables and indices that are not read from disk.
 
+  std::vector<std::string> conditions{};  ///< --select
+  std::string indices{};
+  int class_number = 0;  ///< From 1. 0 ignores classes, and kAllClasses makes a map of each.
+  int subset = 0;        ///< 1 or 2, or 0 for both halves.
+  int random_count = 0;  ///< --random. 0 is every particle.
+  int random_seed = 1;
   bool use_weights = false;  ///< --weight
-  int subset = 0;            ///< 1 or 2, or 0 for both halves.
-  int class_number = 0;      ///< From 1. 0 ignores classes, and kAllClasses makes a map of each.
-
-  Method method = Method::least_squares;
-  std::string symmetry = "c1";  ///< --sym: a group's name, or a file.
-  std::optional<Helix> helix;
-  double image_padding = 2;
-  double grid_padding = 2;
-  double max_resolution_per_px = 0.5;
-  std::optional<BlobShape> blob;
-  bool fast = false;
-  std::optional<int> refine_steps;  ///< At most. Else 20, where the method refines.
-  int box = 0;                      ///< 0 is the images' box.
-  bool invert_contrast = false;
-
-  CtfMode ctf = CtfMode::none;  ///< --ctf or --useCTF. `ewald` implies --ctf.
-  bool phase_flipped = false;
-  std::optional<double> min_ctf;  ///< Else 0.01.
-  Ewald ewald = Ewald::off;
-  double mask_diameter_angstrom = 0;
 
   bool half_maps = false;
   bool regularize = false;
-  std::string prepare_fsc;  ///< The root of Xmipp's two half maps.
-  std::string report;
-  std::string timings;
-  std::string save_sums;
-  std::string checkpoint;
-  std::optional<double> checkpoint_interval_seconds;  ///< Else 600.
+  std::string fsc{};          ///< The file of a curve to filter the full map by.
+  std::string prepare_fsc{};  ///< The root of Xmipp's two half maps.
+  std::string report{};
+  std::string timings{};
+  std::string save_sums{};
 
-  BackendChoice backend = BackendChoice::automatic;
-  std::vector<int> devices;          ///< Empty for the first GPU, or under MPI the node's next.
-  int threads = 0;                   ///< 0 is every CPU that the process may use.
-  std::size_t buffer_images = 0;     ///< --bufferSize. 0 is no cap.
-  std::size_t max_memory_bytes = 0;  ///< 0 is what is free.
-  int gpus_per_node = 0;             ///< 0 is all of them.
-  int threads_per_gpu = 0;           ///< Replaces `threads` unless it is 0.
-  bool cross_check = false;
-  int verbosity = 1;
-  bool strict = false;  ///< A warning is an Error.
-  metadata::OddAberrations odd_aberrations = metadata::OddAberrations::on;
-  metadata::TiltOptions tilts{};
+  std::optional<Vector3> recenter_angstrom{};
+  bool flip_hand = false;
+  int crop = 0;  ///< 0 keeps the whole box. Only Personality::relion takes a larger one, and fills it with zeros.
+  std::optional<double> voxel_size_angstrom{};
+  double density_scale = 1;  ///< Multiplies the maps. No option sets it: it is RELION's grey scale for another box.
 
   bool validate = false;  ///< The options below imply it, and it implies half_maps.
   std::string mask{};
@@ -86,23 +83,20 @@ struct Options {
   bool reslog = false;
   std::vector<std::string> given_halves{};  ///< Set by validate_half_maps(), whose halves are files already.
 
-  std::vector<std::string> more_inputs{};        ///< The tables of -i after the first.
-  std::vector<std::string> more_passthroughs{};  ///< For the .cs tables after the first.
-  std::vector<std::string> conditions{};         ///< --select
-  std::string indices{};
-  int random_count = 0;  ///< --random. 0 is every particle.
-  int random_seed = 1;
-  metadata::MemoryFiles memory_files{};  ///< Tables and indices that are not read from disk.
+  Allowed allowed{};    ///< --allow. A run adds those of RECFOURIER_ALLOW.
+  bool strict = false;  ///< A warning is an Error.
+  bool cross_check = false;
+  int verbosity = 1;
 
-  std::optional<Vector3> recenter_angstrom{};
-  int crop = 0;  ///< 0 keeps the whole box. Only Personality::relion takes a larger one, and fills it with zeros.
-  bool flip_hand = false;
-  std::optional<double> voxel_size_angstrom{};
-  double density_scale = 1;  ///< Multiplies the maps. No option sets it: it is RELION's grey scale for another box.
-  std::string fsc{};         ///< The file of a curve to filter the full map by.
-
-  bool only_flip_phases = false;
-  bool intact_first_peak = false;
+  BackendChoice backend = BackendChoice::automatic;
+  std::vector<int> devices{};        ///< Empty for the first GPU, or under MPI the node's next.
+  int gpus_per_node = 0;             ///< 0 is all of them.
+  int threads = 0;                   ///< 0 is every CPU that the process may use.
+  int threads_per_gpu = 0;           ///< Replaces `threads` unless it is 0.
+  std::size_t buffer_images = 0;     ///< --bufferSize. 0 is no cap.
+  std::size_t max_memory_bytes = 0;  ///< 0 is what is free.
+  std::string checkpoint{};
+  std::optional<double> checkpoint_interval_seconds{};  ///< Else 600.
 };
 
 /// The defaults of a personality. Options{} has the native ones.
@@ -110,22 +104,16 @@ Options default_options(Personality personality);
 
 /// Throws UsageError, naming the option, for values that are out of range or in conflict. It reads no file,
 /// and lets `input` be empty.
-void validate(const Options& options);
+void check_options(const Options& options);
 
 /// With what one option implies for another spelt out, such as half_maps for regularize. A run's stages take these.
 Options normalized(Options options);
-
-/// `input` and `more_inputs`.
-std::vector<std::string> input_tables(const Options& options);
 
 /// Whether --sym is a file. As in Xmipp, a file wins over a group of the same name.
 bool names_symmetry_file(const Options& options);
 
 /// The part that defines the map. Reads the symmetry file, if `options.symmetry` is one.
 Settings make_settings(const Options& options, DihedralAxis dihedral = DihedralAxis::x);
-
-/// A notice for each option that the others leave without effect.
-std::vector<std::string> idle_option_notices(const Options& options);
 
 /// The number of threads that a run with these options uses.
 int thread_count(const Options& options);

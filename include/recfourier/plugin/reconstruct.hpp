@@ -18,8 +18,8 @@
 
 #include "recfourier/analysis/validation.hpp"
 #include "recfourier/core/backend.hpp"
+#include "recfourier/core/observer.hpp"
 #include "recfourier/core/volume.hpp"
-#include "recfourier/plugin/observer.hpp"
 #include "recfourier/plugin/options.hpp"
 
 namespace recfourier {
@@ -47,10 +47,10 @@ struct Result {
   std::size_t table_rows = 0;  ///< Disabled and unselected ones included.
   std::vector<std::string> input_files;  ///< With any saved sums. save() will not overwrite them.
   std::vector<Reconstruction> classes;   ///< One, unless every class was asked for.
-  std::vector<std::string> notices;      ///< The warnings among them.
+  std::vector<std::string> notices;      ///< What was assumed or ignored.
   std::vector<StageTime> timings;        ///< Wall time of the run's stages, in order.
   std::vector<StageTime> backend_timings;
-  std::vector<std::string> warnings{};  ///< Reasons to think that the maps are wrong.
+  std::vector<std::string> warnings{};  ///< What was left out or withheld, and what is poor.
 
   const Volume& map() const { return classes.at(0).map; }
 };
@@ -78,7 +78,7 @@ void inspect(const Options& given, Observer& observer);
 /// What `reconstruct-fourier devices` prints: the GPUs, or exactly why there is none.
 std::string describe_devices();
 
-/// Such as "1.0.0".
+/// Such as "2.0.0".
 std::string_view version();
 
 }  // namespace recfourier

@@ -38,8 +38,8 @@ os.register_at_fork(after_in_child=_calls.reset)
 stop_other_threads = atexit.register(_calls.stop_other_threads)
 
 
-def warn(line: str, category: type[Notice] = Notice) -> None:
-    """Issues a Notice at the caller's line, however deep in this package it comes up."""
+def warn(line: str, category: type[UserWarning] = Notice) -> None:
+    """Issues a warning at the caller's line, however deep in this package it comes up."""
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("recfourier."):
@@ -77,11 +77,12 @@ class Listener:
             print(line, file=sys.stderr)
 
     def notice(self, line: str) -> None:
-        if line.startswith("using the CPU, since no GPU is usable"):
-            if _calls.told_of_cpu:
-                return
-            _calls.told_of_cpu = True
         warn(line)
+
+    def notice_of_cpu(self, line: str) -> None:
+        if not _calls.told_of_cpu:
+            _calls.told_of_cpu = True
+            warn(line)
 
     def warning(self, line: str) -> None:
         warn(line, MapWarning)

@@ -11,12 +11,12 @@ class UsageError(Error, ValueError):
 
 
 class Notice(UserWarning):
-    """Something that the user should know, which does not stop the run."""
+    """Something unusual was assumed or ignored."""
 
     __module__ = "recfourier"
 
 
-class MapWarning(Notice):
-    """A reason to think that the map is wrong, with its cure. With `strict=True` it also raises Error."""
+class MapWarning(UserWarning):
+    """Something was left out, a figure is withheld, or the data are poor. With `strict=True` it also raises Error."""
 
     __module__ = "recfourier"

@@ -11,6 +11,10 @@ from ._calls import Listener
 
 VERSION: str
 VALUE_COUNTS: dict[str, int]
+FLAGS: list[str]
+RECONSTRUCT: int
+VALIDATE: int
+RECONSTRUCTOR: int
 """How many values each option takes, by its keyword."""
 
 @type_check_only
@@ -23,7 +27,7 @@ class _DLPackArray(Protocol):
 
 @disjoint_base
 class Options(metaclass=_NanobindType):
-    def __init__(self, arguments: Sequence[tuple[str, Sequence[bytes]]]) -> None: ...
+    def __init__(self, arguments: Sequence[tuple[str, Sequence[bytes]]], command: int) -> None: ...
     @property
     def applies_ctf(self) -> bool: ...
     @property

@@ -14,6 +14,7 @@ from . import _native
 from ._errors import UsageError
 
 FileName = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Check = Literal["angles", "ctf", "pixel_size", "images", "fit", "symmetry", "halves", "all"]
 
 
 class _CommonOptions(TypedDict, total=False):
@@ -23,6 +24,7 @@ class _CommonOptions(TypedDict, total=False):
     thr: int | Literal["all"] | None
     max_memory: int | str | None
     strict: bool | None
+    allow: Check | Sequence[Check] | None
     validate: bool | None
     mask: FileName | None
     b_factor: float | None
@@ -120,7 +122,7 @@ def _words(keyword: str, value: object) -> list[bytes]:
     return [_word(keyword, value)]
 
 
-def make_options(keywords: Mapping[str, object]) -> _native.Options:
+def make_options(keywords: Mapping[str, object], command: int) -> _native.Options:
     """A keyword that is None counts as absent."""
     arguments: list[tuple[str, list[bytes]]] = []
     for keyword, value in keywords.items():
@@ -131,11 +133,11 @@ def make_options(keywords: Mapping[str, object]) -> _native.Options:
             arguments.append((name, []))  # The library refuses it, and names the nearest.
         elif value is None:
             continue
-        elif _native.VALUE_COUNTS[name] > 0 and not (name == "local_resolution" and isinstance(value, bool | np.bool_)):
+        elif _native.VALUE_COUNTS[name] > 0 and not (name in _native.FLAGS and isinstance(value, bool | np.bool_)):
             is_switched_level = name == "verbose" and isinstance(value, bool)
             arguments.append((name, [b"%d" % bool(value)] if is_switched_level else _words(keyword, value)))
         elif not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
             raise TypeError(f"{keyword} must be True or False, not {value!r:.40}")
         elif value:
             arguments.append((name, []))
-    return _native.Options(arguments)
+    return _native.Options(arguments, command)

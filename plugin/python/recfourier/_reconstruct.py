@@ -30,7 +30,7 @@ def reconstruct(
     """
     held: dict[bytes, bytes] = {}
     names = {"input": name_tables(input, held), "indices": name_indices(options.get("indices"), held)}
-    checked = make_options({**options, **names})
+    checked = make_options({**options, **names}, _native.RECONSTRUCT)
     while held:
         checked.hold(*held.popitem())
     return _run(checked.reconstruct, checked, options, progress)
@@ -41,9 +41,7 @@ def validate(half1: FileName, half2: FileName, **options: Unpack[ValidateOptions
 
     The result's map is their mean, and its `validation` has the rest. No file is written unless `output` names a map.
     """
-    checked = make_options(options)
-    for keyword in sorted(options.keys() - ValidateOptions.__annotations__.keys()):
-        raise UsageError(f"validate() does not take {keyword}: it starts from finished half maps")
+    checked = make_options(options, _native.VALIDATE)
     names = [os.fsencode(half1), os.fsencode(half2)]
     if any(b"\0" in name for name in names):
         raise UsageError("a half map's path holds a zero byte")

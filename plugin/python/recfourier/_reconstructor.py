@@ -85,10 +85,7 @@ class Reconstructor:
         amplitude_contrast: float | None = None,
         **options: Unpack[MapOptions],
     ) -> None:
-        known = {*_native.VALUE_COUNTS, "class_"}
-        for keyword in known.intersection(options).difference(MapOptions.__annotations__):
-            raise UsageError(f"{keyword} is a keyword of reconstruct(), and not of a Reconstructor")
-        self._options = make_options({**options, "box": map_box})
+        self._options = make_options({**options, "box": map_box}, _native.RECONSTRUCTOR)
         microscope = {"voltage_kv": voltage_kv, "cs_mm": cs_mm, "amplitude_contrast": amplitude_contrast}
         optics = _make_optics(box, self._options.applies_ctf, microscope)
         in_angstroms = options.get("helix") is not None or options.get("recenter") is not None

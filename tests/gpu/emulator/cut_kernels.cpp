@@ -1,2 +1,2 @@
 // The kernels, compiled as C++.
-#include "gpu/cut_kernels.cu"  // NOLINT(bugprone-suspicious-include)
+#include "gpu/insert/spectra/cut_kernels.cu"  // NOLINT(bugprone-suspicious-include)

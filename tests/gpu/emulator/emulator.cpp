@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "gpu/cufft_library.hpp"
+#include "gpu/runtime/cufft_library.hpp"
 #include "recfourier/core/fft.hpp"
 
 namespace emulator {

@@ -1,2 +1,2 @@
 // The kernels, compiled as C++.
-#include "gpu/spectrum_kernels.cu"  // NOLINT(bugprone-suspicious-include)
+#include "gpu/insert/spectra/spectrum_kernels.cu"  // NOLINT(bugprone-suspicious-include)

@@ -1,2 +1,2 @@
 // The kernels, compiled as C++.
-#include "gpu/sweep_kernels.cu"  // NOLINT(bugprone-suspicious-include)
+#include "gpu/finish/sweep_kernels.cu"  // NOLINT(bugprone-suspicious-include)

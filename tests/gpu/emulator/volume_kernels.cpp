@@ -1,2 +1,2 @@
 // The kernels, compiled as C++.
-#include "gpu/volume_kernels.cu"  // NOLINT(bugprone-suspicious-include)
+#include "gpu/finish/volume_kernels.cu"  // NOLINT(bugprone-suspicious-include)

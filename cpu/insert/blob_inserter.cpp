@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "cpu/insert/bricks.hpp"
+#include "cpu/insert/inserter.hpp"
+#include "cpu/parallel.hpp"
+
+namespace recfourier::cpu {
+namespace {
+
+/// Covers the rounding of positions on the largest grid.
+constexpr float kSlackVoxels = 0.005F;
+constexpr float kTileCentre = 0.5F * (kTileEdge - 1);
+
+using Direction = std::array<double, 3>;
+
+Direction cross(const float* a, const float* b) {
+  const auto term = [&](int i, int j) { return static_cast<double>(a[i]) * b[j] - static_cast<double>(a[j]) * b[i]; };
+  return {term(1, 2), term(2, 0), term(0, 1)};
+}
+
+/// Inverts k → (u·k, v·k, n·k). A `sign` of -1 gives the Hermitian mirror image.
+Placement place(const Slice& slice, const Spectrum& spectrum, float sign) {
+  const Direction x = cross(slice.v, slice.n);
+  const Direction y = cross(slice.n, slice.u);
+  const Direction z = cross(slice.u, slice.v);
+  const double scale = sign / (slice.u[0] * x[0] + slice.u[1] * x[1] + slice.u[2] * x[2]);
+  Placement result{spectrum,        slice.weight,    sign * slice.weight, {}, {}, slice.curvature != 0, {},
+                   slice.metric_xx, slice.metric_xy, slice.metric_yy};
+  for (int axis = 0; axis < 3; ++axis) {
+    result.along_x[axis] = static_cast<float>(scale * x[axis]);
+    result.along_y[axis] = static_cast<float>(scale * y[axis]);
+    result.bend[axis] = static_cast<float>(scale * z[axis] * slice.curvature);
+  }
+  return result;
+}
+
+/// How far a tile's samples can be from its centre.
+struct Spread {
+  Spread(const Placement& placement, const Tiles& tiles) {
+    const auto largest_p = static_cast<float>(tiles.half_rows * kTileEdge);
+    const float slope = 2 * largest_p * (placement.metric_xx + std::abs(placement.metric_xy) + placement.metric_yy);
+    for (int axis = 0; axis < 3; ++axis) {
+      const float step = std::abs(placement.along_x[axis]) + std::abs(placement.along_y[axis]) +
+                         std::abs(placement.bend[axis]) * slope;
+      voxels[axis] = kTileCentre * step + kSlackVoxels;
+    }
+    whole_tiles = largest() <= kMostSpreadVoxels;
+    if (!whole_tiles) voxels.fill(kSlackVoxels);
+  }
+  float largest() const { return std::max({voxels[0], voxels[1], voxels[2]}); }
+
+  std::array<float, 3> voxels{};
+  bool whole_tiles;
+};
+
+class BlobInserter final : public Inserter {
+ public:
+  BlobInserter(const Plan& plan, const Kernels& kernels, int workers)
+      : kernels_(kernels), window_(plan.blob()), workers_(workers) {}
+
+  void insert(std::span<const Slice> slices, const SpectrumStore& spectra, const SumsView& sums) override {
+    float spread_voxels = kUsualSpreadVoxels;
+    placements_.clear();
+    for (const Slice& slice : slices) {
+      for (const float sign : {1.0F, -1.0F})
+        placements_.push_back(place(slice, spectra.spectrum(slice.spectrum), sign));
+      spread_voxels = std::max(spread_voxels, Spread(placements_.back(), spectra.tiles()).largest());
+    }
+    const BrickLayout layout(window_.taps(), spread_voxels, kernels_.lanes);
+    if (layout.extent() != brick_extent_) {
+      bricks_ = Scratch(workers_, layout.worker_floats());
+      brick_extent_ = layout.extent();
+    }
+    const BrickGrid grid(layout, sums.low(), sums.high());
+    const std::vector<std::size_t> starts = sort_visits(spectra.tiles(), grid);
+    fill_bricks(spectra.tiles(), layout, grid, starts, sums);
+  }
+
+ private:
+  /// Calls use(brick, visit) for one of `parts` runs of placements, in order.
+  template <class Use>
+  void for_each_visit(const Tiles& tiles, const BrickGrid& grid, int part, int parts, Use use) const {
+    std::vector<int> found(tiles.count + kMaxLanes);
+    std::vector<int> bricks(found.size());
+    const std::size_t end = placements_.size() * (part + 1) / parts;
+    for (auto index = static_cast<std::uint32_t>(placements_.size() * part / parts); index < end; ++index) {
+      const Spread spread(placements_[index], tiles);
+      const float radius = std::sqrt(window_.view().support_sq);
+      const BrickLattice lattice = grid.lattice(
+          {spread.voxels[0] + radius, spread.voxels[1] + radius, spread.voxels[2] + radius}, index % 2 == 1);
+      const auto visit_all = [&](float dx, float dy, std::uint32_t sample) {
+        const int count = kernels_.locate(placements_[index], tiles, dx, dy, lattice, found.data(), bricks.data());
+        for (int i = 0; i < count; ++i) use(bricks[i], Visit{index, static_cast<std::uint32_t>(found[i]), sample});
+      };
+      if (spread.whole_tiles) {
+        visit_all(kTileCentre, kTileCentre, kTileSamples);
+        continue;
+      }
+      for (int sample = 0; sample < kTileSamples; ++sample) {
+        const int row = sample / kTileEdge;
+        visit_all(static_cast<float>(sample % kTileEdge), static_cast<float>(row), sample);
+      }
+    }
+  }
+
+  /// A stable counting sort by brick. Returns where each brick's visits start, and where the last end.
+  std::vector<std::size_t> sort_visits(const Tiles& tiles, const BrickGrid& grid) {
+    std::vector<std::vector<std::size_t>> places(workers_);
+    parallel_for(workers_, workers_, [&](int part, int /*worker*/) {
+      places[part].resize(grid.count());
+      for_each_visit(tiles, grid, part, workers_,
+                     [counts = places[part].data()](int brick, Visit) { ++counts[brick]; });
+    });
+    std::vector<std::size_t> starts{0};
+    std::size_t total = 0;
+    for (int brick = 0; brick < grid.count(); ++brick) {
+      for (std::vector<std::size_t>& place : places) total += std::exchange(place[brick], total);
+      starts.push_back(total);
+    }
+    if (total > visits_.size()) {
+      visits_ = {};
+      visits_ = HostArray<Visit>(total + total / 16);
+    }
+    parallel_for(workers_, workers_, [&](int part, int /*worker*/) {
+      for_each_visit(tiles, grid, part, workers_,
+                     [next = places[part].data(), visits = visits_.data()](int brick, Visit visit) {
+                       Visit* place = visits + next[brick]++;
+                       __builtin_prefetch(place + 16);
+                       *place = visit;
+                     });
+    });
+    return starts;
+  }
+
+  void fill_bricks(const Tiles& tiles, const BrickLayout& layout, const BrickGrid& grid,
+                   const std::vector<std::size_t>& starts, const SumsView& sums) {
+    // The busiest bricks start first. Bricks that overlap add to the sums in that same order, which fixes the bits
+    // and needs no lock. A brick waits only for ones that have already started.
+    const auto load = [&](int brick) { return starts[brick + 1] - starts[brick]; };
+    const auto before = [&](int a, int b) { return load(a) != load(b) ? load(a) > load(b) : a < b; };
+    std::vector<int> order;
+    for (int brick = 0; brick < grid.count(); ++brick) {
+      if (load(brick) > 0) order.push_back(brick);
+    }
+    std::sort(order.begin(), order.end(), before);
+
+    std::vector<std::atomic<int>> drained(grid.count());
+    parallel_for(static_cast<int>(order.size()), workers_, [&](int turn, int worker) {
+      const int brick = order[turn];
+      const Index3 corner = grid.corner(brick);
+      float* voxels = bricks_.of(worker);
+      kernels_.scatter(layout.shape(), window_.view(), tiles, placements_.data(), visits_.data() + starts[brick],
+                       load(brick), corner.data(), voxels);
+      grid.for_each_neighbour(brick, [&](int other) {
+        if (before(other, brick)) drained[other].wait(0);
+      });
+      Index3 skip{};
+      SumsWindow window = sums.window(corner, layout.extent(), skip);
+      window.mirrored = grid.mirrored_voxels(brick);
+      kernels_.drain(layout.shape(), voxels, skip.data(), window, voxels + layout.brick_floats());
+      drained[brick] = 1;
+      drained[brick].notify_all();
+    });
+  }
+
+  const Kernels& kernels_;
+  Window window_;
+  int workers_;
+  std::vector<Placement> placements_;  ///< Each slice, and then its mirror image.
+  HostArray<Visit> visits_;
+  Index3 brick_extent_{};
+  Scratch bricks_;
+};
+
+}  // namespace
+
+std::unique_ptr<Inserter> make_blob_inserter(const Plan& plan, const Kernels& kernels, int workers) {
+  return std::make_unique<BlobInserter>(plan, kernels, workers);
+}
+
+}  // namespace recfourier::cpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cpu/simd/drain.hpp"
+#include "cpu/simd/flat_regrid.hpp"
+#include "cpu/simd/nearest.hpp"
+#include "cpu/simd/regrid.hpp"
+#include "cpu/simd/samples.hpp"
+#include "cpu/simd/scatter.hpp"
+#include "cpu/simd/volume.hpp"
+
+namespace recfourier::cpu::RECFOURIER_SIMD {
+
+inline constexpr Kernels kKernels{
+    .lanes = kLanes,
+    .pixel_totals = pixel_totals,
+    .forward_plane = forward_plane,
+    .forward_columns = forward_columns,
+    .inverse_plane = inverse_plane,
+    .make_samples = make_samples,
+    .locate = locate,
+    .scatter = scatter,
+    .drain = drain,
+    .gather_nearest = gather_nearest,
+    .synthesize_row = synthesize_row,
+    .normal_row = normal_row,
+    .analyze_row = analyze_row,
+    .filter_row = filter_row,
+    .regrid_row = regrid_row,
+    .regrid_flat = regrid_flat,
+};
+
+}  // namespace recfourier::cpu::RECFOURIER_SIMD

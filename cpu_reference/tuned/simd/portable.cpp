@@ -1,5 +1,0 @@
-#define RECFOURIER_SIMD portable
-#define RECFOURIER_LANES 4
-#include "cpu_reference/tuned/simd/table.hpp"
-
-const recfourier::cpu::Kernels& recfourier::cpu::portable::kernels() { return kKernels; }

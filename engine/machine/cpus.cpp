@@ -1,0 +1,34 @@
+#include "recfourier/engine/cpus.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <fstream>
+#include <thread>
+
+#include "engine/machine/control_groups.hpp"
+
+namespace recfourier {
+
+int usable_cpus(const std::string& root) {
+  cpu_set_t allowed;
+  int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                 ? CPU_COUNT(&allowed)
+                 : static_cast<int>(std::thread::hardware_concurrency());
+  for (const engine::ControlGroup& group : engine::control_groups("cpu", root)) {
+    // No quota reads "max" in version 2, and -1 in version 1.
+    std::int64_t quota = 0;
+    std::int64_t period = 0;
+    if (group.version == 2) {
+      std::ifstream(group.folder + "/cpu.max") >> quota >> period;
+    } else {
+      std::ifstream(group.folder + "/cpu.cfs_quota_us") >> quota;
+      std::ifstream(group.folder + "/cpu.cfs_period_us") >> period;
+    }
+    if (quota > 0 && period > 0) cpus = static_cast<int>(std::min<std::int64_t>(cpus, (quota + period - 1) / period));
+  }
+  return std::max(1, cpus);
+}
+
+}  // namespace recfourier

@@ -1,0 +1,194 @@
+#pragma once
+
+// The ways to add up one slice's samples around one voxel.
+
+#include "gpu/insert/brick_kernels.hpp"
+#include "gpu/insert/packed_sample.cuh"
+
+namespace recfourier::gpu {
+
+/// Which voxels of a column a slice touches.
+enum class Reach { nearest, flat_blob, bent_blob, curved_blob };
+
+/// A voxel as one slice sees it, mirrored so that u lies within the spectrum and its apron.
+struct Place {
+  float u, v;
+  float height;
+};
+
+struct Total {
+  float re = 0, im = 0, weight = 0;
+
+  __device__ void add(float b, const Sample& sample) {
+    re = fmaf(b, sample.re, re);
+    im = fmaf(b, sample.im, im);
+    weight = fmaf(b, sample.weight, weight);
+  }
+};
+
+/// Adding 1.5 · 2²³ drops a float's fraction, and its bits then hold the whole number. That spares the slow conversion
+/// unit.
+inline constexpr float kRoundingShift = 12582912.0F;
+
+/// The whole number nearest to x · factor, in both types.
+struct Rounded {
+  __device__ explicit Rounded(float x, float factor = 1) {
+    const float shifted = fmaf(x, factor, kRoundingShift);
+    whole = __float_as_int(shifted) - __float_as_int(kRoundingShift);
+    real = __fadd_rn(shifted, -kRoundingShift);
+  }
+  int whole;
+  float real;
+};
+
+/// Hides how a pointer was made, or the compiler makes it again in 64-bit arithmetic for every row of taps.
+template <class T>
+__device__ const T* opaque(const T* pointer) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(pointer));
+#endif
+  return pointer;
+}
+
+/// The squared length of (x, y) in a slice, in voxels.
+__device__ inline float form(const SlicePlane& slice, float x, float y) {
+  return fmaf(fmaf(slice.metric_xx, x, slice.metric_xy * y), x, slice.metric_yy * y * y);
+}
+
+/// How a bent slice rises along x and y at (u, v).
+__device__ inline float2 bend_gradient(const SlicePlane& slice, float u, float v) {
+  return {slice.curvature * fmaf(2 * slice.metric_xx, u, slice.metric_xy * v),
+          slice.curvature * fmaf(2 * slice.metric_yy, v, slice.metric_xy * u)};
+}
+
+/// A voxel's squared distance from the sample that is d away in the slice:
+/// height² + x dx + y dy + xx dx² + xy dx dy + yy dy².
+struct Falloff {
+  float height, x, y, xx, xy, yy;
+
+  __device__ static Falloff flat(const SlicePlane& slice, const Place& place) {
+    return {place.height, 0, 0, slice.metric_xx, slice.metric_xy, slice.metric_yy};
+  }
+};
+
+/// A bent slice near the voxel `near` of one column, in powers of t = c - near.
+struct Bend {
+  float near;
+  float height, rate, turn;  ///< The voxel is h = height + rate t + turn t² above the slice,
+  float2 g, g_rate;          ///< whose gradient there is g + g_rate t.
+
+  /// `step` leads from one voxel of the column to the next.
+  __device__ Bend(const SlicePlane& slice, float c, const Place& place, const Place& step)
+      : near(c), g(bend_gradient(slice, place.u, place.v)), g_rate(bend_gradient(slice, step.u, step.v)) {
+    height = fmaf(-0.5F, fmaf(g.x, place.u, g.y * place.v), place.height);
+    rate = step.height - fmaf(g.x, step.u, g.y * step.v);
+    turn = -0.5F * fmaf(g_rate.x, step.u, g_rate.y * step.v);
+  }
+
+  /// The voxel is h - gradient · d - curvature · form(d) above the sample at d. The last term is so small that in the
+  /// square it only scales form(d), and the square of the gradient hardly changes along the column.
+  __device__ Falloff at(const SlicePlane& slice, float c) const {
+    const float t = c - near;
+    const float h = fmaf(fmaf(turn, t, rate), t, height);
+    const float stretch = fmaf(-2 * slice.curvature, h, 1);
+    return {h,
+            -2 * h * fmaf(g_rate.x, t, g.x),
+            -2 * h * fmaf(g_rate.y, t, g.y),
+            fmaf(stretch, slice.metric_xx, g.x * g.x),
+            fmaf(stretch, slice.metric_xy, 2 * g.x * g.y),
+            fmaf(stretch, slice.metric_yy, g.y * g.y)};
+  }
+};
+
+enum class Shape { unit, stretched, bent };
+
+/// A fixed number of taps, all loaded without a branch, and the blob as a polynomial, short of its `scale`.
+template <int Taps, int Degree, Shape Kind>
+struct PolynomialGather {
+  static constexpr Reach kReach = Kind == Shape::bent ? Reach::bent_blob : Reach::flat_blob;
+  /// Enough for a voxel that is job.outer_height or more off the slice.
+  using Outer = PolynomialGather<Taps - 1, Degree, Kind>;
+
+  __device__ static Total at(const BrickJob& job, const Falloff& falloff, const uint2* samples, const Place& place) {
+    constexpr int kBefore = (Taps - 1) / 2;
+    const Rounded x(Taps % 2 == 0 ? place.u - 0.5F : place.u);
+    const float middle_dx = x.real - place.u;
+    // The polynomial's argument, in the middle column of taps and as its fall to the next column, at dy = 0.
+    float middle = fmaf(-falloff.height, falloff.height, job.polynomial.at_centre);
+    const float middle_slope = fmaf(falloff.xx, middle_dx, falloff.x);
+    const float fall = fmaf(falloff.xx, middle_dx + 1, middle_slope);
+    const float dy_slope = fmaf(falloff.xy, middle_dx, falloff.y);
+    if (Kind != Shape::unit) middle = fmaf(-middle_slope, middle_dx, middle);
+    Total total;
+#pragma unroll
+    for (int row = 0; row < Taps; ++row) {
+      // The nearest row that equals `row` modulo Taps. In this order a warp's lanes want the same few rows at once,
+      // and the number of cache lines in each load is what limits the kernel.
+      const float from_row = row == 0 ? place.v : place.v - static_cast<float>(row);
+      const Rounded cycle(from_row, 1.0F / Taps);
+      const float dy = fmaf(cycle.real, Taps, -from_row);
+      const uint2* row_samples = opaque(samples + ((Taps * cycle.whole + row) * job.pitch + x.whole));
+      const float in_row = fmaf(Kind == Shape::unit ? -dy : -fmaf(falloff.yy, dy, dy_slope), dy, middle);
+      const float row_fall = fmaf(falloff.xy, dy, fall);
+#pragma unroll
+      for (int column = -kBefore; column < Taps - kBefore; ++column) {
+        const auto i = static_cast<float>(column);
+        float t = in_row;
+        if constexpr (Kind == Shape::unit) {
+          const float dx = column == 0 ? middle_dx : middle_dx + i;
+          t = fmaf(-dx, dx, t);
+        } else {
+          if (column != 0 && column != 1) t = fmaf(i * (1 - i), falloff.xx, t);
+          if (column != 0) t = fmaf(-i, row_fall, t);
+        }
+        float b = t;
+#pragma unroll
+        for (int power = Degree - 2; power >= 0; --power) b = fmaf(b, t, job.polynomial.coefficients[power]);
+        const Sample sample = unpack(__ldg(row_samples + column));
+        if (t > job.polynomial.at_edge) total.add(b, sample);
+      }
+    }
+    return total;
+  }
+};
+
+/// Any blob, any number of taps, and strongly curved slices.
+struct TableGather {
+  static constexpr Reach kReach = Reach::curved_blob;
+
+  __device__ static Total at(const BrickJob& job, const SlicePlane& slice, const uint2* samples, const Place& place) {
+    const float half = 0.5F * static_cast<float>(job.taps);
+    const int first_x = __float2int_ru(place.u - half);
+    const int first_y = __float2int_ru(place.v - half);
+    Total total;
+    auto y = static_cast<float>(first_y);
+    for (int row = 0; row < job.taps; ++row, y += 1) {
+      auto x = static_cast<float>(first_x);
+      for (int column = 0; column < job.taps; ++column, x += 1) {
+        const float height = place.height - slice.curvature * form(slice, x, y);
+        const float distance_sq = fmaf(height, height, form(slice, x - place.u, y - place.v));
+        if (distance_sq >= job.support_sq) continue;
+        const float position = fmaxf(distance_sq, 0) * job.table_scale;
+        const Rounded below(position - 0.5F);
+        const float low = __ldg(job.blob_table + below.whole);
+        const float b = fmaf(position - below.real, __ldg(job.blob_table + below.whole + 1) - low, low);
+        const int index = (first_y + row) * job.pitch + first_x + column;
+        total.add(b, unpack(__ldg(samples + index)));
+      }
+    }
+    return total;
+  }
+};
+
+/// --fast: the nearest voxel of a column takes the nearest sample.
+struct NearestGather {
+  static constexpr Reach kReach = Reach::nearest;
+
+  __device__ static float nearest(const SplitForm& form, float a, float b, float c) {
+    const float coarse = form.coarse[0] * a + form.coarse[1] * b + form.coarse[2] * c;
+    const float whole = Rounded(coarse).real;
+    return whole + Rounded((coarse - whole) + (form.fine[0] * a + form.fine[1] * b + form.fine[2] * c)).real;
+  }
+};
+
+}  // namespace recfourier::gpu

@@ -1,0 +1,136 @@
+#include "gpu/insert/spectra/spectrum_kernels.hpp"
+
+#include <cuda_fp16.h>
+
+#include "gpu/runtime/launch.cuh"
+
+namespace recfourier::gpu {
+namespace {
+
+constexpr int kRowsPerBlock = 8;  // A warp takes a row.
+
+template <PixelType Type>
+__device__ float load_pixel(const StoredImages& images, std::size_t index) {
+  if constexpr (Type == PixelType::float32) {
+    const std::uint32_t bits = static_cast<const std::uint32_t*>(images.pixels)[index];
+    return __uint_as_float(images.format.swapped ? __byte_perm(bits, 0, 0x0123) : bits);
+  } else if constexpr (Type == PixelType::int8 || Type == PixelType::uint8) {
+    const std::uint8_t bits = static_cast<const std::uint8_t*>(images.pixels)[index];
+    return Type == PixelType::int8 ? static_cast<float>(static_cast<std::int8_t>(bits)) : static_cast<float>(bits);
+  } else {
+    std::uint16_t bits = static_cast<const std::uint16_t*>(images.pixels)[index];
+    if (images.format.swapped) bits = static_cast<std::uint16_t>(bits << 8 | bits >> 8);
+    if constexpr (Type == PixelType::float16) return __half2float(__ushort_as_half(bits));
+    return Type == PixelType::int16 ? static_cast<float>(static_cast<std::int16_t>(bits)) : static_cast<float>(bits);
+  }
+}
+
+/// Calls run() with the pixel type as a compile-time constant.
+template <class Run>
+void with_pixel_type(PixelType type, Run run) {
+  using enum PixelType;
+  switch (type) {
+    case int8:
+      return run(std::integral_constant<PixelType, int8>{});
+    case uint8:
+      return run(std::integral_constant<PixelType, uint8>{});
+    case int16:
+      return run(std::integral_constant<PixelType, int16>{});
+    case uint16:
+      return run(std::integral_constant<PixelType, uint16>{});
+    case float16:
+      return run(std::integral_constant<PixelType, float16>{});
+    case float32:
+      return run(std::integral_constant<PixelType, float32>{});
+  }
+}
+
+template <PixelType Type>
+__global__ void level_kernel(LevelJob job) {
+  constexpr int kThreads = kWarp * kRowsPerBlock;
+  const int box = job.images.box_px;
+  const std::size_t image = blockIdx.x;
+  const float origin = load_pixel<Type>(job.images, image * box * box);
+  PixelTotals totals{origin, origin, origin, 0, 0, 0};
+  float sum = 0;
+  float sum_sq = 0;
+  float background_sum = 0;
+  for (int row = static_cast<int>(threadIdx.y); row < box; row += kRowsPerBlock) {
+#pragma unroll 8
+    for (int column = static_cast<int>(threadIdx.x); column < box; column += kWarp) {
+      const float value = load_pixel<Type>(job.images, (image * box + row) * box + column);
+      const float excess = value - origin;
+      totals.minimum = fminf(totals.minimum, value);
+      totals.maximum = fmaxf(totals.maximum, value);
+      sum += excess;
+      sum_sq = fmaf(excess, excess, sum_sq);
+      if (is_background(row, column, box)) background_sum += excess;
+    }
+  }
+  totals.sum = sum;
+  totals.sum_sq = sum_sq;
+  totals.background_sum = background_sum;
+  totals = block_reduce<kThreads>(totals, [](PixelTotals& a, const PixelTotals& b) {
+    a = {a.origin,      fminf(a.minimum, b.minimum), fmaxf(a.maximum, b.maximum),
+         a.sum + b.sum, a.sum_sq + b.sum_sq,         a.background_sum + b.background_sum};
+  });
+  if (threadIdx.x != 0 || threadIdx.y != 0) return;
+  job.levels[image] = totals.levels(job.ids[image], box);
+  job.backgrounds[image] = totals.background(job.background_pixels);
+  if (!totals.is_finite()) atomicMin(job.bad_id, job.ids[image]);
+}
+
+__global__ void drop_constant_kernel(SlicePlane* slices, int count, const SpectrumTerms* terms,
+                                     const ImageLevels* levels) {
+  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  if (i < count && levels[terms[slices[i].spectrum].image].is_constant()) slices[i].weight = 0;
+}
+
+template <PixelType Type>
+__global__ void pad_kernel(PadJob job) {
+  const int box = job.images.box_px;
+  const int row = static_cast<int>(blockIdx.x * kRowsPerBlock + threadIdx.y);
+  if (row >= box) return;
+  const std::size_t image = job.first_image + blockIdx.y;
+  const float level = job.backgrounds[image];
+  float* __restrict__ out = job.rows + (std::size_t{1} * row * job.images_per_row + blockIdx.y) * job.padded_px;
+  const Grid frame{job.padded_px};
+  constexpr int kAtOnce = 4;  // Loads in flight.
+  for (int first = static_cast<int>(threadIdx.x); first < box; first += kAtOnce * kWarp) {
+    float pixels[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int column = first + i * kWarp;
+      pixels[i] = column < box ? load_pixel<Type>(job.images, (image * box + row) * box + column) : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int column = first + i * kWarp;
+      if (column < box) out[frame.wrap(column - box / 2)] = pixels[i] - level;
+    }
+  }
+}
+
+}  // namespace
+
+void measure_levels(const LevelJob& job, int count, cudaStream_t stream) {
+  with_pixel_type(job.images.format.type, [&](auto type) {
+    launch(level_kernel<decltype(type)::value>, {dim3(count), dim3(kWarp, kRowsPerBlock), stream}, job);
+  });
+}
+
+void drop_constant_images(SlicePlane* slices, int count, const SpectrumTerms* terms, const ImageLevels* levels,
+                          cudaStream_t stream) {
+  constexpr int kThreads = 256;
+  launch(drop_constant_kernel, {dim3(divide_up(count, kThreads)), dim3(kThreads), stream}, slices, count, terms,
+         levels);
+}
+
+void pad_rows(const PadJob& job, int count, cudaStream_t stream) {
+  const dim3 blocks(divide_up(job.images.box_px, kRowsPerBlock), count);
+  with_pixel_type(job.images.format.type, [&](auto type) {
+    launch(pad_kernel<decltype(type)::value>, {blocks, dim3(kWarp, kRowsPerBlock), stream}, job);
+  });
+}
+
+}  // namespace recfourier::gpu

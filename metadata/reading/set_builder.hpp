@@ -1,0 +1,140 @@
+#pragma once
+
+// A ProjectionSet while it is being read. A format's reader fills the rows. Then open_stacks(), resolve_optics() and
+// check_rows(), which know no format, turn it into the set.
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <set>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "metadata/reading/interner.hpp"
+#include "metadata/reading/path_search.hpp"
+#include "recfourier/metadata/projection_set.hpp"
+
+namespace recfourier::metadata {
+
+/// ImageRef::image of a reference that has no number.
+inline constexpr std::uint32_t kWholeFile = std::numeric_limits<std::uint32_t>::max();
+/// Fewer rows may be someone's test of a single view, and say little about a column's unit.
+inline constexpr std::size_t kRowsOfARealSet = 20;
+
+/// The values that many rows share, as the table states them.
+struct Group {
+  Optics optics{.pixel_angstrom = 0};  ///< The box and the pixel size are 0 unless they are stated.
+  double rank = 0;                     ///< The lowest gives the map its box and pixel size.
+  ParticleCtf ctf{};                   ///< For the columns that the rows lack.
+  bool shifts_in_angstrom = false;     ///< The rows' shifts still wait for a pixel size.
+  bool micrograph_pixel = false;       ///< The pixel size is the micrographs', and the particles' may differ.
+  std::string mtf_file{};
+  double mtf_pixel_angstrom = 0;
+  bool negated = false;  ///< The images have the opposite of the usual contrast.
+  std::string problem{};
+
+  /// For a row's shift. Without a pixel size it stays in angstroms.
+  float to_pixels(double shift_angstrom) const {
+    return static_cast<float>(optics.pixel_angstrom > 0 && !shifts_in_angstrom ? shift_angstrom / optics.pixel_angstrom
+                                                                               : shift_angstrom);
+  }
+};
+
+/// One row as a format's reader gives it.
+struct Row {
+  Particle particle{};  ///< Its `optics` is an id from SetBuilder::group().
+  RowInfo info{};
+  std::string_view stack{};
+  std::uint32_t image = kWholeFile;
+  std::string_view filament{};  ///< Any bytes that the segments of one helical tube share, and no others.
+};
+
+class SetBuilder {
+ public:
+  /// Fills `result`, which also takes the notices and problems.
+  SetBuilder(ProjectionSet& result, const ReadOptions& read_options, const std::string& table_path);
+
+  ProjectionSet& set;
+  const ReadOptions& options;
+  const PathSearch paths;
+  /// Until the last steps, ImageRef::stack and Particle::optics are ids in these.
+  Interner<std::monostate> stack_names;
+  Interner<Group> groups;
+  Interner<std::monostate> unused_stack_names;  ///< Of rows that are left out. No output may replace these either.
+  /// Set by a reader that meets a defocus other than 0 while no CTF is applied.
+  std::atomic<bool> has_unapplied_defocus = false;
+
+  int threads() const { return static_cast<int>(workers_.size()); }
+  bool applies_ctf() const { return options.ctf != CtfMode::none; }
+  /// "--ctf" or "--useCTF".
+  std::string_view ctf_option() const { return options.ctf == CtfMode::divided ? "--useCTF" : "--ctf"; }
+
+  /// A notice is kept once.
+  void notice(std::string text);
+  /// So is a warning.
+  void warning(std::string text);
+  void problem(std::string text);
+  /// A problem of the table as a whole, whose name goes before the text.
+  void table_problem(std::string_view text);
+  void row_problem(const RowInfo& row, std::string_view text);
+
+  /// Workers may call the next seven at once, between begin_rows() and end_rows(), once for each row.
+  void begin_rows(std::size_t count);
+  /// The group of every row with this key. `make` runs once for a key, under a lock, and may add notices.
+  const Interner<Group>::Entry& group(int worker, std::string_view key, const std::function<Group()>& make);
+  /// Whether to read a row, which `passes` the conditions or does not. If not, it must be passed over.
+  bool chooses(const RowInfo& row, bool passes);
+  void pass_over(int worker, std::string_view stack);
+  void accept(int worker, const Row& row);
+  void reject(int worker, const RowInfo& row, std::string_view problem);
+  void disable(int worker, std::string_view stack = {});
+  /// For a stack that is named, but not by a row of the set.
+  void mention(int worker, std::string_view stack);
+  /// For rows that may prove to be the tilts of particles: all are read, and choose_late() follows.
+  void put_off_choice();
+  /// Drops the rows that were not chosen. The tilts of a particle go as its first does, and share one index.
+  void choose_late();
+  /// Keeps the accepted rows.
+  void end_rows();
+
+ private:
+  struct RowProblem {
+    RowInfo row;
+    std::string text;
+  };
+  struct alignas(128) Worker {
+    Interner<std::monostate>::Cache stack_names;
+    Interner<std::monostate>::Cache unused_stack_names;
+    Interner<std::monostate>::Cache filaments;
+    Interner<Group>::Cache groups;
+    std::vector<RowProblem> problems;
+    std::size_t problem_count = 0;
+    std::size_t disabled_count = 0;
+    std::size_t unselected_count = 0;
+  };
+  bool is_indexed(std::size_t index) const;
+  void number_filaments();
+
+  std::vector<Worker> workers_;
+  Interner<std::monostate> filaments_;
+  std::set<std::string> noticed_;
+  std::size_t notices_before_rows_ = 0;
+  std::vector<std::uint8_t> passed_;  ///< By row, while the choice is put off.
+};
+
+/// "run.star, row 7, line 31".
+std::string row_location(const std::string& table, const RowInfo& row);
+
+/// Finds the stacks, reads their headers, and checks the rows' image numbers against them.
+void open_stacks(SetBuilder& builder);
+/// Settles each row's box and pixel size, and makes the set's optics groups.
+void resolve_optics(SetBuilder& builder);
+/// Checks the rows' values, and tells what will not be applied.
+void check_rows(SetBuilder& builder);
+/// Warns of units and values that can be used, but are probably wrong.
+void check_plausibility(SetBuilder& builder);
+
+}  // namespace recfourier::metadata

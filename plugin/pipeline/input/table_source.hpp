@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plugin/pipeline/input/selection/selection.hpp"
+#include "plugin/pipeline/input/selection/tilt_series.hpp"
+#include "plugin/pipeline/input/source.hpp"
+#include "plugin/pipeline/maps/reslog.hpp"
+#include "recfourier/io/stack_reader.hpp"
+#include "recfourier/metadata/projection_set.hpp"
+
+namespace recfourier {
+
+/// A table made ready for the engine: its selected particles in reading order, and their pixels.
+class TableSource final : public SumSource {
+ public:
+  TableSource(Options options, metadata::ProjectionSet set, Selection selection, Plan plan);
+
+  const Plan& plan() const override { return plan_; }
+  const Options& options() const override { return options_; }
+  std::vector<std::string> files() const override;
+  std::vector<int> classes() const override { return selection_.layout.classes; }
+  report::Facts facts() const override;
+  void remark(Observer& observer) const override;
+
+  /// With --cross_check, that comes first.
+  std::unique_ptr<engine::Engine> start(const engine::Placement& placement, RunLog& log,
+                                        engine::Ranks& ranks) const override;
+  const char* stage_name() const override { return "insert"; }
+
+  std::size_t table_rows() const override { return set_.row_count; }
+  std::vector<EulerAngles> views(int class_number) const override;
+  std::string image_name(std::uint32_t id) const override { return set_.describe(id); }
+
+ private:
+  /// It refers to this object.
+  engine::Job job() const;
+  void read(std::span<const Particle> particles, std::byte* out) const;
+
+  Options options_;
+  metadata::ProjectionSet set_;  ///< Its particles have moved to the selection.
+  Selection selection_;
+  Subsets subsets_;  ///< With --reslog, the particles as the engine gets them.
+  Plan plan_;
+  io::StackReader reader_;
+  TiltPixels tilt_pixels_{set_, plan_};
+};
+
+}  // namespace recfourier
