@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
-project(recfourier VERSION 1.0.0 LANGUAGES C CXX
+file(STRINGS version.txt version)
+project(recfourier VERSION ${version} LANGUAGES C CXX
         DESCRIPTION "Cryo-EM 3-D reconstruction by direct Fourier inversion")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS version.txt)
 
 set(RECFOURIER_CUDA AUTO CACHE STRING "Build the GPU backend: ON, OFF, or AUTO (when CUDA 12 or later is found)")
 option(RECFOURIER_TESTS "Build the tests, which need GoogleTest" OFF)

@@ -20,7 +20,7 @@ function(recfourier_collect_links target)
 endfunction()
 
 set(programs reconstruct-fourier)
-if(TARGET xmipp_recfourier)
+if(RECFOURIER_XMIPP_HOME)
   list(APPEND programs xmipp_recfourier)
 endif()
 # CUDA, MPI and Xmipp often live where the loader does not look.
@@ -30,19 +30,22 @@ install(PROGRAMS ${RECFOURIER_SCRIPTS} TYPE BIN COMPONENT program)
 install(FILES README.md LICENSE TYPE DOC COMPONENT program OPTIONAL)
 install(DIRECTORY docs examples TYPE DOC COMPONENT program)
 install(DIRECTORY plugin/scipion DESTINATION ${CMAKE_INSTALL_DATADIR}/recfourier COMPONENT program
-        REGEX "/(__pycache__|build|[^/]*egg-info)$" EXCLUDE)
+        REGEX "/(__pycache__|build|[^/]*egg-info|version.txt)$" EXCLUDE)
+# The plugin's own is a link, which would lead nowhere.
+install(FILES version.txt DESTINATION ${CMAKE_INSTALL_DATADIR}/recfourier/scipion COMPONENT program)
 
 set(libraries)
 set(packages)
 recfourier_collect_links(recfourier_plugin)
 list(REMOVE_DUPLICATES packages)
 install(TARGETS ${libraries} EXPORT recfourier COMPONENT development)
-# The adapter's header needs Xmipp's own, so it serves only a build from source.
-install(DIRECTORY include/recfourier TYPE INCLUDE COMPONENT development PATTERN xmipp EXCLUDE)
+install(CODE "include([[${CMAKE_CURRENT_LIST_DIR}/InstallHeaders.cmake]])
+              recfourier_install_headers([[${PROJECT_SOURCE_DIR}/include]] [[${CMAKE_INSTALL_INCLUDEDIR}]])"
+        COMPONENT development)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/recfourier)
 configure_package_config_file(cmake/recfourierConfig.cmake.in recfourierConfig.cmake INSTALL_DESTINATION ${config_dir})
-write_basic_package_version_file(recfourierConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(recfourierConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT recfourier NAMESPACE recfourier:: FILE recfourierTargets.cmake DESTINATION ${config_dir}
         COMPONENT development)
 install(FILES ${PROJECT_BINARY_DIR}/recfourierConfig.cmake ${PROJECT_BINARY_DIR}/recfourierConfigVersion.cmake

@@ -11,7 +11,7 @@ namespace recfourier {
 namespace {
 
 [[noreturn]] void out_of_memory(std::size_t bytes) {
-  throw Error(fmt::format("out of host memory: could not allocate {} bytes", bytes));
+  throw Error(Subject::memory, fmt::format("out of host memory: could not allocate {} bytes", bytes));
 }
 
 }  // namespace

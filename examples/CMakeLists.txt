@@ -7,7 +7,7 @@ if(RECFOURIER_GIT_URL)
   FetchContent_Declare(recfourier GIT_REPOSITORY ${RECFOURIER_GIT_URL} GIT_TAG origin/HEAD)
   FetchContent_MakeAvailable(recfourier)
 else()
-  find_package(recfourier 1 REQUIRED)
+  find_package(recfourier 2 REQUIRED)
 endif()
 
 add_executable(reconstruct_example reconstruct.cpp)

@@ -10,7 +10,9 @@ constexpr const char* kReason = "this program was built without CUDA";
 
 }  // namespace
 
-Diagnosis diagnose() { return {.devices = {}, .problem = kReason, .versions = {}}; }
+Diagnosis diagnose() { return {.cause = Cause::built_without_cuda, .problem = kReason}; }
+
+std::string cufft_file() { throw Error(kReason); }
 
 std::size_t open_device(int /*device*/) { throw Error(kReason); }
 

@@ -4,11 +4,22 @@
 
 #include "plugin/pipeline/output/outputs.hpp"
 #include "plugin/pipeline/pipeline.hpp"
-#include "recfourier/engine/gpu_cure.hpp"
 #include "recfourier/engine/memory_plan.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
 namespace recfourier {
+namespace {
+
+/// A login node has no driver, but it can show whether a job would find cuFFT.
+std::string cufft_outlook() {
+  try {
+    return fmt::format("cuFFT: {}\n", gpu::cufft_file());
+  } catch (const Error& error) {
+    return fmt::format("With a driver there would be another obstacle: {}\n", error.what());
+  }
+}
+
+}  // namespace
 
 Result reconstruct(const Options& options, Observer& observer) {
   engine::Ranks alone;
@@ -66,10 +77,10 @@ std::vector<std::string> run(const Options& options, Observer& observer) {
 std::string describe_devices() {
   const gpu::Diagnosis diagnosis = gpu::diagnose();
   std::string text;
-  if (diagnosis.devices.empty()) {
-    text = fmt::format("No usable GPU: {}\n{}", engine::with_cure(diagnosis.problem),
-                       engine::cufft_outlook(diagnosis.problem));
+  if (diagnosis.cause != gpu::Cause::none) {
+    text = fmt::format("No usable GPU: {}. {}\n", diagnosis.problem, gpu::kWhereToLook);
   }
+  if (diagnosis.cause == gpu::Cause::no_driver) text += cufft_outlook();
   for (const gpu::DeviceInfo& device : diagnosis.devices) {
     text += fmt::format("GPU {}: {}, compute capability {}.{}, {}\n", device.index, device.name,
                         device.compute_capability / 10, device.compute_capability % 10,

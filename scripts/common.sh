@@ -6,6 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 JOBS=${RECFOURIER_JOBS:-$(nproc)}
 # What is worth keeping from one checkout to the next. It can be deleted at any time.
 export RECFOURIER_CACHE=${RECFOURIER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/recfourier}
+XMIPP_SOURCES=$RECFOURIER_CACHE/xmippCore-4.0.0
 # ccache then sees paths relative to the build folder, so every FOLDER/ of every checkout shares its objects.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 
@@ -49,7 +50,6 @@ configure() {
   local folder=$1 made_with=$1/conda-packages.txt options=()
   shift
   if uses_conda; then
-    options=(-DRECFOURIER_INSTALLATION=environment)
     # The system's toolkit may not accept this compiler.
     [[ -x $(environment_folder build)/bin/nvcc ]] || options+=(-DRECFOURIER_CUDA=OFF)
     cmp -s "$(environment_record build)" "$made_with" || forget_configuration "$folder"
@@ -70,23 +70,35 @@ forget_configuration() {
   find "$1" -name '*.o' -delete
 }
 
-# build/, with the tests and with the Python package for the interpreter in .venv.
+# build/, with the tests, the Python package for the interpreter in .venv, and the Xmipp adapter.
 configure_for_tests() {
-  configure build -DRECFOURIER_TESTS=ON -DRECFOURIER_PYTHON=ON -DPython_EXECUTABLE="$(command -v python3)"
+  local xmipp=(-DRECFOURIER_XMIPP_SOURCES=)
+  if [[ -d $XMIPP_SOURCES ]]; then xmipp=("-DRECFOURIER_XMIPP_SOURCES=$XMIPP_SOURCES"); fi
+  if [[ -n ${RECFOURIER_XMIPP_HOME:-} ]]; then xmipp+=("-DRECFOURIER_XMIPP_HOME=$RECFOURIER_XMIPP_HOME"); fi
+  configure build -DRECFOURIER_TESTS=ON -DRECFOURIER_PYTHON=ON -DPython_EXECUTABLE="$(command -v python3)" "${xmipp[@]}"
 }
 
 # build FOLDER [OPTION...]
 build() { cmake --build "$@" --parallel "$JOBS"; }
 
+# Prints a new file's name for a JUnit report, if RECFOURIER_REPORTS names a folder for them.
+new_report() { [[ -z ${RECFOURIER_REPORTS:-} ]] || mktemp -p "$RECFOURIER_REPORTS" --suffix .xml; }
+
 # run_ctest FOLDER [OPTION...]. The cases that passed are counted, not listed.
 # Cases run side by side, so an idle OpenMP thread that spins would take the core of another's working one.
 run_ctest() {
-  OMP_WAIT_POLICY=passive ctest --test-dir "$@" --parallel "$JOBS" --output-on-failure --no-tests=error --timeout 900 |
+  local report
+  report=$(new_report)
+  OMP_WAIT_POLICY=passive ctest --test-dir "$@" --parallel "$JOBS" --output-on-failure --no-tests=error --timeout 900 \
+    ${report:+--output-junit "$report" --test-output-size-passed 16384} |
     sed -E '/^ +Start +[0-9]+: /d; /^ *[0-9]+\/[0-9]+ Test .* Passed +[0-9.]+ sec$/d'
 }
 
 # run_pytest [OPTION...]. The tests start threads of their own, so more workers than this gain little.
 run_pytest() {
+  local report
+  report=$(new_report)
   OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 \
-    with_build_tools python3 -m pytest -q -n $((JOBS < 8 ? JOBS : 8)) --dist loadfile "$@"
+    with_build_tools python3 -m pytest -q -n $((JOBS < 8 ? JOBS : 8)) --dist loadfile \
+    ${report:+--junitxml "$report"} "$@"
 }

@@ -56,7 +56,7 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and gpu_problem() is not None:
         if os.environ.get("RECFOURIER_REQUIRE_GPU") == "1":
             pytest.fail(f"a GPU is required: {gpu_problem()}", pytrace=False)
-        pytest.skip(gpu_problem())
+        pytest.skip(f"no GPU: {gpu_problem()}")
     if item.get_closest_marker("shared") and not (SHARED / "realdata").is_dir():
         pytest.skip("no reference data: set RECFOURIER_SHARED")
 
@@ -95,13 +95,14 @@ def run(program, tmp_path):
     """run(*arguments) runs the program in tmp_path, and returns the CompletedProcess with text output.
 
     It asserts the exit status, unless `status` is None. `name` picks another program of the same folder,
-    `env` adds to the environment, and other keywords go to subprocess.run.
+    `env` adds to the environment, or removes with None, and other keywords go to subprocess.run.
     """
 
     def run_program(*arguments, status=0, name=program.name, env=None, **keywords):
         command = [str(word) for word in (program.with_name(name), *arguments)]
         keywords = {"cwd": tmp_path, "timeout": 600, "encoding": "utf-8", "errors": "replace", **keywords}
-        done = subprocess.run(command, capture_output=True, check=False, env={**os.environ, **(env or {})}, **keywords)
+        variables = {key: value for key, value in {**os.environ, **(env or {})}.items() if value is not None}
+        done = subprocess.run(command, capture_output=True, check=False, env=variables, **keywords)
         assert status in (None, done.returncode), f"{' '.join(command)}: status {done.returncode}\n{done.stderr}"
         return done
 

@@ -13,7 +13,6 @@
 #include "recfourier/core/error.hpp"
 #include "recfourier/engine/cpus.hpp"
 #include "recfourier/engine/digest.hpp"
-#include "recfourier/engine/gpu_cure.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
 namespace recfourier::engine {
@@ -138,9 +137,9 @@ Placement choose_backend(const BackendRequest& request, const Ranks& ranks) {
       place_on_gpu(request, ranks, placement);
     } catch (const Error& error) {
       if (request.kind == BackendChoice::gpu || !request.devices.empty()) {
-        throw Error(fmt::format("no usable GPU: {}", with_cure(error.what())));
+        throw Error(Subject::device, fmt::format("no usable GPU: {}. {}", error.what(), gpu::kWhereToLook));
       }
-      placement.notice = fmt::format("using the CPU, since no GPU is usable: {}", with_cure(error.what()));
+      placement.notice = fmt::format("using the CPU, since no GPU is usable: {}. {}", error.what(), gpu::kWhereToLook);
     }
   }
   if (placement.kind == BackendChoice::cpu) {

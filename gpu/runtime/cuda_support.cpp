@@ -39,15 +39,15 @@ const DriverCalls& driver_calls() {
 void check(cudaError_t status, CallSite where) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Clears it, so that the process can try again.
-  throw Error(
-      fmt::format("CUDA failed: {} ({} at {})", cudaGetErrorString(status), cudaGetErrorName(status), place(where)));
+  throw Error(Subject::device, fmt::format("CUDA failed: {} ({} at {})", cudaGetErrorString(status),
+                                           cudaGetErrorName(status), place(where)));
 }
 
 void check(cufftResult status, CallSite where) {
   if (status == CUFFT_SUCCESS) return;
-  throw Error(fmt::format("cuFFT failed{} (code {} at {})",
-                          status == CUFFT_ALLOC_FAILED ? ": out of device memory" : "", static_cast<int>(status),
-                          place(where)));
+  throw Error(Subject::device, fmt::format("cuFFT failed{} (code {} at {})",
+                                           status == CUFFT_ALLOC_FAILED ? ": out of device memory" : "",
+                                           static_cast<int>(status), place(where)));
 }
 
 DeviceScope::DeviceScope(int device, std::nothrow_t /*tag*/) noexcept {
@@ -73,10 +73,10 @@ void* allocate_device(std::size_t bytes) {
     std::size_t free_bytes = 0;
     std::size_t total_bytes = 0;
     check(cudaMemGetInfo(&free_bytes, &total_bytes));
-    throw Error(
-        fmt::format("out of device memory: {} more bytes were needed and {} are free; if other programs use "
-                    "this GPU, leave them room with --max_memory",
-                    bytes, free_bytes));
+    throw Error(Subject::device,
+                fmt::format("out of device memory: {} more bytes were needed and {} are free; if other programs use "
+                            "this GPU, leave them room with --max_memory",
+                            bytes, free_bytes));
   }
   check(status);
   return memory;

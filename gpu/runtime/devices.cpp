@@ -1,6 +1,8 @@
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <future>
 
 #include "gpu/finish/volume_kernels.hpp"
@@ -21,6 +23,7 @@ std::string visibility_hint() {
 struct Census {
   int count = 0;
   int driver_version = 0;
+  Cause cause = Cause::none;
   std::string problem;
 };
 
@@ -33,15 +36,18 @@ Census take_census() {
   cudaGetLastError();
   census.count = 0;
   if (census.driver_version == 0) {
+    census.cause = Cause::no_driver;
     census.problem = "no NVIDIA driver was found";
   } else if (status == cudaErrorInsufficientDriver) {
-    census.problem = fmt::format(
-        "the NVIDIA driver supports CUDA {}, which is older than this program's CUDA {} "
-        "runtime; update the driver, or build with an older toolkit",
-        version_text(census.driver_version), version_text(CUDART_VERSION));
+    census.cause = Cause::old_driver;
+    census.problem =
+        fmt::format("the NVIDIA driver supports CUDA {}, which is older than this program's CUDA {} runtime",
+                    version_text(census.driver_version), version_text(CUDART_VERSION));
   } else if (status == cudaSuccess || status == cudaErrorNoDevice) {
+    census.cause = Cause::no_device;
     census.problem = "the NVIDIA driver sees no GPU" + visibility_hint();
   } else {
+    census.cause = Cause::driver_failed;
     census.problem =
         fmt::format("the NVIDIA driver did not start: {}{}", cudaGetErrorString(status), visibility_hint());
   }
@@ -59,16 +65,25 @@ DeviceInfo describe(int device) {
 
 Diagnosis diagnose() {
   const Census census = take_census();
-  Diagnosis diagnosis{{}, census.problem, "CUDA runtime " + version_text(CUDART_VERSION)};
+  Diagnosis diagnosis{{}, census.cause, census.problem, "CUDA runtime " + version_text(CUDART_VERSION)};
   if (census.driver_version != 0) diagnosis.versions += ", driver " + version_text(census.driver_version);
+  Cause suspect = Cause::no_cufft;
   try {
     if (census.count > 0) cufft();
+    suspect = Cause::driver_failed;
     for (int device = 0; device < census.count; ++device) diagnosis.devices.push_back(describe(device));
   } catch (const Error& error) {
     diagnosis.devices.clear();
+    diagnosis.cause = suspect;
     diagnosis.problem = error.what();
   }
   return diagnosis;
+}
+
+std::string cufft_file() {
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(cufft().create), &library) == 0) throw Error("cuFFT lies in no file");
+  return std::filesystem::path(library.dli_fname).lexically_normal();
 }
 
 std::size_t open_device(int device) {

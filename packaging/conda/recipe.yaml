@@ -1,7 +1,7 @@
-# The command and the Python package, for rattler-build. scripts/conda-package builds it, and sets the variants.
+# The command and the Python package, for rattler-build. scripts/conda-package builds it, and sets the version and variants.
 package:
   name: recfourier
-  version: 1.0.0
+  version: ${{ env.get("RECFOURIER_VERSION") }}
 
 source:
   - path: ../..

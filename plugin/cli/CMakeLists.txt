@@ -1,32 +1,33 @@
 find_package(Boost REQUIRED COMPONENTS program_options)
 
 # Everything but main(), so that tests can link it.
-add_library(recfourier_cli STATIC command_line.cpp commands.cpp console.cpp help.cpp signals.cpp
+add_library(recfourier_cli STATIC command_line.cpp commands.cpp console.cpp help.cpp process.cpp signals.cpp
             ../relion/job_control.cpp ../relion/line.cpp ../relion/translation.cpp)
 target_link_libraries(recfourier_cli PUBLIC recfourier::plugin PRIVATE recfourier_tools recfourier::gpu Boost::program_options fmt::fmt)
 target_compile_definitions(recfourier_cli PRIVATE $<$<BOOL:${RECFOURIER_SANITIZE}>:RECFOURIER_SANITIZE>)
 recfourier_compile_options(recfourier_cli)
 
-add_executable(reconstruct-fourier main.cpp)
-target_link_libraries(reconstruct-fourier PRIVATE recfourier_cli fmt::fmt)
-recfourier_compile_options(reconstruct-fourier)
-
-# For shorten_openmp_spinning() in main.cpp. The whole archive goes first, so that none of the shared library is used.
-if(OpenMP_gomp_LIBRARY)
-  cmake_path(REPLACE_EXTENSION OpenMP_gomp_LIBRARY .a OUTPUT_VARIABLE static_openmp)
-  if(EXISTS ${static_openmp})
-    target_link_options(reconstruct-fourier PRIVATE "LINKER:--whole-archive,${static_openmp},--no-whole-archive"
-                                                    "LINKER:--as-needed")
-    target_link_libraries(reconstruct-fourier PRIVATE ${CMAKE_DL_LIBS})
+# A program whose main() calls prepare_process().
+function(recfourier_program target)
+  add_executable(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE recfourier_cli fmt::fmt)
+  recfourier_compile_options(${target})
+  # For shorten_openmp_spinning() in process.cpp. The whole archive goes first, so none of the shared library is used.
+  if(OpenMP_gomp_LIBRARY)
+    cmake_path(REPLACE_EXTENSION OpenMP_gomp_LIBRARY .a OUTPUT_VARIABLE static_openmp)
+    if(EXISTS ${static_openmp})
+      target_link_options(${target} PRIVATE "LINKER:--whole-archive,${static_openmp},--no-whole-archive"
+                                            "LINKER:--as-needed")
+      target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+    endif()
   endif()
-endif()
+endfunction()
 
-# One script under two names. RELION's names are never made here, where they could hide the real programs.
-set(RECFOURIER_SCRIPTS ${PROJECT_BINARY_DIR}/bin/recfourier-drop-in ${PROJECT_BINARY_DIR}/bin/recfourier-xmipp
-    CACHE INTERNAL "")
-foreach(script IN LISTS RECFOURIER_SCRIPTS)
-  configure_file(recfourier-drop-in ${script} COPYONLY)
-endforeach()
+recfourier_program(reconstruct-fourier main.cpp)
+
+# RELION's names are never made here, where they could hide the real programs.
+set(RECFOURIER_SCRIPTS ${PROJECT_BINARY_DIR}/bin/recfourier-drop-in CACHE INTERNAL "")
+configure_file(recfourier-drop-in ${RECFOURIER_SCRIPTS} COPYONLY)
 
 # The program takes Xmipp's defaults when it is called by one of these names.
 set(RECFOURIER_XMIPP_NAMES

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <ctime>
 #include <iostream>
 #include <new>
@@ -9,6 +8,7 @@
 #include "plugin/cli/commands.hpp"
 #include "plugin/cli/console.hpp"
 #include "plugin/cli/help.hpp"
+#include "plugin/cli/process.hpp"
 #include "plugin/cli/signals.hpp"
 #include "plugin/printable.hpp"
 
@@ -22,17 +22,6 @@ Stopwatch stopwatch_from_process_start() {
   return Stopwatch(Stopwatch::Clock::now() - std::chrono::seconds(used.tv_sec) -
                    std::chrono::nanoseconds(used.tv_nsec));
 }
-
-/// GCC's idle OpenMP threads spin for milliseconds. That makes a run ten times slower when other processes want the
-/// same cores, and gains nothing when they do not. The runtime reads its settings before main, so it is linked
-/// statically and this runs first.
-[[gnu::constructor(101)]] void shorten_openmp_spinning() {
-  if (std::getenv("OMP_WAIT_POLICY") == nullptr) setenv("GOMP_SPINCOUNT", "1000", 0);
-}
-
-/// CUDA sets up eight queues to each GPU and takes them down again, which costs a tenth of a second. Two are as fast.
-/// Only the program chooses so, since a library's host may want more.
-void use_few_gpu_queues() { setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", 0); }
 
 int fail(const Invocation& call, const std::string& message, int status) {
   const std::string text = fmt::format("{}: error: {}", call.program.name, message);
@@ -74,8 +63,7 @@ int run(Invocation call) {
 int main(int argc, char** argv) {
   namespace cli = recfourier::cli;
   if (argc < 1) return cli::kWrongUsage;
-  cli::use_few_gpu_queues();
-  cli::guard_writes();
+  cli::prepare_process();
   cli::catch_stop_signals();
   return cli::run({.program = cli::program_called(argv[0]),
                    .words = {argv + 1, argv + argc},

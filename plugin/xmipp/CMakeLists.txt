@@ -1,35 +1,20 @@
 set(RECFOURIER_XMIPP_HOME "" CACHE PATH "An Xmipp installation, to build the adapter xmipp_recfourier against")
-if(NOT RECFOURIER_XMIPP_HOME)
-  message(STATUS "Xmipp adapter: not built (RECFOURIER_XMIPP_HOME is not set)")
+set(RECFOURIER_XMIPP_SOURCES "" CACHE PATH "Without an installation: the folder that holds xmippCore's core/")
+
+if(RECFOURIER_XMIPP_HOME)
+  include(installed_core.cmake)
+elseif(RECFOURIER_XMIPP_SOURCES)
+  include(core_from_sources.cmake)
+endif()
+if(NOT TARGET recfourier_xmipp_core)
+  message(STATUS "Xmipp adapter: not built (it takes RECFOURIER_XMIPP_HOME, or RECFOURIER_XMIPP_SOURCES and SQLite)")
   return()
 endif()
 
-# Xmipp installs no headers. Its installer leaves the sources in src/, beside the installation in dist/.
-get_filename_component(home ${RECFOURIER_XMIPP_HOME} REALPATH BASE_DIR ${PROJECT_SOURCE_DIR})
-set(sources ${home}/src ${home}/../src $ENV{XMIPP_SRC})
-find_library(XMIPP_CORE_LIBRARY XmippCore PATHS ${home}/lib ${home}/lib64 NO_DEFAULT_PATH)
-find_path(XMIPP_CORE_INCLUDE_DIR core/xmipp_program.h PATHS ${home}/include ${sources}
-          PATH_SUFFIXES xmippCore NO_DEFAULT_PATH)
-find_path(XMIPP_INCLUDE_DIR reconstruction/recons.h PATHS ${home}/include ${sources}
-          PATH_SUFFIXES xmipp/libraries NO_DEFAULT_PATH)
-if(NOT XMIPP_CORE_LIBRARY)
-  message(FATAL_ERROR "RECFOURIER_XMIPP_HOME: there is no libXmippCore in ${home}/lib")
-endif()
-if(NOT XMIPP_CORE_INCLUDE_DIR)
-  message(FATAL_ERROR "RECFOURIER_XMIPP_HOME: xmippCore's sources are not beside ${home}. "
-                      "Set XMIPP_CORE_INCLUDE_DIR to the folder that holds core/xmipp_program.h.")
-endif()
-message(STATUS "Xmipp adapter: ${XMIPP_CORE_LIBRARY}")
-
 add_library(recfourier_xmipp STATIC program.cpp)
 add_library(recfourier::xmipp ALIAS recfourier_xmipp)
-target_include_directories(recfourier_xmipp SYSTEM PUBLIC ${XMIPP_CORE_INCLUDE_DIR})
-if(XMIPP_INCLUDE_DIR)
-  target_include_directories(recfourier_xmipp SYSTEM PUBLIC ${XMIPP_INCLUDE_DIR})
-endif()
-target_link_libraries(recfourier_xmipp PUBLIC recfourier::plugin ${XMIPP_CORE_LIBRARY} PRIVATE fmt::fmt)
+target_link_libraries(recfourier_xmipp PUBLIC recfourier::plugin recfourier_xmipp_core PRIVATE fmt::fmt)
 recfourier_compile_options(recfourier_xmipp)
 
-add_executable(xmipp_recfourier main.cpp)
-target_link_libraries(xmipp_recfourier PRIVATE recfourier::xmipp recfourier_cli)
-recfourier_compile_options(xmipp_recfourier)
+recfourier_program(xmipp_recfourier main.cpp)
+target_link_libraries(xmipp_recfourier PRIVATE recfourier::xmipp)

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "plugin/cli/console.hpp"
+#include "plugin/cli/process.hpp"
 #include "plugin/cli/signals.hpp"
 #include "recfourier/plugin/xmipp/program.hpp"
 
@@ -27,7 +28,7 @@ int fail(const std::exception& error, int status) {
 // RUN_XMIPP_PROGRAM would let an error abort the process. This prints the same text and exits with 1 or 2.
 int main(int argc, char** argv) {
   try {
-    cli::guard_writes();
+    cli::prepare_process();
     StoppableProgram program;
     program.read(argc, argv);
     cli::catch_stop_signals();

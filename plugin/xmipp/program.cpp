@@ -53,6 +53,26 @@ std::vector<std::string> wrap(std::string_view paragraph) {
   return lines;
 }
 
+ErrorType code_of(Subject subject) {
+  switch (subject) {
+    case Subject::table:
+      return ERR_MD;
+    case Subject::input_file:
+      return ERR_IO_NOREAD;
+    case Subject::output_file:
+      return ERR_IO_NOWRITE;
+    case Subject::images:
+      return ERR_IMG_NOREAD;
+    case Subject::memory:
+      return ERR_MEM_NOTENOUGH;
+    case Subject::device:
+      return ERR_GPU_MEMORY;  // Xmipp's only code for a GPU.
+    case Subject::other:
+      break;
+  }
+  return ERR_VALUE_INCORRECT;  // What is left are judgements of the data.
+}
+
 template <class Work>
 void with_xmipp_errors(const Work& work) {
   try {
@@ -60,7 +80,7 @@ void with_xmipp_errors(const Work& work) {
   } catch (const UsageError& error) {
     REPORT_ERROR(ERR_ARG_INCORRECT, printable(error.what()));
   } catch (const Error& error) {
-    REPORT_ERROR(ERR_UNCLASSIFIED, printable(error.what()));
+    REPORT_ERROR(code_of(error.subject()), printable(error.what()));
   } catch (const std::bad_alloc&) {
     REPORT_ERROR(ERR_MEM_NOTENOUGH, "out of host memory");
   }
@@ -74,9 +94,9 @@ class HostObserver : public Observer {
     if (host_.verbose > 0) std::cout << printable(line) << std::endl;
   }
   void notice(std::string_view line) override {
-    if (host_.verbose > 0) reportWarning(printable(line));
+    if (host_.verbose > 0) std::cerr << "Notice: " << printable(line) << std::endl;
   }
-  void warning(std::string_view line) override { std::cerr << "Warning: " << printable(line) << std::endl; }
+  void warning(std::string_view line) override { reportWarning(printable(line)); }
   void outcome(std::string_view line) override { std::cout << printable(line) << std::endl; }
   void poll() override { host_.poll(); }
 

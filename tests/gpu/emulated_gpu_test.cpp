@@ -33,15 +33,19 @@ TEST_F(EmulatedGpu, NamesWhyADeviceIsNotUsable) {
     EXPECT_THAT([&] { gpu::open_device(device); }, ThrowsMessage<Error>(HasSubstr(cause)));
   };
   refuses(1, "no such device");
+  EXPECT_EQ(gpu::diagnose().cause, gpu::Cause::none);
   machine().has_kernels = false;
   refuses(0, "compute capability 6.1) cannot be used: CUDA failed: no kernel image");
   machine().device_count = 0;
   refuses(0, "sees no GPU");
+  EXPECT_EQ(gpu::diagnose().cause, gpu::Cause::no_device);
   machine().driver_version = 11080;
   refuses(0, "supports CUDA 11.8, which is older than");
   EXPECT_THAT(gpu::diagnose().problem, HasSubstr("CUDA 11.8"));
+  EXPECT_EQ(gpu::diagnose().cause, gpu::Cause::old_driver);
   machine().driver_version = 0;
   refuses(0, "no NVIDIA driver");
+  EXPECT_EQ(gpu::diagnose().cause, gpu::Cause::no_driver);
 }
 
 TEST_F(EmulatedGpu, StaysWithinTheMemoryThatItAnnounces) {

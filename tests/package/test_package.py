@@ -1,6 +1,7 @@
-"""What leaves the checkout: the installation, the Debian package, and the library in another CMake project."""
+"""What leaves the checkout: the installation, and the library in another CMake project."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,6 +12,7 @@ import phantom
 
 ROOT = Path(__file__).resolve().parents[2]
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+# It asks for version 1, as the projects that follow that release's manual do.
 HEADERS_PROJECT = """cmake_minimum_required(VERSION 3.22)
 project(headers LANGUAGES C CXX)
 find_package(recfourier 1 REQUIRED)
@@ -49,49 +51,22 @@ def installed(build_dir, tmp_path_factory):
     return (folder / "first").rename(folder / "moved here")
 
 
-@pytest.fixture(scope="module")
-def deb(build_dir, tmp_path_factory):
-    need("dpkg-deb", "dpkg-shlibdeps", "file")
-    if (build_dir / "conda-packages.txt").exists():
-        pytest.skip("a Debian package takes the system's libraries, and this build has conda-forge's")
-    folder = tmp_path_factory.mktemp("deb")
-    call("cpack", "--config", build_dir / "CPackConfig.cmake", "-B", folder)
-    (package,) = folder.glob("reconstruct-fourier_*.deb")
-    return package
-
-
-@pytest.fixture(scope="module")
-def unpacked(deb):
-    call("dpkg-deb", "--extract", deb, deb.parent / "root")
-    return deb.parent / "root" / "usr"
-
-
-@pytest.fixture(params=["installed", "unpacked"])
-def prefix(request):
-    return request.getfixturevalue(request.param)
-
-
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_program_runs_outside_the_checkout(prefix, build_dir, small_ctf_set, tmp_path, ranks):
+def test_program_runs_outside_the_checkout(installed, build_dir, small_ctf_set, tmp_path, ranks):
     launcher = ["mpirun", "--oversubscribe", "-np", ranks] if ranks > 1 else []
     need(*launcher[:1])
-    program = prefix / "bin" / "reconstruct-fourier"
+    program = installed / "bin" / "reconstruct-fourier"
     said = call(*launcher, program, "-i", small_ctf_set.star, "--ctf", cwd=tmp_path)
     assert said.count("Wrote rec_fourier.h5") == 1
     assert phantom.error(phantom.read_map(tmp_path / "rec_fourier.h5"), small_ctf_set.truth) < 0.01
-    assert str(build_dir) not in call("readelf", "--dynamic", program).replace(str(prefix), "")
+    assert str(build_dir) not in call("readelf", "--dynamic", program).replace(str(installed), "")
 
 
-def test_xmipp_is_shadowed_only_on_request(prefix, tmp_path):
-    assert not list(prefix.rglob("xmipp_*reconstruct_fourier*"))
+def test_xmipp_is_shadowed_only_on_request(installed, tmp_path):
+    assert not list(installed.rglob("xmipp_*reconstruct_fourier*"))
     (tmp_path / "bin").mkdir()
-    call(prefix / "bin" / "recfourier-xmipp", "install", tmp_path)
+    call(installed / "bin" / "recfourier-drop-in", "xmipp", "install", tmp_path)
     assert "rec_fourier.vol" in call(tmp_path / "bin" / "xmipp_reconstruct_fourier_accel", "--help")
-
-
-def test_deb_depends_on_the_libraries_that_it_links(deb):
-    depends = call("dpkg-deb", "--field", deb, "Depends")
-    assert all(name in depends for name in ["libc6", "libstdc++6", "libfftw3", "libhdf5", "libboost-program-options"])
 
 
 def build_target(folder, target):
@@ -100,6 +75,21 @@ def build_target(folder, target):
         "cmake", "--build", folder / "build", "--target", target, "--parallel", os.cpu_count(),
         CCACHE_BASEDIR=str(folder),
     )  # fmt: skip
+
+
+def test_only_the_stable_headers_and_what_they_include_are_installed(installed):
+    stable = re.findall(r"^\| `(\S+\.hpp)`", (ROOT / "docs" / "library.md").read_text("utf-8"), re.MULTILINE)
+    assert "plugin/reconstruct.hpp" in stable
+    folder = installed / "include"
+    rules = call("c++", "-std=c++20", "-MM", "-I.", "-xc++", *(f"recfourier/{name}" for name in stable), cwd=folder)
+    found = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+    assert found == set(re.findall(r"recfourier/\S+\.hpp", rules))
+    assert not {"recfourier/engine/engine.hpp", "recfourier/gpu/gpu_backend.hpp"} & found
+
+
+def test_the_scipion_plugin_has_the_programs_version(installed):
+    version = (installed / "share/recfourier/scipion/version.txt").read_text()
+    assert call(installed / "bin" / "reconstruct-fourier", "--version") == f"reconstruct-fourier {version}"
 
 
 def test_each_installed_header_compiles_on_its_own(installed):
@@ -120,28 +110,11 @@ def test_a_plain_build_needs_no_googletest(tmp_path, monkeypatch):
     assert "reconstruct-fourier" in (tmp_path / "cmake_install.cmake").read_text()
 
 
-def check_example(data, folder, *settings):
-    call("cmake", "-S", ROOT / "examples", "-B", folder / "build", *settings)
-    build_target(folder, "reconstruct_example")
-    call(folder / "build" / "reconstruct_example", data.star, folder / "map.mrc")
-    assert phantom.error(phantom.read_map(folder / "map.mrc"), data.truth) < 0.01
-
-
 def test_example_with_find_package(installed, small_ctf_set, tmp_path):
-    check_example(small_ctf_set, tmp_path, f"-DCMAKE_PREFIX_PATH={installed}")
-
-
-@pytest.mark.skipif("RECFOURIER_TEST_FETCH" not in os.environ, reason="compiles the library: set RECFOURIER_TEST_FETCH")
-def test_example_with_fetch_content(small_ctf_set, tmp_path):
-    # A repository of its own, because a checkout under test may be on no branch.
-    call("git", "init", "--bare", "--initial-branch=main", tmp_path / "recfourier.git")
-    call("git", "fetch", "--update-shallow", ROOT, "HEAD:main", cwd=tmp_path / "recfourier.git")
-    url = (tmp_path / "recfourier.git").as_uri()
-    settings = [f"-DRECFOURIER_GIT_URL={url}", "-DRECFOURIER_CUDA=OFF", "-DRECFOURIER_WERROR=ON"]
-    settings += ["-DCMAKE_BUILD_TYPE=Release", f"-DFETCHCONTENT_BASE_DIR={tmp_path / 'fetched'}"]
-    call("cmake", "-S", ROOT / "examples", "-B", tmp_path / "build", *settings)
-    # With a build folder inside what that fetched, the compiler's commands are those of build/, which ccache has seen.
-    check_example(small_ctf_set, tmp_path / "fetched/recfourier-src", *settings, "-DFETCHCONTENT_FULLY_DISCONNECTED=ON")
+    call("cmake", "-S", ROOT / "examples", "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={installed}")
+    build_target(tmp_path, "reconstruct_example")
+    call(tmp_path / "build" / "reconstruct_example", small_ctf_set.star, tmp_path / "map.mrc")
+    assert phantom.error(phantom.read_map(tmp_path / "map.mrc"), small_ctf_set.truth) < 0.01
 
 
 def test_manual_shows_the_example():

@@ -39,7 +39,7 @@ def test_the_names_come_and_go_and_the_originals_stay(run, ours, data, bin_dir, 
 def test_one_tool_serves_both_hosts(run, tmp_path):
     (tmp_path / "bin").mkdir()
     run("xmipp", "install", tmp_path, name="recfourier-drop-in")
-    assert run("status", tmp_path, name="recfourier-xmipp").stdout.count(": reconstruct-fourier") == 6
+    assert run("xmipp", "status", tmp_path, name="recfourier-drop-in").stdout.count(": reconstruct-fourier") == 6
     assert (
         "RELION_HOME" in run("relion", "install", name="recfourier-drop-in", env={"RELION_HOME": ""}, status=2).stderr
     )

@@ -58,7 +58,7 @@ def xmipp_programs(bin_dir):
     if real := os.environ.get("RECFOURIER_XMIPP_HOME"):
         for path in Path(real).resolve().glob("bin/xmipp_*"):
             (folder / path.name).symlink_to(path)
-    subprocess.run([bin_dir / "recfourier-xmipp", "install"], check=True)
+    subprocess.run([bin_dir / "recfourier-drop-in", "xmipp", "install"], check=True)
     return {path.name for path in folder.iterdir()}
 
 

@@ -1,20 +1,13 @@
 """xmipp_recfourier, the subclass of XmippProgram, against the real xmippCore."""
 
-import functools
 import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import phantom
-
-
-@pytest.fixture
-def adapter(run, bin_dir):
-    if not (bin_dir / "xmipp_recfourier").exists():
-        pytest.skip("no xmippCore: configure with -DRECFOURIER_XMIPP_HOME=DIR")
-    return functools.partial(run, name="xmipp_recfourier", env={"XMIPP_COLOR_OFF": "1"})
 
 
 def test_conformance_cases(adapter, bin_dir, shared, fast_backend):
@@ -59,11 +52,58 @@ def test_silent_and_validate_only(adapter, small_set, tmp_path):
         (["--nonsense"], 2, "XMIPP_ERROR 1:.*--nonsense"),
         (["--padding", "2x"], 2, "XMIPP_ERROR 2:.*2x"),
         (["--iter", "3"], 2, "XMIPP_ERROR 2:.*--refine"),
-        ([], 1, r"XMIPP_ERROR \d+:.*100%s.xmd"),
+        ([], 1, "XMIPP_ERROR 33: +MetaData error.*100%s.xmd"),
     ],
 )
 def test_errors_are_the_hosts(adapter, arguments, status, message):
     assert re.search(message, adapter("-i", "100%s.xmd", *arguments, status=status).stderr, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind"),
+    [
+        (["--mask", "absent.mrc"], "21: +Couldn't read from file"),
+        (["-o", "absent/map.mrc"], "22: +Couldn't write to file"),
+        (["--max_memory", "1K", "--backend", "cpu"], "44: +There is not enough memory"),
+        (["--backend", "gpu", "--device", "63"], "9:"),
+    ],
+    ids=["input", "output", "memory", "device"],
+)
+def test_an_error_has_the_code_of_its_subject(adapter, small_set, arguments, kind):
+    assert re.search(f"XMIPP_ERROR {kind}", adapter("-i", small_set.star, *arguments, status=1).stderr)
+
+
+def test_unreadable_pixels_are_an_image_error(adapter, tmp_path):
+    data = phantom.make_set(tmp_path, count=20)
+    phantom.write_mrc(data.stack, np.full_like(data.images, np.nan), data.pixel)
+    assert re.search("XMIPP_ERROR 12: +Image cannot be read", adapter("-i", data.star, status=1).stderr)
+
+
+def test_only_a_warning_gets_the_banner(adapter, small_set, tmp_path):
+    said = adapter("-i", small_set.star, "--minCTF", "0.1", "--backend", "cpu").stderr
+    assert re.search("^Notice: .*--minCTF", said, re.MULTILINE)
+    assert "XMIPP_WARNING" not in said
+
+    columns = {label: np.tile(np.broadcast_to(values, 200), 2) for label, values in small_set.xmd_columns().items()}
+    twice = phantom.write_xmd(small_set.xmd.with_name("twice.xmd"), columns)
+    said = adapter("-i", twice, "--prepare_fsc", "half", "-v", "0").stderr
+    assert re.search("=== XMIPP_WARNING ===\n.*both halves", said)
+
+
+def test_steps_and_times_at_verbosity_2(adapter, small_set):
+    job = ["-i", small_set.star, "--method", "least_squares"]
+    details = [r"^Solver: \d+ step", r"^read_table +[\d.]+ s"]
+    for level, shown in [(1, False), (2, True)]:
+        said = adapter(*job, "-v", level).stdout
+        assert "Wrote rec_fourier.vol" in said
+        assert [bool(re.search(line, said, re.MULTILINE)) for line in details] == [shown, shown]
+
+
+def test_idle_threads_do_not_spin_for_long(adapter):
+    said = adapter("-h", env={"OMP_DISPLAY_ENV": "verbose", "OMP_WAIT_POLICY": None, "GOMP_SPINCOUNT": None}).stderr
+    if "GOMP_SPINCOUNT" not in said:
+        pytest.skip("not GCC's OpenMP")
+    assert "GOMP_SPINCOUNT = '1000'" in said
 
 
 def test_set_io(adapter, reconstruct, small_set, tmp_path):

@@ -1,4 +1,4 @@
-"""recfourier-xmipp, on a mock Xmipp installation."""
+"""recfourier-drop-in xmipp, on a mock Xmipp installation."""
 
 import os
 import shutil
@@ -35,7 +35,7 @@ def folder(tmp_path):
 def command(run, folder):
     def run_command(*arguments, env=None, **keywords):
         env = {"XMIPP_HOME": str(folder.parent), **(env or {})}
-        return run(*arguments, name="recfourier-xmipp", env=env, **keywords)
+        return run("xmipp", *arguments, name="recfourier-drop-in", env=env, **keywords)
 
     return run_command
 
@@ -91,12 +91,21 @@ def test_a_removed_program_is_named_and_restore_still_works(bin_dir, command, fo
     before, own = contents(folder), tmp_path / "it's $(elsewhere)"
     own.mkdir()
     (own / "reconstruct-fourier").symlink_to(bin_dir / "reconstruct-fourier")
-    subprocess.run([shutil.copy(bin_dir / "recfourier-xmipp", own), "install", folder.parent], check=True)
+    subprocess.run([shutil.copy(bin_dir / "recfourier-drop-in", own), "xmipp", "install", folder.parent], check=True)
     subprocess.run([folder / NAMES[0], "--help"], capture_output=True, check=True)
     shutil.rmtree(own)
     done = subprocess.run([folder / NAMES[0], "--help"], capture_output=True, text=True, check=False)
     assert done.returncode == 1
     assert f"{own}/reconstruct-fourier is gone" in done.stderr
+    command("restore")
+    assert contents(folder) == before
+
+
+def test_a_stand_in_of_the_first_release_is_not_taken_for_an_original(command, folder):
+    before = contents(folder)
+    (folder / NAMES[0]).rename(folder / f"{NAMES[0]}.original")
+    (folder / NAMES[0]).write_text("#!/usr/bin/env bash\n# Written by recfourier-xmipp.\nexit 1\n")
+    command("install")
     command("restore")
     assert contents(folder) == before
 

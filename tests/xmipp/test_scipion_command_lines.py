@@ -59,7 +59,7 @@ OTHER_LAUNCHES = [
 def environment(bin_dir, tmp_path_factory):
     home = tmp_path_factory.mktemp("xmipp")
     (home / "bin").mkdir()
-    subprocess.run([bin_dir / "recfourier-xmipp", "install", home], check=True, capture_output=True)
+    subprocess.run([bin_dir / "recfourier-drop-in", "xmipp", "install", home], check=True, capture_output=True)
     as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     return {**os.environ, **as_root, "PATH": f"{home / 'bin'}:{os.environ['PATH']}"}
 

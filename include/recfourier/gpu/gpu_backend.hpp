@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "recfourier/core/backend.hpp"
@@ -22,12 +23,21 @@ struct DeviceInfo {
   std::string uuid{};  ///< 16 bytes. Unlike `index`, it is the same in every process.
 };
 
+/// Why there is no GPU.
+enum class Cause : std::uint8_t { none, built_without_cuda, no_driver, old_driver, no_device, driver_failed, no_cufft };
+
 struct Diagnosis {
-  std::vector<DeviceInfo> devices;
-  /// Why there is none: built without CUDA, no driver, a driver older than the runtime, no device, or no cuFFT.
-  std::string problem;
-  std::string versions;  ///< Of the driver and the runtime, where known.
+  std::vector<DeviceInfo> devices{};
+  Cause cause = Cause::none;
+  std::string problem{};   ///< The cause in words, with its details.
+  std::string versions{};  ///< Of the driver and the runtime, where known.
 };
+
+/// What follows a Diagnosis::problem, or an Error of open_device(), that is shown to the user.
+inline constexpr std::string_view kWhereToLook = "See \"When no GPU is found\" in docs/install.md";
+
+/// The file of the cuFFT that a GPU would use. Needs no driver. Throws Error if it cannot be loaded.
+std::string cufft_file();
 
 /// Lists the GPUs without starting one.
 Diagnosis diagnose();

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
+from importlib import metadata
 
 import pwem
 from pyworkflow.utils import Environ
 
-__version__ = "1.0.0"
+__version__ = metadata.version("scipion-em-recfourier")
 
 HOME = "RECFOURIER_HOME"
 PROGRAM = "reconstruct-fourier"

@@ -1,0 +1,27 @@
+#include "plugin/cli/process.hpp"
+
+#include <cstdlib>
+
+#include "plugin/cli/signals.hpp"
+
+namespace recfourier::cli {
+namespace {
+
+/// GCC's idle OpenMP threads spin for milliseconds. That makes a run ten times slower when other processes want the
+/// same cores, and gains nothing when they do not. The runtime reads its settings before main, so it is linked
+/// statically and this runs first.
+[[gnu::constructor(101)]] void shorten_openmp_spinning() {
+  if (std::getenv("OMP_WAIT_POLICY") == nullptr) setenv("GOMP_SPINCOUNT", "1000", 0);
+}
+
+/// CUDA sets up eight queues to each GPU and takes them down again, which costs a tenth of a second. Two are as fast.
+void use_few_gpu_queues() { setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", 0); }
+
+}  // namespace
+
+void prepare_process() {
+  use_few_gpu_queues();
+  guard_writes();
+}
+
+}  // namespace recfourier::cli
