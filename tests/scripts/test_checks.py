@@ -61,6 +61,38 @@ def test_layers(tmp_path, file, include, reason):
         assert (done.returncode, done.stderr) == (0, "")
 
 
+ALLOWED_SKIPS = CHECKS.parents[1] / ".ci" / "allowed-skips.txt"
+
+
+@pytest.mark.parametrize(
+    ("code", "refused"),
+    [
+        ("def test_b(): pytest.skip('no GPU: no driver')", None),
+        ("pytest.importorskip('cupy.absent', reason=\"could not import 'cupy'\")", None),
+        ("def test_b(): pytest.skip('no mpirun')", "test_b: no mpirun"),
+        ("pytest.importorskip('recfourier_absent')", "could not import 'recfourier_absent'"),
+    ],
+)
+def test_skips_of_pytest(tmp_path, code, refused):
+    write(tmp_path, {"test_a.py": "def test_a(): pass", "test_b.py": f"import pytest\n{code}"})
+    subprocess.run([sys.executable, "-m", "pytest", "--junitxml", "r.xml"], cwd=tmp_path, check=True)
+    done = check("skips.py", tmp_path, ALLOWED_SKIPS, "r.xml")
+    assert "1 ran, and 1 were skipped" in done.stdout
+    assert done.returncode == bool(refused)
+    assert (refused or "") in done.stderr
+
+
+@pytest.mark.parametrize(("reason", "status"), [("needs two CPUs", 0), ("not today", 1), ("", 1)])
+def test_skips_of_ctest(tmp_path, reason, status):
+    tests = "add_test(A true)\nadd_test(B cat said)\nset_tests_properties(B PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)"
+    said = f"[ RUN      ] B\n../b_test.cpp:7: Skipped\n{reason}\n[  SKIPPED ] B (0 ms)\n"
+    write(tmp_path, {"CTestTestfile.cmake": tests, "said": said})
+    subprocess.run(["ctest", "--output-junit", "r.xml"], cwd=tmp_path, check=True)
+    done = check("skips.py", tmp_path, ALLOWED_SKIPS, "r.xml")
+    assert "1 ran, and 1 were skipped" in done.stdout
+    assert done.returncode == status
+
+
 @pytest.mark.skipif(not shutil.which("clang-tidy"), reason="no clang-tidy")
 def test_tidy_skips_only_what_has_passed_with_the_same_input(tmp_path):
     config = "Checks: '-*,misc-unused-parameters{}'\nWarningsAsErrors: '*'\nHeaderFilterRegex: '.*'\n"
