@@ -23,8 +23,8 @@ void switch_off_idle(Settings& settings, std::vector<std::string>& notices) {
     settings.*member = defaults.*member;
   };
   const bool is_plain_ctf = settings.ctf == CtfMode::weighted && settings.ewald == Ewald::off;
-  constexpr std::string_view kNotPlain = "without --ctf, or with --ewald";
-  switch_off(settings.ctf == CtfMode::none, &Settings::phase_flipped, "--phaseFlipped", "without --ctf or --useCTF");
+  constexpr std::string_view kNotPlain = "without a CTF, or with --useCTF or --ewald";
+  switch_off(settings.ctf == CtfMode::none, &Settings::phase_flipped, "--phaseFlipped", "without a CTF");
   switch_off(!is_plain_ctf, &Settings::only_flip_phases, "--only_flip_phases", kNotPlain);
   switch_off(settings.phase_flipped, &Settings::only_flip_phases, "--only_flip_phases", "on flipped images");
   switch_off(!is_plain_ctf, &Settings::intact_first_peak, "--ctf_intact_first_peak", kNotPlain);

@@ -6,8 +6,8 @@ find_library(LZ4_LIBRARY lz4 REQUIRED)
 
 recfourier_library(metadata
   near_names.cpp projection_set.cpp recentring.cpp
-  checks/check_plausibility.cpp checks/check_rows.cpp
-  choice/condition.cpp choice/indices.cpp choice/row_test.cpp
+  checks/check_plausibility.cpp checks/check_rows.cpp checks/outliers.cpp checks/units.cpp
+  choice/condition.cpp choice/indices.cpp choice/name_list.cpp choice/row_test.cpp
   cryosparc/aberrations.cpp cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp cryosparc/dataset.cpp
   reading/join.cpp reading/open_stacks.cpp reading/path_search.cpp reading/resolve_optics.cpp reading/set_builder.cpp
   reading/source.cpp

@@ -126,8 +126,9 @@ void collect_failure(ProjectionSet& set, Read&& read) {
   }
 }
 
-void recentre(ProjectionSet& set, const Recentring& recentring, int threads) {
+void recentre(ProjectionSet& set, Recentring recentring, int threads) {
   if (set.problem_count > 0 || set.particles.empty()) return;
+  if (set.ctf == CtfMode::none) recentring.depth_sign = 0;
   recentring.check(set.optics[0]);
   constexpr std::size_t kRun = 4096;
   parallel_for((set.particles.size() + kRun - 1) / kRun, threads, [&](std::size_t run, int /*worker*/) {
@@ -135,6 +136,35 @@ void recentre(ProjectionSet& set, const Recentring& recentring, int threads) {
       recentring.apply(set.optics[set.particles[i].optics], set.particles[i]);
     }
   });
+}
+
+/// Programs that know no CTF fill its columns with zeros.
+bool has_only_zero_ctfs(const ProjectionSet& set) {
+  return set.problem_count == 0 && !set.particles.empty() &&
+         std::ranges::all_of(set.particles, [](const Particle& row) {
+           return row.ctf.defocus_u_angstrom == 0 && row.ctf.defocus_v_angstrom == 0 && row.ctf.phase_shift_rad == 0;
+         });
+}
+
+/// From a format's rows to the finished set.
+void build(ProjectionSet& set, const std::string& path, const ReadOptions& options,
+           const std::function<void(SetBuilder&)>& read_rows) {
+  const ProjectionSet unread = set;
+  SetBuilder builder(set, options, path);
+  read_rows(builder);
+  if (!options.is_one_of_several()) tomography::refuse_tilt_options(set, options.tilts);
+  builder.end_rows();
+  if (builder.is_ctf_optional() && builder.applies_ctf() && has_only_zero_ctfs(set)) {
+    ReadOptions without_ctf = options;
+    without_ctf.ctf = CtfMode::none;
+    set = unread;
+    return build(set, path, without_ctf, read_rows);
+  }
+  open_stacks(builder);
+  resolve_optics(builder);
+  check_rows(builder);
+  check_plausibility(builder);
+  if (options.recentring) recentre(set, *options.recentring, builder.threads());
 }
 
 void check_options(const ReadOptions& options) {
@@ -175,6 +205,7 @@ std::vector<ProjectionSet> inspect_tables(std::span<const std::string> tables, R
 
 /// Once every table is read.
 void check_choice(ProjectionSet& set, const RowChoice& choice) {
+  for (const Condition& condition : choice.conditions) condition.check_use(set.table);
   if (choice.indices) {
     const Indices& indices = *choice.indices;
     set.input_files.push_back(indices.file);
@@ -242,32 +273,24 @@ std::string ProjectionSet::list_rows(std::span<const std::uint32_t> particle_ids
 
 void read_table(ProjectionSet& set, Source source, const std::string& block_pattern, const ReadOptions& options) {
   collect_failure(set, [&] {
-    SetBuilder builder(set, options, source.name());
-    set.input_files.push_back(source.name());
+    const std::string path = source.name();
+    set.input_files.push_back(path);
     std::error_code error;
     if (!options.datadir.empty() && !std::filesystem::is_directory(options.datadir, error)) {
-      builder.problem(fmt::format("--datadir {} is not a folder", options.datadir));
+      throw Error(fmt::format("--datadir {} is not a folder", options.datadir));
     }
     if (CsFile::recognizes(source)) {
-      if (!block_pattern.empty()) throw Error(source.name() + " is a cryoSPARC file, which has no blocks");
+      if (!block_pattern.empty()) throw Error(path + " is a cryoSPARC file, which has no blocks");
       set.format = &kCryosparcFormat;
-      read_cryosparc_rows(builder, source);
-    } else {
-      refuse_frealign_and_binary_cistem(source);
-      const StarFile file(std::move(source), builder.threads());
-      if (!options.passthroughs.empty() && !options.is_one_of_several()) {
-        throw UsageError(fmt::format("--passthrough is for cryoSPARC .cs files, and {} is a text table", file.name()));
-      }
-      if (tomography::is_project(file, options)) return tomography::read_project(set, file, options);
-      read_text_rows(builder, file, block_pattern);
+      return build(set, path, options, [&](SetBuilder& builder) { read_cryosparc_rows(builder, source); });
     }
-    if (!options.is_one_of_several()) tomography::refuse_tilt_options(set, options.tilts);
-    builder.end_rows();
-    open_stacks(builder);
-    resolve_optics(builder);
-    check_rows(builder);
-    check_plausibility(builder);
-    if (options.recentring) recentre(set, *options.recentring, builder.threads());
+    refuse_frealign_and_binary_cistem(source);
+    const StarFile file(std::move(source), std::clamp(options.threads, 1, SetBuilder::kMostThreads));
+    if (!options.passthroughs.empty() && !options.is_one_of_several()) {
+      throw UsageError(fmt::format("--passthrough is for cryoSPARC .cs files, and {} is a text table", path));
+    }
+    if (tomography::is_project(file, options)) return tomography::read_project(set, file, options);
+    build(set, path, options, [&](SetBuilder& builder) { read_text_rows(builder, file, block_pattern); });
   });
 }
 

@@ -1,13 +1,14 @@
 #include <fmt/core.h>
-#include <fnmatch.h>
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <utility>
 
+#include "metadata/choice/name_list.hpp"
 #include "metadata/reading/source.hpp"
 #include "metadata/star/record.hpp"
 #include "recfourier/core/error.hpp"
@@ -23,6 +24,14 @@ std::string_view trimmed(std::string_view text) {
 }
 
 }  // namespace
+
+struct Condition::Shared {
+  NameList names;          ///< With whole numbers that are too long for a double.
+  std::string first_text;  ///< The first value that is no number.
+  std::atomic<bool> saw_text = false;
+  std::atomic<bool> saw_number = false;
+  std::atomic<bool> saw_listed = false;
+};
 
 Condition::Condition(std::string text) : text_(std::move(text)) {
   const auto refuse = [&](std::string_view reason) {
@@ -49,6 +58,8 @@ Condition::Condition(std::string text) : text_(std::move(text)) {
   if (whole.find_first_of("<>", end) != std::string::npos) refuse("give each comparison as a condition of its own");
 
   std::vector<std::string> values;
+  std::vector<std::string> names;
+  std::string first_text;
   boost::split(values, text_.substr(end), boost::is_any_of(","));
   for (const std::string& padded : values) {
     const std::string_view value = trimmed(padded);
@@ -62,10 +73,15 @@ Condition::Condition(std::string text) : text_(std::move(text)) {
     } else if (value.find('=') != std::string::npos && values.size() > 1) {
       refuse("give each comparison as a condition of its own");
     } else {
-      (value.find_first_of("*?") == std::string::npos ? words_ : patterns_).emplace_back(value);
+      names.emplace_back(value);
+      if (!number && first_text.empty()) first_text = value;
     }
   }
+  std::ranges::sort(numbers_);
+  shared_.reset(new Shared{NameList(names), std::move(first_text)});  // NOLINT(modernize-make-shared): an aggregate.
 }
+
+bool Condition::wants_number() const { return has_numbers() || (!shared_->first_text.empty() && !shared_->saw_text); }
 
 bool Condition::holds(std::string_view cell, double number) const {
   switch (relation_) {
@@ -83,10 +99,26 @@ bool Condition::holds(std::string_view cell, double number) const {
 }
 
 bool Condition::is_listed(std::string_view cell, double number) const {
-  return std::ranges::find(numbers_, number) != numbers_.end() || std::ranges::find(words_, cell) != words_.end() ||
-         std::ranges::any_of(patterns_, [&](const std::string& pattern) {
-           return fnmatch(pattern.c_str(), std::string(cell).c_str(), 0) == 0;
-         });
+  const auto note = [](std::atomic<bool>& seen) {
+    if (!seen.load(std::memory_order_relaxed)) seen = true;
+  };
+  note(std::isnan(number) ? shared_->saw_text : shared_->saw_number);
+  const bool listed = (!std::isnan(number) && std::ranges::binary_search(numbers_, number)) || shared_->names.has(cell);
+  if (listed) note(shared_->saw_listed);
+  return listed;
+}
+
+void Condition::check_use(const std::string& table) const {
+  if (!shared_->first_text.empty() && shared_->saw_number && !shared_->saw_text) {
+    throw UsageError(
+        fmt::format("--select {}: {} holds numbers, and {} is not one. List them as in '{}=1,2,3', or give "
+                    "a range as two conditions, with >= and <=",
+                    quote(text_), column_, quote(shared_->first_text), column_));
+  }
+  if (relation_ == Relation::unequal && !shared_->saw_listed) {
+    throw UsageError(fmt::format(
+        "--select {} excludes nothing, since no row of {} has such a value: check its spelling", quote(text_), table));
+  }
 }
 
 void Condition::round_to_float() {

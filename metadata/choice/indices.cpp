@@ -14,17 +14,23 @@ namespace {
 
 constexpr std::string_view kNoIndex = "is not a row's number, which is whole and counts from 0";
 
+/// Until the whole file is read, nobody knows whether its numbers are rows or a mask.
+struct Numbers : Indices {
+  std::vector<bool> as_mask{};
+};
+
 /// Returns false if the value is no index.
-bool add(Indices& indices, double value) {
+bool add(Numbers& indices, double value) {
   if (!(value >= 0 && value < kMaxRows) || value != std::floor(value)) return false;
   const auto row = static_cast<std::size_t>(value);
   if (row >= indices.listed.size()) indices.listed.resize(row + 1);
   if (indices.listed[row]) ++indices.repeats;
   indices.listed[row] = true;
+  indices.as_mask.push_back(row != 0);
   return true;
 }
 
-void read_array(const Source& source, Indices& indices) {
+void read_array(const Source& source, Numbers& indices) {
   const CsColumn values = read_npy_numbers(source);
   const std::size_t count = values.bytes.size() / values.value_bytes;
   indices.is_mask = values.kind == 'b';
@@ -38,7 +44,7 @@ void read_array(const Source& source, Indices& indices) {
 }
 
 /// One number on each line, all on one line, or a list in brackets.
-void read_text(const Source& source, Indices& indices) {
+void read_text(const Source& source, Numbers& indices) {
   const std::string text = source.excerpt(0, source.size());
   if (text.starts_with('\x80') || text.starts_with("PK\x03") || text.find('\0') != std::string::npos) {
     throw Error(source.name() + " is neither text nor an .npy file. If it is a pickle, save it with numpy.save");
@@ -85,15 +91,26 @@ void read_text(const Source& source, Indices& indices) {
 }  // namespace
 
 Indices read_indices(const std::string& path, const MemoryFiles& memory) {
-  Indices indices{.file = path};
+  Numbers indices{{.file = path}};
   Source source(path, memory);
   if (CsFile::recognizes(source)) {
     read_array(source, indices);
   } else {
     read_text(std::move(source).as_text(), indices);
   }
+  const std::size_t count = indices.as_mask.size();
+  if (count > 2 && indices.listed.size() <= 2) {
+    indices.listed = std::move(indices.as_mask);
+    indices.is_mask = true;
+    indices.repeats = 0;
+  } else if (2 * indices.repeats > count) {
+    throw Error(fmt::format(
+        "{} has only {} different values among its {}, so it holds a label for each row and no "
+        "indices: give the numbers of the rows that you want, or a 1 for each of them and a 0 for the others",
+        path, count - indices.repeats, count));
+  }
   if (std::ranges::find(indices.listed, true) == indices.listed.end()) throw Error(path + " lists no row");
-  return indices;
+  return std::move(static_cast<Indices&>(indices));
 }
 
 }  // namespace recfourier::metadata

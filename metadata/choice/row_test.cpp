@@ -23,8 +23,14 @@ namespace {
 }
 
 bool meets(const Condition& condition, Record& record, const Column& column) {
-  const double number = condition.has_numbers() ? record.real(column, NAN, condition.needs_number()) : NAN;
+  const double number = condition.wants_number() ? record.real(column, NAN, condition.needs_number()) : NAN;
   return condition.holds(record.text(column), number);
+}
+
+/// Every condition sees every row, or Condition::check_use() could not judge it.
+template <class Tests, class Passes>
+bool all_tried(const Tests& tests, const Passes& passes) {
+  return std::ranges::count_if(tests, passes) == std::ssize(tests);
 }
 
 /// "alignments3D/shift[1]" names one value of that field.
@@ -56,7 +62,7 @@ BlockTest::BlockTest(std::span<const Condition> conditions, const StarFile& file
 }
 
 bool BlockTest::passes(Record& record) const {
-  return std::ranges::all_of(tests_, [&](const Test& test) {
+  return all_tried(tests_, [&](const Test& test) {
     if (test.by_group.empty()) return meets(*test.condition, record, test.column);
     if (!test.column && test.by_group.size() == 1) return test.by_group.begin()->second;
     // The reader refuses a row whose group is not known.
@@ -90,12 +96,12 @@ DatasetTest::DatasetTest(std::span<const Condition> conditions, const Dataset& d
 }
 
 bool DatasetTest::passes(Joined& joined, std::string& buffer) const {
-  return std::ranges::all_of(tests_, [&](const Test& test) {
+  return all_tried(tests_, [&](const Test& test) {
     const CsColumn& column = *test.field.column;
     const std::size_t row = joined.rows[test.field.file];
     if (column.is_text()) {
       const std::string_view text = data_.file(test.field.file).text(column, row, buffer);
-      return test.condition.holds(text, test.condition.has_numbers() ? parse_real(text).value_or(NAN) : NAN);
+      return test.condition.holds(text, test.condition.wants_number() ? parse_real(text).value_or(NAN) : NAN);
     }
     const double number = joined.real(test.field, 0);
     // A uid has more digits than a double.

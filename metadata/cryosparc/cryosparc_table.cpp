@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cmath>
+#include <filesystem>
 
 #include "metadata/choice/row_test.hpp"
 #include "metadata/cryosparc/aberrations.hpp"
@@ -23,7 +24,8 @@ bool is_wanted(std::string_view field) {
     constexpr std::array kLeaves{"pose", "shift", "psize_A", "split", "alpha", "class", "class_posterior"};
     return std::ranges::find(kLeaves, leaf) != kLeaves.end();
   }
-  if (field == "filament/filament_uid" || field == "location/micrograph_uid") return true;
+  if (field == "filament/filament_uid" || (field.starts_with("location/") && field != "location/micrograph_path"))
+    return true;
   return field == "uid" || field.starts_with("blob/") || (field.starts_with("ctf/") && field != "ctf/path");
 }
 
@@ -118,7 +120,10 @@ class ParticleReader {
         phase_shift_(data.numbers("ctf/phase_shift_rad")),
         bfactor_(data.numbers("ctf/bfactor")),
         micrograph_(data.numbers("location/micrograph_uid")),
-        tube_(data.numbers("filament/filament_uid")) {
+        tube_(data.numbers("filament/filament_uid")),
+        centre_{data.numbers("location/center_x_frac"), data.numbers("location/center_y_frac")},
+        micrograph_shape_(data.numbers("location/micrograph_shape", 2)),
+        micrograph_pixel_(data.numbers("location/micrograph_psize_A")) {
     if (!path_ || !path_.column->is_text() || !index_) {
       throw Error(fmt::format("{} names no particle images: blob/path and blob/idx are missing; {}", builder.set.table,
                               kPassthroughHint));
@@ -152,7 +157,8 @@ class ParticleReader {
       return builder_.table_problem(
           fmt::format("{} needs CTF values, and there is no ctf/df1_A; {}", builder_.ctf_option(), kPassthroughHint));
     }
-    if (!spherical_aberration_) builder_.notice("the table has no ctf/cs_mm, so 0 is used");
+    if (!spherical_aberration_) builder_.missing_cs_column = "ctf/cs_mm";
+    if (!defocus_angle_) builder_.missing_defocus_angle_column = "ctf/df_angle_rad";
     if (!amplitude_contrast_) builder_.notice("the table has no ctf/amp_contrast, so 0 is used");
   }
 
@@ -191,8 +197,11 @@ class ParticleReader {
     const auto bits = [&](const Field& field) { return field ? field.column->bits(joined.rows[field.file]) : 0; };
     const std::array filament{bits(micrograph_), bits(tube_)};
     if (tube_) row.filament = {reinterpret_cast<const char*>(filament.data()), sizeof filament};
+    if (has_picks()) row.pick = read_pick(joined, bits(micrograph_));
     builder_.accept(worker, row);
   }
+
+  bool has_picks() const { return micrograph_ && centre_[0] && centre_[1] && micrograph_shape_; }
 
   void notice_unaligned() const {
     if (unaligned_count_ == 0) return;
@@ -206,6 +215,15 @@ class ParticleReader {
   std::string_view stack_of(const Joined& joined, std::string& buffer) const {
     const std::string_view path = data_.file(path_.file).text(*path_.column, joined.rows[path_.file], buffer);
     return path.substr(path.starts_with('>') ? 1 : 0);  // The mark of an export.
+  }
+
+  /// The shape lists the micrograph's rows first. A fault here is no reason to refuse the table.
+  Pick read_pick(Joined& joined, std::uint64_t micrograph_uid) const {
+    const auto along = [&](std::size_t axis) {
+      return static_cast<float>(joined.real(centre_.at(axis), 0) * joined.real(micrograph_shape_, 0, 1 - axis));
+    };
+    const Pick pick{micrograph_uid, {along(0), along(1), 0}, static_cast<float>(joined.real(micrograph_pixel_, 0))};
+    return joined.problem.empty() ? pick : Pick{};
   }
 
   const Alignment& best_alignment(Joined& joined) const {
@@ -294,10 +312,31 @@ class ParticleReader {
   Field voltage_, spherical_aberration_, amplitude_contrast_, tilt_, beam_shift_, trefoil_, tetrafoil_;
   Field defocus_u_, defocus_v_, defocus_angle_, phase_shift_, bfactor_;
   Field micrograph_, tube_;
+  std::array<Field, 2> centre_;
+  Field micrograph_shape_, micrograph_pixel_;
   std::vector<Field> group_fields_;
   bool some_aligned_ = false;
   std::atomic<std::size_t> unaligned_count_ = 0;
 };
+
+/// A job writes what it has not changed, such as the CTF, to a second file beside the first.
+void refuse_forgotten_passthrough(SetBuilder& builder, const std::string& table) {
+  if (!builder.options.passthroughs.empty()) return;
+  const std::filesystem::path own(table);
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(own.has_parent_path() ? own.parent_path() : ".", error), end;
+       entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (name == own.filename() || !name.ends_with(".cs") || name.find("passthrough_particles") == std::string::npos)
+      continue;
+    builder.object(
+        Check::ctf,
+        fmt::format(
+            "it has no CTF values, which are probably in {} beside it: give that with --passthrough, or give --no_ctf",
+            name));
+    return;
+  }
+}
 
 void notice_ctf_scale(SetBuilder& builder, const Dataset& data) {
   const Field scale = data.numbers("ctf/scale");
@@ -314,6 +353,8 @@ void read_cryosparc_rows(SetBuilder& builder, const Source& source) {
   const Dataset data(builder, source, [&](std::string_view field) {
     return is_wanted(field) || DatasetTest::needs(builder.options.choice.conditions, field);
   });
+  builder.find_ctf(static_cast<bool>(data.numbers("ctf/df1_A")));
+  if (builder.is_ctf_optional() && !builder.applies_ctf()) refuse_forgotten_passthrough(builder, source.name());
   ParticleReader reader(builder, data);
   reader.check_fields();
   builder.set.conventions.emplace_back("poses from rotation vectors, shifts rescaled from the alignment's pixel size");
@@ -323,6 +364,7 @@ void read_cryosparc_rows(SetBuilder& builder, const Source& source) {
   constexpr std::size_t kChunkRows = 4096;
   const std::size_t rows = data.file(0).row_count();
   builder.begin_rows(rows);
+  if (reader.has_picks()) builder.expect_picks();
   parallel_for((rows + kChunkRows - 1) / kChunkRows, builder.threads(), [&](std::size_t chunk, int worker) {
     std::string buffer;
     for (std::size_t row = chunk * kChunkRows; row < std::min(rows, (chunk + 1) * kChunkRows); ++row) {

@@ -32,6 +32,8 @@ void add_description(const ProjectionSet& set, ProjectionSet& all) {
       (all.*lines).push_back(line.starts_with(set.table) ? line : fmt::format("{}: {}", set.table, line));
     }
   }
+  for (const Suspicion& suspicion : set.suspicions)
+    all.suspicions.emplace_back(suspicion).table = all.joined.size() - 1;
   for (const std::string& problem : set.problems) add_problem(all, problem);
   all.problem_count += set.problem_count - set.problems.size();
 }
@@ -58,9 +60,24 @@ void check_pixel_sizes(const std::vector<ProjectionSet>& sets, const ReadOptions
 
 void check_they_fit(const std::vector<ProjectionSet>& sets, const ReadOptions& options, ProjectionSet& all) {
   check_pixel_sizes(sets, options, all);
-  const auto projects = std::ranges::count_if(sets, [](const ProjectionSet& set) { return set.tilts.series > 0; });
-  if (projects > 0 && projects < std::ssize(sets) && options.ctf != CtfMode::weighted) {
-    add_problem(all, "a tomography project is always corrected for its CTF, so the tables beside it need --ctf");
+  const auto [without, with] = std::ranges::minmax_element(sets, {}, &ProjectionSet::ctf);
+  if (without->ctf != with->ctf) {
+    add_problem(
+        all,
+        with->tilts.series > 0
+            ? fmt::format("the tomography project {} is always corrected for its CTF, so {} needs CTF values and --ctf",
+                          with->table, without->table)
+            : fmt::format("{} has CTF values and {} has none, so their images would not add up: give both their CTF, "
+                          "or --no_ctf",
+                          with->table, without->table));
+  }
+  const auto [unflipped, flipped] = std::ranges::minmax_element(sets, {}, &ProjectionSet::phase_flipped);
+  if (unflipped->phase_flipped != flipped->phase_flipped && !options.allowed.has(Check::ctf)) {
+    add_problem(
+        all, Objection{Check::ctf,
+                       fmt::format("{} says that its images' phases are flipped, and {} does not: make a map of each",
+                                   flipped->table, unflipped->table)}
+                 .as_error());
   }
   std::size_t groups = 0;
   std::size_t images = 0;
@@ -97,6 +114,11 @@ class Joiner {
     }
     all_.optics.insert(all_.optics.end(), set.optics.begin(), set.optics.end());
     all_.has_ctf = all_.has_ctf || set.has_ctf;
+    all_.has_unapplied_ctf = all_.has_unapplied_ctf || set.has_unapplied_ctf;
+    if (!set.picks.empty()) {
+      all_.picks.resize(all_.row_count);
+      std::ranges::copy(set.picks, all_.picks.begin() + rows_before);
+    }
     all_.has_weights = all_.has_weights || set.has_weights;
     all_.has_classes = all_.has_classes || set.has_classes;
     if (!has_tilts_) return;
@@ -190,6 +212,8 @@ ProjectionSet join(std::vector<ProjectionSet> sets, const ReadOptions& options) 
 
   const ProjectionSet& first = sets.front();
   all.format = first.format;
+  all.ctf = first.ctf;
+  all.phase_flipped = std::ranges::all_of(sets, &ProjectionSet::phase_flipped);
   all.pixel_source = first.pixel_source;
   all.stated_pixel_angstrom = first.stated_pixel_angstrom;
   all.tilts.map_box = first.tilts.map_box;

@@ -56,6 +56,14 @@ void note_unapplied_defocus(SetBuilder& builder, const Record& record, const Col
 /// Gives a row the filament of its tube's number in its micrograph. It lies in the record's scratch.
 void read_filament(Record& record, const Column& micrograph, const Column& tube, Row& row);
 
+/// The columns that say where a particle was picked.
+struct PickColumns {
+  Column micrograph, x, y;
+
+  explicit operator bool() const { return micrograph && x && y; }
+  Pick read(const Record& record, double unit_angstrom) const;
+};
+
 /// Refuses a table without a viewing direction, and tells of any other column of the pose that is missing.
 void check_pose_columns(SetBuilder& builder, std::span<const Column, 5> rot_tilt_psi_x_y,
                         std::span<const std::string_view, 5> names);

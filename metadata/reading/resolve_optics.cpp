@@ -138,11 +138,10 @@ class PixelSizes {
       const double header = headers_.contains(part.optics.box_px) ? headers_[part.optics.box_px].trusted() : 0;
       if (!part.group->micrograph_pixel || header == 0) continue;
       if (differ(header, pixel, 0.01)) {
-        const std::string text = fmt::format(
+        builder_.notice(fmt::format(
             "rlnMicrographPixelSize is {:.6g} A, and the stacks' headers give {} A, which is used: if the particles "
             "were not rescaled, give --sampling",
-            pixel, header);
-        needed_ ? builder_.warning(text) : builder_.notice(text);
+            pixel, header));
       }
       pixel = 0;
     }
@@ -196,9 +195,10 @@ class PixelSizes {
     if (sizes.smallest != nullptr) return sizes.trusted();
     if (!sizes.says_one || from_table_ || headers_.size() > 1) return 0;
     if (needed_ && !builder_.options.sampling_angstrom) {
-      builder_.warning(
-          "the pixel size of 1 A comes from the stack's header, where it is often a placeholder, and the map "
-          "depends on it: give the true size with --sampling");
+      builder_.object(Check::pixel_size,
+                      "it states no pixel size, the 1 A in its stack's header is what programs write when they do not "
+                      "know, and the map "
+                      "depends on it: give the true size with --sampling");
     }
     return 1;
   }
@@ -212,7 +212,7 @@ class PixelSizes {
     // A stack that could not be read might have stated it.
     if (std::ranges::any_of(builder_.set.stacks, [](const io::Stack& stack) { return stack.box_px == 0; })) return;
     std::string reason;
-    if (needed_) reason = "an option in angstroms needs";
+    if (needed_) reason = "--validate, or an option in angstroms, needs";
     if (builder_.applies_ctf()) reason = fmt::format("{} needs", builder_.ctf_option());
     if (shifts_) reason = "shifts in angstroms need";
     if (mixed) reason = "images of different sizes need";
@@ -314,6 +314,25 @@ void check_parts(SetBuilder& builder, std::vector<Part>& parts, bool check_ctf) 
   }
 }
 
+/// One run treats all its images alike.
+void note_treated_images(SetBuilder& builder, const std::vector<Part>& parts) {
+  if (!builder.applies_ctf()) return;
+  const auto count = [&](bool Group::*flag) {
+    return std::ranges::count_if(parts, [&](const Part& part) { return part.group->*flag; });
+  };
+  if (count(&Group::ctf_corrected) > 0) {
+    builder.object(Check::ctf,
+                   "rlnCtfDataAreCtfCorrected says that its images are corrected for their CTF already: give --no_ctf");
+  }
+  const auto flipped = count(&Group::phase_flipped);
+  builder.set.phase_flipped = flipped == std::ssize(parts);
+  if (flipped > 0 && !builder.set.phase_flipped) {
+    builder.object(
+        Check::ctf,
+        "rlnCtfDataArePhaseFlipped is set in only some optics groups: make a map of each kind, with --select");
+  }
+}
+
 /// The table's order of groups, then the finest pixel and the largest box. Nothing here depends on the rows' order.
 bool comes_first(const Part& a, const Part& b) {
   return std::tie(a.group->rank, a.optics.pixel_angstrom, b.optics.box_px, a.optics) <
@@ -326,6 +345,7 @@ void resolve_optics(SetBuilder& builder) {
   ProjectionSet& set = builder.set;
   std::vector<Part> parts = find_parts(builder);
   if (parts.empty()) return;
+  note_treated_images(builder, parts);
   choose_odd_aberrations(builder, parts);
   check_parts(builder, parts, builder.applies_ctf() && set.has_ctf);
   PixelSizes sizes(builder, parts);

@@ -15,7 +15,19 @@ SetBuilder::SetBuilder(ProjectionSet& result, const ReadOptions& read_options, c
     : set(result),
       options(read_options),
       paths(table_path, read_options.datadir),
-      workers_(std::clamp(read_options.threads, 1, 32)) {}
+      is_ctf_optional_(read_options.ctf == CtfMode::from_table),
+      workers_(std::clamp(read_options.threads, 1, kMostThreads)) {
+  set.ctf = is_ctf_optional_ ? CtfMode::none : options.ctf;
+}
+
+std::string_view SetBuilder::ctf_option() const {
+  if (is_ctf_optional_) return "the CTF, unless --no_ctf leaves it out,";
+  return options.ctf == CtfMode::divided ? "--useCTF" : "--ctf";
+}
+
+void SetBuilder::find_ctf(bool has_columns) {
+  if (is_ctf_optional_) set.ctf = options.ctf = has_columns ? CtfMode::weighted : CtfMode::none;
+}
 
 std::string row_location(const std::string& table, const RowInfo& row) {
   if (row.line == 0) return fmt::format("{}, row {}", table, row.row);
@@ -38,6 +50,16 @@ void SetBuilder::table_problem(std::string_view text) { problem(fmt::format("{}:
 
 void SetBuilder::row_problem(const RowInfo& row, std::string_view text) {
   problem(set.problem_count < kMaxListedProblems ? fmt::format("{}: {}", row_location(set.table, row), text) : "");
+}
+
+bool SetBuilder::object(Check check, std::string text) {
+  const Objection objection{check, std::move(text)};
+  if (options.allowed.has(check)) {
+    notice(objection.as_notice());
+    return false;
+  }
+  if (noticed_.insert(objection.text).second) table_problem(objection.as_error());
+  return true;
 }
 
 void SetBuilder::begin_rows(std::size_t count) {
@@ -99,6 +121,7 @@ void SetBuilder::accept(int worker, const Row& row) {
   set.images[at] = {stack_names.find(workers_[worker].stack_names, row.stack, [] { return std::monostate(); }).id,
                     row.image};
   set.rows[at] = row.info;
+  if (!set.picks.empty()) set.picks[at] = row.pick;
   if (row.filament.empty()) return;
   set.rows[at].filament =
       filaments_.find(workers_[worker].filaments, row.filament, [] { return std::monostate(); }).id + 1;
@@ -161,6 +184,7 @@ void SetBuilder::end_rows() {
   set.images.resize(kept);
   set.rows.resize(kept);
   number_filaments();
+  set.has_unapplied_ctf = has_unapplied_defocus;
   if (set.row_count == 0) {
     table_problem("it has no rows");
   } else if (set.disabled_count == set.row_count) {

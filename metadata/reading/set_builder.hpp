@@ -16,13 +16,12 @@
 #include "metadata/reading/interner.hpp"
 #include "metadata/reading/path_search.hpp"
 #include "recfourier/metadata/projection_set.hpp"
+#include "recfourier/metadata/value_checks.hpp"
 
 namespace recfourier::metadata {
 
 /// ImageRef::image of a reference that has no number.
 inline constexpr std::uint32_t kWholeFile = std::numeric_limits<std::uint32_t>::max();
-/// Fewer rows may be someone's test of a single view, and say little about a column's unit.
-inline constexpr std::size_t kRowsOfARealSet = 20;
 
 /// The values that many rows share, as the table states them.
 struct Group {
@@ -33,7 +32,10 @@ struct Group {
   bool micrograph_pixel = false;       ///< The pixel size is the micrographs', and the particles' may differ.
   std::string mtf_file{};
   double mtf_pixel_angstrom = 0;
-  bool negated = false;  ///< The images have the opposite of the usual contrast.
+  double pick_unit_angstrom = 0;  ///< The pixel of the micrographs that were picked from, if it is stated.
+  bool negated = false;           ///< The images have the opposite of the usual contrast.
+  bool phase_flipped = false;     ///< The table says so of the images,
+  bool ctf_corrected = false;     ///< or that they were corrected.
   std::string problem{};
 
   /// For a row's shift. Without a pixel size it stays in angstroms.
@@ -50,15 +52,18 @@ struct Row {
   std::string_view stack{};
   std::uint32_t image = kWholeFile;
   std::string_view filament{};  ///< Any bytes that the segments of one helical tube share, and no others.
+  Pick pick{};                  ///< Kept if the reader has called expect_picks().
 };
 
 class SetBuilder {
  public:
+  static constexpr int kMostThreads = 32;
+
   /// Fills `result`, which also takes the notices and problems.
   SetBuilder(ProjectionSet& result, const ReadOptions& read_options, const std::string& table_path);
 
   ProjectionSet& set;
-  const ReadOptions& options;
+  ReadOptions options;  ///< Its `ctf` is `from_table` only until the reader calls find_ctf().
   const PathSearch paths;
   /// Until the last steps, ImageRef::stack and Particle::optics are ids in these.
   Interner<std::monostate> stack_names;
@@ -66,11 +71,18 @@ class SetBuilder {
   Interner<std::monostate> unused_stack_names;  ///< Of rows that are left out. No output may replace these either.
   /// Set by a reader that meets a defocus other than 0 while no CTF is applied.
   std::atomic<bool> has_unapplied_defocus = false;
+  /// Columns of the CTF that the table lacks, and that were taken as 0.
+  std::string_view missing_cs_column;
+  std::string_view missing_defocus_angle_column;
 
   int threads() const { return static_cast<int>(workers_.size()); }
   bool applies_ctf() const { return options.ctf != CtfMode::none; }
-  /// "--ctf" or "--useCTF".
-  std::string_view ctf_option() const { return options.ctf == CtfMode::divided ? "--useCTF" : "--ctf"; }
+  /// For "... needs the voltage".
+  std::string_view ctf_option() const;
+  /// A reader says first whether the table has a CTF's columns, which decides CtfMode::from_table.
+  void find_ctf(bool has_columns);
+  /// Whether the CTF is applied only because the table has one.
+  bool is_ctf_optional() const { return is_ctf_optional_; }
 
   /// A notice is kept once.
   void notice(std::string text);
@@ -80,9 +92,13 @@ class SetBuilder {
   /// A problem of the table as a whole, whose name goes before the text.
   void table_problem(std::string_view text);
   void row_problem(const RowInfo& row, std::string_view text);
+  /// A table_problem() that --allow overrules. Returns whether it stands.
+  bool object(Check check, std::string text);
 
   /// Workers may call the next seven at once, between begin_rows() and end_rows(), once for each row.
   void begin_rows(std::size_t count);
+  /// After begin_rows(), and before the workers start.
+  void expect_picks() { set.picks.resize(set.row_count); }
   /// The group of every row with this key. `make` runs once for a key, under a lock, and may add notices.
   const Interner<Group>::Entry& group(int worker, std::string_view key, const std::function<Group()>& make);
   /// Whether to read a row, which `passes` the conditions or does not. If not, it must be passed over.
@@ -118,6 +134,7 @@ class SetBuilder {
   bool is_indexed(std::size_t index) const;
   void number_filaments();
 
+  bool is_ctf_optional_;
   std::vector<Worker> workers_;
   Interner<std::monostate> filaments_;
   std::set<std::string> noticed_;
@@ -134,7 +151,7 @@ void open_stacks(SetBuilder& builder);
 void resolve_optics(SetBuilder& builder);
 /// Checks the rows' values, and tells what will not be applied.
 void check_rows(SetBuilder& builder);
-/// Warns of units and values that can be used, but are probably wrong.
+/// Judges the units, and leaves out the rows that are far from their peers.
 void check_plausibility(SetBuilder& builder);
 
 }  // namespace recfourier::metadata

@@ -114,12 +114,9 @@ void update_group(SetBuilder& builder, const Block& block, Record& record, Group
   if (const Column mtf = block.find("rlnMtfFileName")) group.mtf_file = record.text(mtf);
   update("rlnMicrographOriginalPixelSize", group.mtf_pixel_angstrom, false);
   if (block.find("rlnCtfDataAreCtfPremultiplied")) optics.premultiplied = is_set("rlnCtfDataAreCtfPremultiplied");
-  if (ctf && is_set("rlnCtfDataArePhaseFlipped")) {
-    builder.notice("rlnCtfDataArePhaseFlipped is set, but only --phaseFlipped decides that, as in RELION");
-  }
-  if (ctf && is_set("rlnCtfDataAreCtfCorrected")) {
-    builder.notice("rlnCtfDataAreCtfCorrected is set, but the CTF is applied all the same");
-  }
+  if (block.find("rlnCtfDataArePhaseFlipped")) group.phase_flipped = ctf && is_set("rlnCtfDataArePhaseFlipped");
+  if (block.find("rlnCtfDataAreCtfCorrected")) group.ctf_corrected = ctf && is_set("rlnCtfDataAreCtfCorrected");
+  update("rlnMicrographPixelSize", group.pick_unit_angstrom, false);
 }
 
 /// The groups of the optics block, by their numbers.
@@ -177,7 +174,8 @@ class BlockReader {
         tube_(block.find("rlnHelicalTubeID")),
         group_name_(block.find("rlnGroupName")),
         norm_(block.find("rlnNormCorrection")),
-        ctf_(block) {
+        ctf_(block),
+        pick_{micrograph_, block.find("rlnCoordinateX"), block.find("rlnCoordinateY")} {
     for (std::size_t i = 0; i < pose_.size(); ++i) pose_[i] = block.find(names_[i]);
     for (const char* label : kGroupLabels) {
       if (const Column column = block.find(label)) group_columns_.push_back(column);
@@ -188,6 +186,7 @@ class BlockReader {
     ProjectionSet& set = builder_.set;
     check_pose_columns(builder_, pose_, names_);
     if (pose_[3] || pose_[4]) set.conventions.emplace_back(in_angstrom_ ? "origins in angstroms" : "origins in pixels");
+    if (pick_) builder_.expect_picks();
     set.has_weights = set.has_weights || weight_;
     set.has_ctf = set.has_ctf || has("rlnDefocusU");
     if (block_.find("rlnReconstructImageName"))
@@ -197,9 +196,9 @@ class BlockReader {
       return builder_.table_problem(
           fmt::format("{} needs CTF values, and there is no rlnDefocusU", builder_.ctf_option()));
     }
-    for (const char* label : {"rlnDefocusAngle", "rlnSphericalAberration", "rlnAmplitudeContrast"}) {
-      if (!has(label)) builder_.notice(fmt::format("the table has no {}, so 0 is used", label));
-    }
+    if (!has("rlnDefocusAngle")) builder_.missing_defocus_angle_column = "rlnDefocusAngle";
+    if (!has("rlnSphericalAberration")) builder_.missing_cs_column = "rlnSphericalAberration";
+    if (!has("rlnAmplitudeContrast")) builder_.notice("the table has no rlnAmplitudeContrast, so 0 is used");
     if (block_.find("rlnCtfImage")) builder_.notice("rlnCtfImage is ignored: the CTF is computed from the table");
   }
 
@@ -229,6 +228,7 @@ class BlockReader {
     row.info.half = record.ordinal(half_);
     row.info.class_number = record.ordinal(class_);
     read_filament(record, micrograph_, tube_, row);
+    row.pick = pick_.read(record, group.pick_unit_angstrom > 0 ? group.pick_unit_angstrom : group.mtf_pixel_angstrom);
 
     const auto differs = [&](const Column& column, double value) {
       return std::abs(record.real(column, value, false) - value) > 0.01;
@@ -237,7 +237,6 @@ class BlockReader {
       origins_differ_.store(true, std::memory_order_relaxed);
     }
     if (differs(origin_z_, 0)) has_origin_z_.store(true, std::memory_order_relaxed);
-    if (norm_ && !has_norm_.load(std::memory_order_relaxed) && parse_real(record.text(norm_)) != 1.0) has_norm_ = true;
     return true;
   }
 
@@ -246,7 +245,7 @@ class BlockReader {
       builder_.notice("rlnOriginX and rlnOriginY differ from the origins in angstroms, and only those are applied");
     }
     if (has_origin_z_) builder_.notice(fmt::format("{} is not applied to 2-D images", origin_z_.label));
-    if (has_norm_) builder_.notice("rlnNormCorrection is not applied, as in relion_reconstruct");
+    if (norm_) builder_.set.conventions.emplace_back("rlnNormCorrection is not applied, as in relion_reconstruct");
   }
 
  private:
@@ -282,10 +281,10 @@ class BlockReader {
   Column pixel_origin_x_, pixel_origin_y_, origin_z_, enabled_, weight_, half_, class_, micrograph_, tube_, group_name_,
       norm_;
   CtfColumns ctf_;
+  PickColumns pick_;
   std::vector<Column> group_columns_;
   std::atomic<bool> origins_differ_ = false;
   std::atomic<bool> has_origin_z_ = false;
-  std::atomic<bool> has_norm_ = false;
 };
 
 /// Tables of 2-D particles can carry tomography's labels too, but only theirs number the images in a stack.
@@ -360,6 +359,9 @@ void load_mtfs(SetBuilder& builder) {
 
 void read_relion_rows(SetBuilder& builder, const StarFile& file, std::span<const Block* const> blocks) {
   for (const Block* block : blocks) refuse_tomography(file, *block);
+  builder.find_ctf(std::ranges::any_of(file.blocks(), [&](const Block& block) {
+    return (std::ranges::count(blocks, &block) > 0 || lower_case(block.name) == "optics") && block.find("rlnDefocusU");
+  }));
   const OpticsBlock optics(builder, file);
   builder.set.conventions.emplace_back(optics.block != nullptr ? "optics from the optics block (RELION 3.1 and later)"
                                                                : "optics from the particles' rows (RELION 3.0)");

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <memory>
 #include <utility>
 
@@ -135,6 +136,21 @@ void read_filament(Record& record, const Column& micrograph, const Column& tube,
   record.scratch = micrograph ? record.text(micrograph) : stack;
   fmt::format_to(std::back_inserter(record.scratch), "\n{:010}", static_cast<std::uint32_t>(std::min(number, 4e9)));
   row.filament = record.scratch;
+}
+
+Pick PickColumns::read(const Record& record, double unit_angstrom) const {
+  if (!*this) return {};
+  // Not by Record::real, since a fault here is no reason to refuse the table. Whole pixels will do.
+  const auto value = [&](const Column& column) {
+    const std::string_view text = record.text(column);
+    return parse_real(text.substr(0, text.find(',')));
+  };
+  const std::optional<double> x_px = value(x);
+  const std::optional<double> y_px = value(y);
+  if (!x_px || !y_px || std::max(std::abs(*x_px), std::abs(*y_px)) > 1e9) return {};
+  return {.place = std::hash<std::string_view>{}(record.text(micrograph)) | 1U,
+          .position = {static_cast<float>(*x_px), static_cast<float>(*y_px), 0},
+          .unit_angstrom = static_cast<float>(unit_angstrom)};
 }
 
 void check_pose_columns(SetBuilder& builder, std::span<const Column, 5> rot_tilt_psi_x_y,

@@ -70,9 +70,10 @@ struct CtfColumns {
       optics.voltage_kv = 100;
       builder.notice("the table has no ctfVoltage, so Xmipp's default of 100 kV is used");
     } else if (!voltage) {
-      record.fail("--ctf needs the voltage, and there is no ctfVoltage column");
+      record.fail(fmt::format("{} needs the voltage, and there is no ctfVoltage column", builder.ctf_option()));
     }
-    if (!spherical_aberration) builder.notice("the table has no ctfSphericalAberration, so 0 is used");
+    if (!spherical_aberration) builder.missing_cs_column = "ctfSphericalAberration";
+    if (!defocus_angle) builder.missing_defocus_angle_column = "ctfDefocusAngle";
     if (!amplitude_contrast) builder.notice("the table has no ctfQ0, so the amplitude contrast is 0");
     for (std::size_t i = 0; i < terms.size(); ++i) {
       const double value = record.real(terms[i], 0, xmipp_model);
@@ -126,7 +127,8 @@ class BlockReader {
         micrograph_(block.find({"micrographId", "micrograph", "rlnMicrographName"})),
         tube_(block.find({"helicalTubeID", "rlnHelicalTubeID"})),
         ctf_(block),
-        model_(ctf_.defocus_u ? Column{} : find_label(block, "ctfModel")) {
+        model_(ctf_.defocus_u ? Column{} : find_label(block, "ctfModel")),
+        pick_{block.find({"micrograph", "micrographId"}), find_label(block, "xcoor"), find_label(block, "ycoor")} {
     // Projection matching keeps the index of a direction in ref, so it is a class only for those who ask for one.
     if (!class_ && builder.options.need_classes) class_ = find_label(block, "ref");
     group_columns_ = {sampling_, ctf_.voltage, ctf_.spherical_aberration, ctf_.amplitude_contrast, ctf_.sampling};
@@ -140,6 +142,7 @@ class BlockReader {
   void check_columns() const {
     constexpr std::array<std::string_view, 5> kNames{"angleRot", "angleTilt", "anglePsi", "shiftX", "shiftY"};
     check_pose_columns(builder_, pose_, kNames);
+    if (pick_) builder_.expect_picks();
     builder_.set.has_weights = builder_.set.has_weights || weight_;
     builder_.set.has_ctf = builder_.set.has_ctf || ctf_.defocus_u || model_;
     if (builder_.applies_ctf() && !ctf_.defocus_u && !model_) {
@@ -183,6 +186,7 @@ class BlockReader {
     if (builder_.applies_ctf()) particle.ctf = model_ ? group.value.ctf : ctf_.read_particle(record);
     if (!builder_.applies_ctf()) note_unapplied_defocus(builder_, record, model_ ? model_ : ctf_.defocus_u);
     read_filament(record, micrograph_, tube_, row);
+    row.pick = pick_.read(record, 0);
     return true;
   }
 
@@ -208,11 +212,12 @@ class BlockReader {
   Column enabled_, flip_, scale_, weight_, half_, class_, sampling_, micrograph_, tube_;
   CtfColumns ctf_;
   Column model_;
+  PickColumns pick_;
   std::vector<Column> group_columns_;
 };
 
 /// Xmipp's reconstruction takes ctfVPPphaseshift as radians, but its CTF estimator stores degrees there.
-void settle_phase_shifts(SetBuilder& builder) {
+void convert_phase_shifts(SetBuilder& builder) {
   float largest = 0;
   bool ignored = false;
   for (const Particle& particle : builder.set.particles) {
@@ -239,6 +244,8 @@ void settle_phase_shifts(SetBuilder& builder) {
 Column xmipp_image_column(const Block& block) { return find_label(block, "image"); }
 
 void read_xmipp_rows(SetBuilder& builder, const StarFile& file, std::span<const Block* const> blocks) {
+  builder.find_ctf(std::ranges::any_of(
+      blocks, [](const Block* block) { return CtfColumns(*block).defocus_u || find_label(*block, "ctfModel"); }));
   std::size_t rows = 0;
   for (const Block* block : blocks) {
     const BlockReader reader(builder, *block);
@@ -247,7 +254,7 @@ void read_xmipp_rows(SetBuilder& builder, const StarFile& file, std::span<const 
     rows += block->row_count;
   }
   builder.set.conventions.emplace_back("angles in degrees, shifts in pixels, flip and scale applied");
-  settle_phase_shifts(builder);
+  convert_phase_shifts(builder);
 }
 
 }  // namespace recfourier::metadata

@@ -15,8 +15,8 @@ constexpr std::size_t kWidth = 100;
 
 constexpr std::string_view kExamples = R"(
 Examples:
-  reconstruct-fourier -i run_data.star -o map.mrc --ctf --sym d7 --validate --report map.html
-  reconstruct-fourier -i particles.cs --passthrough passthrough.cs -o map.mrc --ctf
+  reconstruct-fourier -i run_data.star -o map.mrc --sym d7 --validate --report map.html
+  reconstruct-fourier -i particles.cs --passthrough passthrough.cs -o map.mrc
   reconstruct-fourier -i images.xmd -o map.vol --method xmipp
 )";
 

@@ -18,10 +18,12 @@ template <CtfMode mode>
 Entry ctf_mode(OptionSpec spec) {
   return {std::move(spec),
           [](Options& o, const Values&) {
-            if (o.ctf != CtfMode::from_table) throw UsageError("--ctf and --useCTF exclude each other");
+            if (o.ctf != CtfMode::from_table) throw UsageError("--ctf, --no_ctf and --useCTF exclude each other");
             o.ctf = mode;
           },
-          [](const Options& o) { return shown_if(o.ctf == mode); }};
+          [](const Options& o) {
+            return shown_if(o.ctf == mode && (mode != CtfMode::none || o.personality == Personality::native));
+          }};
 }
 
 std::vector<Entry> method_entries(Personality personality) {
@@ -104,12 +106,16 @@ std::vector<Entry> ctf_entries() {
   constexpr std::string_view kSection = "CTF and optics";
   return {
       ctf_mode<CtfMode::weighted>(
-          {"--ctf", kSection, {}, "Correct the CTF as RELION does, with beam tilt, Zernike terms and MTFs."})
+          {"--ctf",
+           kSection,
+           {},
+           "Require CTF values. A table that has them is corrected without this option too, as RELION does it, with "
+           "beam tilt, Zernike terms and MTFs. Under Xmipp's and RELION's names only this option does that."})
           .also(kReconstructor)
-          .everyday("Correct the CTF. Real images nearly always need it.",
+          .everyday("Stop if the table has no CTF values. Any that it has are applied.",
                     "The microscope multiplies each image's transform by a contrast transfer function, which changes "
                     "sign from ring "
-                    "to ring, so a map made without a correction is wrong beyond the first zero. With --ctf each "
+                    "to ring, so a map made without a correction is wrong beyond the first zero. By default each "
                     "sample is multiplied "
                     "by its CTF and weighted by the square, and images of different defocus fill in one another's "
                     "zeros. It needs the "
@@ -118,17 +124,21 @@ std::vector<Entry> ctf_entries() {
                     "Add --phaseFlipped if the images' signs were already corrected, and --ewald for a large particle "
                     "at high "
                     "resolution. --useCTF is Xmipp's correction instead, which divides each image by its own CTF."),
+      ctf_mode<CtfMode::none>(
+          {"--no_ctf", kSection, {}, "Leave the table's CTF out, for images that are corrected already."})
+          .also(kReconstructor)
+          .everyday("Leave the CTF out, for images that are corrected already."),
       ctf_mode<CtfMode::divided>({"--useCTF", kSection, {}, "Divide each image by its CTF, as Xmipp does."})
           .also(kReconstructor),
       flag<&Options::phase_flipped>({"--phaseFlipped", kSection, {}, "The images' phases are already flipped."})
           .also(kReconstructor),
       flag<&Options::only_flip_phases>(
-          {"--only_flip_phases", kSection, {}, "With --ctf: correct the CTF's sign alone."})
+          {"--only_flip_phases", kSection, {}, "With the CTF: correct the CTF's sign alone."})
           .also(kReconstructor),
       flag<&Options::intact_first_peak>({"--ctf_intact_first_peak",
                                          kSection,
                                          {},
-                                         "With --ctf: leave the frequencies below the CTF's first peak as they are."})
+                                         "With the CTF: leave the frequencies below the CTF's first peak as they are."})
           .also(kReconstructor),
       Entry{{"--minCTF", kSection, {real("T", "0.01")}, "The smallest CTF that --useCTF divides by. Default: 0.01."},
             [](Options& o, const Values& v) { o.min_ctf = v.real(); },
@@ -137,7 +147,7 @@ std::vector<Entry> ctf_entries() {
       {{"--odd_aberrations",
         kSection,
         {word("MODE")},
-        "With --ctf: apply the table's beam tilt, coma and trefoil (on, the default), leave them out (off), or give "
+        "With the CTF: apply the table's beam tilt, coma and trefoil (on, the default), leave them out (off), or give "
         "them the opposite sign (reversed)."},
        [](Options& o, const Values& v) {
          o.odd_aberrations = static_cast<metadata::OddAberrations>(v.choice(kOddAberrations));

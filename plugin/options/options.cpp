@@ -90,6 +90,7 @@ void allow_from_environment(Allowed& allowed) {
 Options default_options(Personality personality) {
   Options options;
   options.personality = personality;
+  if (personality != Personality::native) options.ctf = CtfMode::none;
   if (is_xmipp(personality)) {
     options.method = Method::xmipp;
     options.output = "rec_fourier.vol";
@@ -105,6 +106,8 @@ void check_options(const Options& options) {
   }
   require(options.ewald == Ewald::off || options.ctf != CtfMode::divided,
           "--ewald implies --ctf, so it excludes --useCTF");
+  require(options.ewald == Ewald::off || options.ctf != CtfMode::none || options.personality != Personality::native,
+          "--ewald implies --ctf, so it excludes --no_ctf");
   const Options whole = normalized(options);
   check_selection(whole);
   check_form(whole);
@@ -120,7 +123,6 @@ Options normalized(Options options) {
     options.validate = true;
   }
   if (options.regularize || options.validate) options.half_maps = true;
-  if (options.ctf == CtfMode::from_table) options.ctf = CtfMode::none;
   if (options.ewald != Ewald::off) options.ctf = CtfMode::weighted;
   return options;
 }

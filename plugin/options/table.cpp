@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "plugin/options/entry.hpp"
 #include "recfourier/core/error.hpp"
 
@@ -66,14 +68,20 @@ Options make_options(std::span<const Argument> arguments, Personality personalit
   const std::vector<OptionSpec> known = specs(table);
   std::vector<bool> given(table.size());
   Options options = default_options(personality);
+  const CtfMode default_ctf = std::exchange(options.ctf, CtfMode::from_table);  // Its options exclude each other.
   for (const Argument& argument : arguments) {
     const OptionSpec& spec = find_option(known, argument.name);
     const auto index = static_cast<std::size_t>(&spec - known.data());
     if ((spec.commands & command) == 0) refuse(command, argument.name);
     if (given[index]) throw UsageError(fmt::format("{} is given twice", spec.name));
     given[index] = true;
+    // Such as `--sym $UNSET`. Xmipp's own programs take their default then.
+    if (argument.values.empty() && !spec.values.empty() && !spec.takes_no_value && !is_xmipp(personality)) {
+      throw UsageError(fmt::format("{} lacks its {}", synopsis(spec), spec.values.front().name));
+    }
     table[index].set(options, OptionValues(spec, argument.values));
   }
+  if (options.ctf == CtfMode::from_table) options.ctf = default_ctf;
   check_options(options);
   return options;
 }

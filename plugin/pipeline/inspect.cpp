@@ -38,7 +38,7 @@ class Inspection {
     attempt([&] { check_files(); });
 
     if (plan_ && placement_) announce_plan(options_, *plan_, *placement_, log_);
-    remark_on_table(set_, selection_, options_, log_);
+    attempt([&] { remark_on_table(set_, selection_, options_, log_); });
     if (set_.problem_count > 0) throw Error(Subject::table, metadata::problem_summary(set_));
     log_.poll();
     const std::size_t warnings = log_.warnings().size();
@@ -73,7 +73,7 @@ class Inspection {
   void check_selection() {
     selection_.layout.halves = options_.half_maps ? 2 : 1;  // For the memory plan, in any case.
     if (!table_is_good_) return;
-    selection_ = select_particles(set_, options_);
+    selection_ = select_particles(set_, options_, true, false);
     print(selection_facts(selection_, options_));
   }
 

@@ -33,7 +33,9 @@ metadata::ReadOptions read_options(const Options& options) {
           .ctf = options.ctf,
           .need_halves = options.half_maps || options.subset != 0,
           .need_classes = options.class_number != 0,
-          .need_pixel_size = options.helix || options.recenter_angstrom,
+          .need_pixel_size =
+              options.helix || options.recenter_angstrom || (options.validate && !options.voxel_size_angstrom),
+          .allowed = options.allowed,
           .threads = thread_count(options),
           .odd_aberrations = options.odd_aberrations,
           .tilts = options.tilts,
@@ -47,7 +49,14 @@ metadata::ProjectionSet read_tables(const Options& options) {
 }
 
 Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engine::Ranks& ranks) {
-  const Settings asked = settings_for_tilts(make_settings(options, set.format->dihedral_axis), set);
+  const bool is_native = options.personality == Personality::native;
+  if (is_native && options.ctf == CtfMode::none && set.tilts.series > 0) {
+    throw UsageError("--no_ctf cannot be used on a tomography project, which is always corrected");
+  }
+  Settings asked = make_settings(options, set.format->dihedral_axis);
+  asked.ctf = set.ctf;
+  if (is_native && set.phase_flipped) asked.phase_flipped = true;
+  asked = settings_for_tilts(std::move(asked), set);
   return {engine::settings_to_resume(asked, options.checkpoint, ranks), set.optics};
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "plugin/pipeline/input/selection/tilt_series.hpp"
+#include "plugin/pipeline/suspicions.hpp"
 
 #include "recfourier/core/text.hpp"
 
@@ -90,6 +91,18 @@ void remark_on_draw(const Selection& selection, const Options& options, Observer
   if (std::abs(excess) < 2) return;
   observer.notice(fmt::format(
       "half {} has too few particles for an even draw, so --random takes the rest from the other", excess > 0 ? 2 : 1));
+}
+
+/// Under another program's name, only its flags decide.
+void remark_on_ctf(const ProjectionSet& set, const Options& options, Observer& observer) {
+  if (options.personality == Personality::native) return;
+  if (set.has_unapplied_ctf) {
+    observer.notice(
+        "the table has CTF values, which are not applied: give --ctf, unless the images are already corrected");
+  }
+  if (set.phase_flipped && !options.phase_flipped) {
+    observer.notice("rlnCtfDataArePhaseFlipped is set, but under this name only an option decides that");
+  }
 }
 
 void remark_on_axes(const ProjectionSet& set, const Options& options, Observer& observer) {
@@ -185,6 +198,7 @@ Facts selection_facts(const Selection& selection, const Options& options) {
   if (const auto& point = options.recenter_angstrom)
     used += fmt::format(", centred on ({:g}) Å", fmt::join(*point, ", "));
   if (selection.weighted) used += ", weighted";
+  if (selection.duplicates > 0) used += fmt::format(", without {} picked twice", selection.duplicates);
   if (selection.zero_weights > 0) used += fmt::format(", without {} of weight 0", selection.zero_weights);
   Facts facts{{"Particles", used}};
 
@@ -245,6 +259,8 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
         "are not independent and their FSC is too optimistic",
         set.joined.empty() ? "the table" : "at least one table", set.joined.empty() ? "the" : "its"));
   }
+  remark_on_ctf(set, options, observer);
+  judge_suspicions(set.suspicions, options.allowed, observer);
   remark_on_draw(selection, options, observer);
   if (options.half_maps && set.pixel_source == PixelSource::none) {
     observer.notice("the resolution assumes 1 Å a pixel; give the true size with --sampling");
@@ -252,16 +268,18 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
   const auto is_slight = [](const Particle& particle) { return particle.weight < 0.01F; };
   if (options.method == Method::xmipp && std::ranges::all_of(selection.particles, is_slight) &&
       !selection.particles.empty()) {
-    observer.warning(
-        "every weight is below 0.01, and --method xmipp drops the frequencies whose weights add up to less than 0.001; "
-        "scale the weights up, or use --method least_squares");
+    options.allowed.raise({Check::images,
+                           "every weight is below 0.01, and --method xmipp drops the frequencies whose weights add up "
+                           "to less than 0.001: "
+                           "scale the weights up, or use --method least_squares"},
+                          observer);
   }
   remark_on_axes(set, options, observer);
   remark_on_centre(set, options, observer);
   if (options.invert_contrast &&
       std::ranges::all_of(set.stacks, [](const io::Stack& stack) { return stack.negated_from.has_value(); }) &&
       !set.stacks.empty()) {
-    observer.warning(
+    observer.notice(
         "blob/sign is +1, so the images are already negated, and --invert_contrast undoes that: leave it out, "
         "unless the map is then dark");
   }
@@ -271,18 +289,8 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
         "--method least_squares");
   }
   for (const std::string& line : set.warnings) observer.warning(line);
-  if (selection.shared_images > 0) {
-    observer.warning(fmt::format(
-        "{} of {} have an image that is in both halves, so the halves share noise and their FSC is too high; remove "
-        "the repeated rows, or give all the rows of an image one half",
-        counted(selection.shared_images, "row"), set.table));
-  }
-  if (selection.cuts_filaments) {
-    observer.warning(
-        "segments of one filament are in both halves, and where they overlap the FSC is too high; a split by filament "
-        "needs two filaments for each map, and no checkpoint from release 1.0.0. Start afresh, or give the table a "
-        "split");
-  }
+  for (const std::string& line : selection.warnings) observer.warning(line);
+  for (const std::string& line : selection.notices) observer.notice(line);
 }
 
 std::string to_line(const Facts::value_type& fact) { return fmt::format("{:<13}{}", fact.first, fact.second); }

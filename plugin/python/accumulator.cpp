@@ -42,20 +42,24 @@ std::unique_ptr<Backend> make_whole_backend(const Plan& plan, const engine::Plac
 
 class ArraySource final : public MapSource {
  public:
-  ArraySource(const Options& options, const std::vector<EulerAngles>& views) : options_(options), views_(views) {}
+  ArraySource(const Options& options, std::span<const Particle> particles) : options_(options), particles_(particles) {}
   std::vector<std::string> files() const override { return with_finishing_inputs({}, options_); }
-  std::vector<EulerAngles> views(int /*class_number*/) const override { return views_; }
+  std::vector<EulerAngles> views(int /*class_number*/) const override {
+    std::vector<EulerAngles> angles(particles_.size());
+    std::ranges::transform(particles_, angles.begin(), &Particle::angles);
+    return angles;
+  }
 
  private:
   const Options& options_;
-  const std::vector<EulerAngles>& views_;
+  std::span<const Particle> particles_;
 };
 
-std::string name_images(std::span<const std::uint32_t> ids) {
-  const auto listed = ids.first(std::min<std::size_t>(ids.size(), 10));
-  return fmt::format("{} {}{}, counted from 0 over all insertions", ids.size() == 1 ? "image" : "images",
-                     fmt::join(listed, ", "),
-                     listed.size() < ids.size() ? fmt::format(", ... ({} in all)", ids.size()) : "");
+/// The microscope's values stand for a table's CTF.
+Settings settings_for(const Options& options, const Optics& optics) {
+  Settings settings = make_settings(options);
+  if (settings.ctf == CtfMode::from_table && optics.voltage_kv > 0) settings.ctf = CtfMode::weighted;
+  return settings;
 }
 
 }  // namespace
@@ -86,7 +90,10 @@ std::vector<std::string> Maps::save(const std::string& path) const {
 }
 
 Accumulator::Accumulator(const Options& options, const Optics& optics, Observer& observer)
-    : plan_(make_settings(options), {optics}), form_(options, plan_), process_(getpid()) {
+    : plan_(settings_for(options, optics), {optics}),
+      form_(options, plan_),
+      rows_(plan_, options.allowed),
+      process_(getpid()) {
   if (options.devices.size() > 1) throw UsageError("a Reconstructor uses one GPU, so device takes one id");
   if (const auto centre = recentring(options)) centre->check(optics);
   validator_ = Validator::for_plan(options, plan_, form_);
@@ -112,6 +119,16 @@ std::optional<int> Accumulator::device() const {
 
 std::uintptr_t Accumulator::stream() const { return gpu_backend().stream(); }
 
+std::vector<std::uint32_t> Accumulator::screen(std::span<const Particle> particles) {
+  std::vector<metadata::Outliers> kinds = rows_.screen(particles);
+  std::vector<std::uint32_t> positions;
+  for (const metadata::Outliers& outliers : kinds) {
+    for (const std::uint32_t id : outliers.ids) positions.push_back(id - particles.front().id);
+  }
+  rows_.add_left_out(std::move(kinds));
+  return positions;
+}
+
 void Accumulator::insert(std::span<Particle> particles, PixelFormat format, const void* images, bool on_device) {
   if (const auto centre = recentring(options_)) {
     for (Particle& particle : particles) centre->apply(plan_.optics().front(), particle);
@@ -130,7 +147,7 @@ void Accumulator::insert(std::span<Particle> particles, PixelFormat format, cons
     if (particle.weight == 0) continue;
     ++images_.at(particle.sum);
     surveyed_.push_back(engine::SurveyedImage::of(particle, plan_));
-    if (validator_) views_.push_back(particle.angles);
+    rows_.add(particle);
   }
 }
 
@@ -157,12 +174,11 @@ void Accumulator::clear() {
   images_ = {};
   surveyed_.clear();
   measured_ = 0;
-  views_.clear();
+  rows_.clear();
   late_failure_ = nullptr;
 }
 
-Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warnings,
-                         const std::vector<std::string>& notices, Observer& observer) {
+Maps Accumulator::finish(bool on_device, const std::vector<std::string>& notices, Observer& observer) {
   if (on_device && form_.changes_voxels()) throw UsageError("a map that stays on the GPU cannot be cropped or flipped");
   if (surveyed_.empty()) throw Error("no image with a weight above 0 has been inserted");
   measure();
@@ -171,7 +187,7 @@ Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warning
     if (options_.half_maps && images_.at(half) == 0) throw Error(fmt::format("half {} is empty", half + 1));
   }
   RunLog log(observer, options_.strict, remarks_);
-  for (const std::string& line : warnings) log.warning(line);
+  rows_.judge(log);
   const auto image = [&](std::size_t i) { return surveyed_[i]; };
   for (const std::string& line : engine::image_warnings(surveyed_.size(), image, name_images)) log.warning(line);
   for (const std::string& line : notices) log.notice(line);
@@ -191,7 +207,7 @@ Maps Accumulator::finish(bool on_device, const std::vector<std::string>& warning
     return without_voxels;
   };
   const Request request{.options = options_, .write_files = false, .keep_maps = true};
-  const ArraySource source(options_, views_);
+  const ArraySource source(options_, rows_.particles());
   ResultCollector collector(request, source, options_, log);
   VolumesOfSums volumes(sums, form_, options_, log, finish_and_keep_sums);
   make_class_maps(volumes, validator_, collector, log);

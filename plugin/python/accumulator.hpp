@@ -14,6 +14,7 @@
 
 #include "plugin/pipeline/maps/validator.hpp"
 #include "plugin/pipeline/run_log.hpp"
+#include "plugin/python/inserted_rows.hpp"
 #include "recfourier/engine/image_survey.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
@@ -43,6 +44,8 @@ class Accumulator {
   std::optional<int> device() const;
   std::uintptr_t stream() const;
 
+  /// For the rows of one call, before insert() gets them. Returns the positions of those that must get the weight 0.
+  std::vector<std::uint32_t> screen(std::span<const Particle> particles);
   /// `images` lie back to back, on the backend's device if `on_device`. After an exception the sums are undefined.
   void insert(std::span<Particle> particles, PixelFormat format, const void* images, bool on_device);
   /// Throws what earlier insertions have yet to report, and then again at every call until clear().
@@ -50,8 +53,7 @@ class Accumulator {
   void clear();
 
   /// It leaves the sums as they are, even if it fails. The caller adds what it has noticed about the images.
-  Maps finish(bool on_device, const std::vector<std::string>& warnings, const std::vector<std::string>& notices,
-              Observer& observer);
+  Maps finish(bool on_device, const std::vector<std::string>& notices, Observer& observer);
 
  private:
   /// Takes the levels of the latest images, and the constant ones off the counts.
@@ -69,7 +71,7 @@ class Accumulator {
   std::vector<engine::SurveyedImage> surveyed_;  ///< Those of positive weight.
   std::size_t measured_ = 0;                     ///< How many of them have their contrast.
   std::optional<Validator> validator_;
-  std::vector<EulerAngles> views_;  ///< Kept only for the validator.
+  InsertedRows rows_;
   std::exception_ptr late_failure_;
   pid_t process_;
 };

@@ -138,7 +138,11 @@ void bind_options(nb::module_& module) {
             new (self) Options(to_options(arguments, static_cast<Commands>(command)));
           },
           "arguments"_a, "command"_a)
-      .def_prop_ro("applies_ctf", [](const Options& o) { return o.ctf != CtfMode::none; })
+      .def_prop_ro("applies_ctf",
+                   [](const Options& o) {
+                     return o.ctf == CtfMode::from_table ? std::nullopt : std::optional(o.ctf != CtfMode::none);
+                   })
+      .def_ro("validates", &Options::validate)
       .def_prop_ro("divides_by_ctf", [](const Options& o) { return o.ctf == CtfMode::divided; })
       .def_ro("half_maps", &Options::half_maps)
       .def_ro("verbosity", &Options::verbosity)
@@ -271,6 +275,12 @@ void bind_accumulator(nb::module_& module) {
       .def_prop_ro("batch_size", &Accumulator::batch_size)
       .def_prop_ro("device", &Accumulator::device)
       .def_prop_ro("stream", &Accumulator::stream)
+      .def(
+          "screen",
+          [](Accumulator& self, const ParticleTable& table, std::uint32_t first_id) {
+            return self.screen(to_particles(table, first_id));
+          },
+          "table"_a, "first_id"_a)
       .def("insert", insert, "images"_a, "first_image"_a, "table"_a, "first_id"_a, "listener"_a)
       .def(
           "wait", [](Accumulator& self, nb::handle listener) { run_apart(listener, [&](Observer&) { self.wait(); }); },
@@ -281,14 +291,12 @@ void bind_accumulator(nb::module_& module) {
           "listener"_a)
       .def(
           "finish",
-          [](Accumulator& self, bool on_device, const std::vector<std::string>& warnings,
-             const std::vector<std::string>& notices, nb::handle listener) {
+          [](Accumulator& self, bool on_device, const std::vector<std::string>& notices, nb::handle listener) {
             Maps maps;
-            run_apart(listener,
-                      [&](Observer& observer) { maps = self.finish(on_device, warnings, notices, observer); });
+            run_apart(listener, [&](Observer& observer) { maps = self.finish(on_device, notices, observer); });
             return maps;
           },
-          "on_device"_a, "warnings"_a, "notices"_a, "listener"_a);
+          "on_device"_a, "notices"_a, "listener"_a);
 }
 
 struct Survey {

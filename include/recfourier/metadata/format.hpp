@@ -58,4 +58,10 @@ inline constexpr Format kCryosparcFormat{.name = "cryoSPARC",
                                          .takes_passthrough = true,
                                          .may_list_volumes = false};
 
+/// Python's arrays.
+inline constexpr Format kArrayFormat{.name = "arrays",
+                                     .ctf_scale_column = "ctf[:, 5]",
+                                     .phase_shift_column = "the phase shift",
+                                     .phase_shift_in_degrees = true};
+
 }  // namespace recfourier::metadata

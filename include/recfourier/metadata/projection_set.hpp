@@ -16,6 +16,7 @@
 #include "recfourier/metadata/odd_aberrations.hpp"
 #include "recfourier/metadata/recentring.hpp"
 #include "recfourier/metadata/row_choice.hpp"
+#include "recfourier/metadata/suspicion.hpp"
 #include "recfourier/metadata/tilt_options.hpp"
 
 namespace recfourier::metadata {
@@ -36,6 +37,7 @@ struct ReadOptions {
   bool need_halves = false;                   ///< Check the table's half column, if it has one.
   bool need_classes = false;                  ///< Refuse a table without a valid class column.
   bool need_pixel_size = false;               ///< For options in angstroms. A CtfMode implies it.
+  Allowed allowed{};
   int threads = 1;
   OddAberrations odd_aberrations = OddAberrations::on;
   TiltOptions tilts{};
@@ -61,6 +63,13 @@ struct RowInfo {
   /// The first column and row of its square, if it is cut out of a tilt image.
   std::array<std::uint16_t, 2> corner_px{};
   bool operator==(const RowInfo&) const = default;
+};
+
+/// Where a particle was picked, before any refined shift.
+struct Pick {
+  std::uint64_t place = 0;          ///< A hash of its micrograph's or tomogram's name. 0 if the table does not say.
+  std::array<float, 3> position{};  ///< x, y and z.
+  float unit_angstrom = 0;          ///< Of `position`. 0 stands for the pixel of its image.
 };
 
 /// Of a set in which each particle has an entry for each of its tilts.
@@ -91,6 +100,9 @@ struct ProjectionSet {
   std::vector<io::ImageRef> images;
   std::vector<RowInfo> rows;
 
+  /// By RowInfo::row - 1, or for a tilt by RowInfo::particle_row - 1. Empty if the table has no coordinates.
+  std::vector<Pick> picks;
+
   /// Only groups that have particles, in an order that does not depend on the rows'.
   std::vector<Optics> optics;
   /// Ordered by name, so sorting by ImageRef gives one order however the rows were shuffled.
@@ -100,7 +112,10 @@ struct ProjectionSet {
 
   std::size_t row_count = 0;       ///< Disabled rows included.
   std::size_t disabled_count = 0;  ///< With the rows that cryoSPARC never aligned.
-  bool has_ctf = false;
+  CtfMode ctf = CtfMode::none;     ///< What its values were read for. Never `from_table`.
+  bool has_ctf = false;            ///< It has the columns.
+  bool has_unapplied_ctf = false;  ///< They hold values, and `ctf` is none.
+  bool phase_flipped = false;      ///< It says that its images' phases were flipped.
   bool has_weights = false;
   bool has_halves = false;
   bool has_classes = false;
@@ -111,8 +126,9 @@ struct ProjectionSet {
   std::vector<std::string> notices;
   std::vector<std::string> problems;  ///< The first kMaxListedProblems reasons to refuse the set.
   std::size_t problem_count = 0;
-  /// Why the map is probably wrong, each with its cure, and without a leading "Warning:".
+  /// What was left out, each with its cure, and without a leading "Warning:".
   std::vector<std::string> warnings;
+  std::vector<Suspicion> suspicions;
   TiltCounts tilts;
   std::size_t unselected_count = 0;  ///< Rows that the options' choice left out.
   std::size_t index_count = 0;       ///< What indices count: the rows, or the particles of a flat table of tilts.

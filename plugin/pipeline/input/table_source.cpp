@@ -47,7 +47,7 @@ std::unique_ptr<engine::Engine> TableSource::start(const engine::Placement& plac
   work.provenance = {.symmetry = options_.symmetry,
                      .weighted = selection_.weighted,
                      .split_by_filament = selection_.by_filament,
-                     .independent_halves = selection_.halves_are_independent(),
+                     .independent_halves = selection_.independent_halves,
                      .warnings = log.warnings()};
   if (options_.odd_aberrations != metadata::OddAberrations::on && plan_.settings().ctf == CtfMode::weighted) {
     work.parameters["odd_aberrations"] = options_.odd_aberrations == metadata::OddAberrations::off ? "off" : "reversed";

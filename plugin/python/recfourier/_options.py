@@ -61,6 +61,7 @@ class MapOptions(_CommonOptions, total=False):
     blob: float | Sequence[float] | None
     fast: bool | None
     ctf: bool | None
+    no_ctf: bool | None
     useCTF: bool | None
     phaseFlipped: bool | None
     only_flip_phases: bool | None
@@ -123,7 +124,7 @@ def _words(keyword: str, value: object) -> list[bytes]:
 
 
 def make_options(keywords: Mapping[str, object], command: int) -> _native.Options:
-    """A keyword that is None counts as absent."""
+    """A keyword that is None counts as absent, and so does a flag that is False, but ctf=False is --no_ctf."""
     arguments: list[tuple[str, list[bytes]]] = []
     for keyword, value in keywords.items():
         name = "class" if keyword == "class_" else keyword
@@ -140,4 +141,6 @@ def make_options(keywords: Mapping[str, object], command: int) -> _native.Option
             raise TypeError(f"{keyword} must be True or False, not {value!r:.40}")
         elif value:
             arguments.append((name, []))
+        elif name == "ctf" and not keywords.get("useCTF") and not keywords.get("no_ctf"):
+            arguments.append(("no_ctf", []))
     return _native.Options(arguments, command)

@@ -1,4 +1,4 @@
-"""The values of each image, checked as the rows of a table are."""
+"""The values of each image, in the order that the library takes them. It judges them as a table's rows."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ ANGLES, SHIFTS, CTF = slice(0, 3), slice(3, 5), slice(5, 11)
 PHASE_SHIFT, B_FACTOR, CTF_SCALE, WEIGHT, HALF = 8, 9, 10, 11, 12
 _COLUMNS = 13
 
-_LEAST_DEFOCUS_ANGSTROM = 20
 _MOST_SKEW = 5e-3  # Of A Aᵀ from the identity. It lets float16 and three decimals pass.
 
 
@@ -44,8 +43,6 @@ class ParticleTable:
 
     count: int
     listener: Listener
-    largest_angle_deg: float = 0
-    """Of those that were given as angles."""
 
     def __post_init__(self) -> None:
         self.rows = np.zeros((self.count, _COLUMNS), np.float32)
@@ -70,7 +67,7 @@ class ParticleTable:
         if values.ndim == 3:
             self._set_matrices(values)
         else:
-            self._set_angles(values)
+            self.rows[:, ANGLES] = self._checked("angles", values, (3,))
 
     def _set_matrices(self, matrices: NDArray[np.float32]) -> None:
         if matrices.shape != (wanted := (self.count, 3, 3)):
@@ -80,29 +77,17 @@ class ParticleTable:
         _refuse_rows("angles", matrices, np.linalg.det(matrices) < 0, "that is a reflection, and not a rotation")
         self.rows[:, ANGLES] = _euler_angles_deg(matrices)
 
-    def _set_angles(self, values: NDArray[np.float32]) -> None:
-        angles = self.rows[:, ANGLES] = self._checked("angles", values, (3,))
-        self.largest_angle_deg = float(np.abs(angles).max(initial=0))
-        size = np.abs(angles)
-        _refuse_rows("angles", angles, (size == 999) | (size >= 9999), "that is a placeholder, and not a pose")
-
-    def set_shifts(self, array: AnyArray, box: int) -> None:
-        shifts = self.rows[:, SHIFTS] = self._read("shifts", array, (2,))
-        _refuse_rows("shifts", shifts, np.abs(shifts) > box, f"that is larger than the box of {box} pixels")
+    def set_shifts(self, array: AnyArray) -> None:
+        self.rows[:, SHIFTS] = self._read("shifts", array, (2,))
 
     def set_ctf(self, array: AnyArray, *, divided: bool) -> None:
         ctf = self._read("ctf", array, (3, 4, 5, 6))
         self.rows[:, CTF][:, : ctf.shape[1]] = ctf
         self.rows[:, PHASE_SHIFT] = np.radians(self.rows[:, PHASE_SHIFT])
-        defocus = ctf[:, :2]
-        _refuse_rows("ctf", ctf, (defocus == -999) | (np.abs(defocus) > 1e7), "its defocus is a placeholder")
-        if self.count > 0 and (largest := np.abs(defocus).max()) < _LEAST_DEFOCUS_ANGSTROM:
-            raise UsageError(f"the largest defocus in ctf is {largest:g}, and it must be in angstroms")
         _refuse_rows("ctf", ctf, (self.rows[:, B_FACTOR] != 0) & divided, "useCTF applies no B factor")
 
     def set_weights(self, array: AnyArray) -> None:
-        weights = self.rows[:, WEIGHT] = self._read("weights", array)
-        _refuse_rows("weights", weights, weights < 0, "a weight must not be negative")
+        self.rows[:, WEIGHT] = self._read("weights", array)
 
     def set_halves(self, array: AnyArray) -> None:
         halves = self._read("halves", array)

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import atexit
-import math
 import numbers
 import threading
 import weakref
@@ -17,7 +16,7 @@ from ._arrays import AnyArray, open_images
 from ._calls import Listener, Progress, stop_other_threads
 from ._errors import Error, UsageError
 from ._options import MapOptions, make_options
-from ._particles import HALF, ParticleTable
+from ._particles import HALF, WEIGHT, ParticleTable
 from ._result import DeviceMap, FloatArray, Result, device_result, host_result
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def _make_optics(box: int, applies_ctf: bool, given: dict[str, float | None]) ->
     for name, (low, high) in ranges.items():
         value = given[name]
         if (value is not None) != applies_ctf:
-            raise UsageError(f"the CTF needs {name}" if applies_ctf else f"{name} needs ctf=True")
+            raise UsageError(f"the CTF needs {name}" if applies_ctf else f"{name} has no use with ctf=False")
         if value is not None and not isinstance(value, numbers.Real):
             raise TypeError(f"{name} must be one number, not {type(value).__name__}")
         if value is not None and not low <= float(value) <= high:
@@ -51,13 +50,8 @@ class _History:
     """What went into the sums."""
 
     images: int = 0
-    largest_angle_deg: float = 0
     own_split: bool = False
     spoiled_by: str | None = None
-
-    def warnings(self) -> Iterator[str]:
-        if self.images > 1 and 0 < self.largest_angle_deg <= 2 * math.pi + 0.02:
-            yield "no angle is above 6.3: they are read as degrees, but may be radians; if so, pass np.degrees(angles)"
 
     def notices(self) -> Iterator[str]:
         if self.own_split:
@@ -71,8 +65,8 @@ class Reconstructor:
     """Makes a map from images in memory: insert() any number of times, then finish().
 
     `box` is the side of the images in pixels, and `map_box` is the command line's --box. The other keywords are those
-    of reconstruct() that concern neither a table nor files. A CTF needs `sampling`, `voltage_kv`, `cs_mm` and
-    `amplitude_contrast`. Several threads may share a Reconstructor: their calls take turns.
+    of reconstruct() that concern neither a table nor files. The CTF is corrected if `voltage_kv`, `cs_mm` and
+    `amplitude_contrast` are given, with `sampling`. Several threads may share a Reconstructor: their calls take turns.
     """
 
     def __init__(
@@ -87,10 +81,15 @@ class Reconstructor:
     ) -> None:
         self._options = make_options({**options, "box": map_box}, _native.RECONSTRUCTOR)
         microscope = {"voltage_kv": voltage_kv, "cs_mm": cs_mm, "amplitude_contrast": amplitude_contrast}
-        optics = _make_optics(box, self._options.applies_ctf, microscope)
+        applies_ctf = self._options.applies_ctf
+        self._applies_ctf = (
+            any(value is not None for value in microscope.values()) if applies_ctf is None else applies_ctf
+        )
+        optics = _make_optics(box, self._applies_ctf, microscope)
         in_angstroms = options.get("helix") is not None or options.get("recenter") is not None
-        if options.get("sampling") is None and (self._options.applies_ctf or in_angstroms):
-            raise UsageError("a CTF, a helix or recenter needs sampling, the pixel size in angstroms")
+        in_angstroms = in_angstroms or (self._options.validates and options.get("voxel_size") is None)
+        if options.get("sampling") is None and (self._applies_ctf or in_angstroms):
+            raise UsageError("a CTF, a helix, recenter or validate needs sampling, the pixel size in angstroms")
 
         self._box = int(box)
         self._history = _History()
@@ -131,11 +130,11 @@ class Reconstructor:
         A call that is refused for its arguments changes nothing. One that fails or is cancelled while it inserts
         leaves the sums undefined, and then only clear() works.
         """
-        if (ctf is not None) != self._options.applies_ctf:
+        if (ctf is not None) != self._applies_ctf:
             raise UsageError(
                 "this Reconstructor corrects the CTF, so it needs the ctf of every image"
                 if ctf is None
-                else "ctf is given, but this Reconstructor was made without ctf=True"
+                else "ctf is given, but this Reconstructor was made without voltage_kv, cs_mm and amplitude_contrast"
             )
         if halves is not None and not self._options.half_maps:
             raise UsageError("halves is given, but this Reconstructor was made without half_maps=True")
@@ -146,7 +145,7 @@ class Reconstructor:
             table = ParticleTable(source.count, listener)
             table.set_poses(angles)
             if shifts is not None:
-                table.set_shifts(shifts, self._box)
+                table.set_shifts(shifts)
             if ctf is not None:
                 table.set_ctf(ctf, divided=self._options.divides_by_ctf)
             if weights is not None:
@@ -157,8 +156,8 @@ class Reconstructor:
                 table.rows[:, HALF] = (history.images + np.arange(source.count)) % 2
                 history.own_split = True
 
+            table.rows[accumulator.screen(table.rows, history.images % _IMAGE_IDS), WEIGHT] = 0
             with self._changing_sums():
-                history.largest_angle_deg = max(history.largest_angle_deg, table.largest_angle_deg)
                 step = accumulator.batch_size
                 for first in range(0, source.count, step):
                     listener.poll()
@@ -187,7 +186,7 @@ class Reconstructor:
                 self._history.spoiled_by = str(error)
                 raise
             history = self._history
-            maps = accumulator.finish(bool(on_device), list(history.warnings()), list(history.notices()), listener)
+            maps = accumulator.finish(bool(on_device), list(history.notices()), listener)
             return device_result(maps) if on_device else host_result(maps)
 
     def clear(self) -> None:

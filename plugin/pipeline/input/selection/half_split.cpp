@@ -27,8 +27,8 @@ std::uint64_t name_hash(const io::Stack& stack) {
   return hash;
 }
 
-Halves alternate_images(const std::vector<io::ImageRef>& images) {
-  std::vector<io::ImageRef> distinct = images;
+Halves alternate_images(Images images) {
+  std::vector<io::ImageRef> distinct(images.begin(), images.end());
   std::sort(distinct.begin(), distinct.end());
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
   Halves halves(images.size());
@@ -49,17 +49,17 @@ Halves with_table_halves(const ProjectionSet& set, Halves halves) {
 }
 
 // A coin sends one of images 2j and 2j + 1 of a file to each half, which balances whole stacks.
-Halves split_by_image(const ProjectionSet& set) {
+Halves split_by_image(const ProjectionSet& set, Images images) {
   std::vector<std::uint64_t> seeds(set.stacks.size());
   std::transform(set.stacks.begin(), set.stacks.end(), seeds.begin(), name_hash);
-  Halves halves(set.images.size());
+  Halves halves(images.size());
   for (std::size_t i = 0; i < halves.size(); ++i) {
-    const io::ImageRef image = set.images[i];
+    const io::ImageRef image = images[i];
     halves[i] = (mix(seeds[image.stack] + image.image / 2) ^ image.image) & 1U;
   }
   // Only a handful of images, or single-image files of one name, can all get the same side of the coin.
   const bool one_sided = std::adjacent_find(halves.begin(), halves.end(), std::not_equal_to()) == halves.end();
-  return one_sided ? alternate_images(set.images) : halves;
+  return one_sided ? alternate_images(images) : halves;
 }
 
 bool has_filaments(const ProjectionSet& set) {
@@ -67,7 +67,7 @@ bool has_filaments(const ProjectionSet& set) {
 }
 
 // From the longest filament down, each goes to the half that has fewer rows so far. Checkpoints rely on this rule.
-Halves split_by_filament(const ProjectionSet& set) {
+Halves split_by_filament(const ProjectionSet& set, Images images) {
   std::vector<std::size_t> lengths(std::ranges::max(set.rows, {}, &metadata::RowInfo::filament).filament +
                                    std::size_t{1});
   for (const metadata::RowInfo& row : set.rows) ++lengths[row.filament];
@@ -81,11 +81,24 @@ Halves split_by_filament(const ProjectionSet& set) {
     of_filament[filament] = totals[1] < totals[0] ? 1 : 0;
     totals.at(of_filament[filament]) += lengths[filament];
   }
-  Halves halves = split_by_image(set);
+  Halves halves = split_by_image(set, images);
   for (std::size_t i = 0; i < halves.size(); ++i) {
     if (const std::uint32_t filament = set.rows[i].filament; filament != 0) halves[i] = of_filament[filament];
   }
   return halves;
+}
+
+std::size_t count_cut_segments(std::span<const Particle> particles, const ProjectionSet& set, const Halves& halves) {
+  std::vector<std::array<std::size_t, 2>> counts;
+  for (const Particle& particle : particles) {
+    const std::uint32_t filament = set.rows[particle.id].filament;
+    if (filament == 0) continue;
+    if (counts.size() < filament) counts.resize(filament);
+    ++counts[filament - 1].at(halves[particle.id]);
+  }
+  std::size_t cut = 0;
+  for (const auto& [first, second] : counts) cut += std::min(first, second);
+  return cut;
 }
 
 void draw_at_random(std::vector<Particle>& particles, const ProjectionSet& set, const Halves& halves, std::size_t count,
@@ -109,17 +122,18 @@ void draw_at_random(std::vector<Particle>& particles, const ProjectionSet& set, 
   });
 }
 
-std::size_t count_shared_images(std::span<const Particle> particles, const ProjectionSet& set, const Halves& halves) {
+std::size_t count_shared_images(std::span<const Particle> particles, Images images, const Halves& halves) {
   constexpr std::uint8_t kBothHalves = 3;
-  std::vector<std::vector<std::uint8_t>> seen_in(set.stacks.size());  // For each image, a bit for each half.
+  std::vector<std::vector<std::uint8_t>> seen_in;  // For each image, a bit for each half.
   for (const Particle& particle : particles) {
-    const io::ImageRef image = set.images[particle.id];
+    const io::ImageRef image = images[particle.id];
+    if (seen_in.size() <= image.stack) seen_in.resize(image.stack + std::size_t{1});
     std::vector<std::uint8_t>& stack = seen_in[image.stack];
     if (stack.size() <= image.image) stack.resize(image.image + std::size_t{1});
     stack[image.image] |= 1U << halves[particle.id];
   }
   return std::ranges::count_if(particles, [&](const Particle& particle) {
-    const io::ImageRef image = set.images[particle.id];
+    const io::ImageRef image = images[particle.id];
     return seen_in[image.stack][image.image] == kBothHalves;
   });
 }

@@ -11,6 +11,8 @@
 #include <set>
 #include <utility>
 
+#include "plugin/pipeline/input/selection/copies.hpp"
+#include "plugin/pipeline/input/selection/duplicates.hpp"
 #include "plugin/pipeline/input/selection/half_split.hpp"
 #include "plugin/pipeline/input/selection/tilt_series.hpp"
 #include "recfourier/core/error.hpp"
@@ -31,20 +33,56 @@ bool fills_both_halves(const std::vector<Particle>& particles, const ProjectionS
   return std::ranges::any_of(filled, [](const auto& entry) { return entry.second[0] && entry.second[1]; });
 }
 
-Halves own_split(Selection& selection, const ProjectionSet& set, const Options& options, bool keep_filaments) {
+Halves own_split(Selection& selection, const ProjectionSet& set, Images images, const Options& options,
+                 bool keep_filaments) {
   selection.own_split = true;
-  if (!has_filaments(set)) return split_by_image(set);
-  if (keep_filaments) {
-    Halves halves = split_by_filament(set);
+  if (keep_filaments && has_filaments(set)) {
+    Halves halves = split_by_filament(set, images);
     selection.by_filament = fills_both_halves(selection.particles, set, halves, options.class_number == kAllClasses);
     if (selection.by_filament) return halves;
   }
-  selection.cuts_filaments = true;
-  return split_by_image(set);
+  return split_by_image(set, images);
 }
 
-Halves split(Selection& selection, const ProjectionSet& set, const Options& options, bool keep_filaments) {
-  return with_table_halves(set, set.has_halves ? Halves{} : own_split(selection, set, options, keep_filaments));
+/// A share f of noise in both halves raises the FSC of pure noise to about f.
+void judge_halves(Selection& selection, const ProjectionSet& set, Images images, const Halves& halves,
+                  const Options& options) {
+  const auto remark = [&](std::size_t rows, const std::string& fact, std::string_view cure) {
+    if (rows == 0) return;
+    if (options.allowed.has(Check::halves))
+      return selection.notices.push_back(Objection{Check::halves, fact}.as_notice());
+    const bool matters = 100 * rows >= selection.particles.size();
+    if (matters) selection.independent_halves = false;
+    (matters ? selection.warnings : selection.notices)
+        .push_back(fmt::format(
+            "{}, so the halves share noise{}: {}", fact,
+            matters ? " and their FSC is too high to give a resolution" : ", though too little to matter", cure));
+  };
+  const std::size_t shared = count_shared_images(selection.particles, images, halves);
+  remark(shared, fmt::format("{} of the rows of {} have an image that is in both halves", shared, set.table),
+         "remove the repeated rows, or give all the rows of an image one half");
+  remark(count_cut_segments(selection.particles, set, halves), "segments of one filament are in both halves",
+         selection.own_split
+             ? "a split by filament needs two filaments for each map, and no checkpoint that was split otherwise"
+             : "refine with a split by filament, or remove the table's split to get one");
+}
+
+/// Fewer than 1 in 500 do no harm, and so many can be chance.
+void leave_out_duplicates(Selection& selection, const ProjectionSet& set, const Options& options) {
+  // Another program's map is of every row, and segments overlap on purpose.
+  if ((options.personality != Personality::native && !options.half_maps) || options.helix || set.picks.empty()) return;
+  std::vector<Particle>& particles = selection.particles;
+  const std::vector<std::uint32_t> ids =
+      find_duplicates(particles, set, make_settings(options, set.format->dihedral_axis).operators);
+  if (ids.size() < 2 || 500 * ids.size() < particles.size()) return;
+  const std::string fact =
+      fmt::format("{}: some particles were picked twice, since {} have the place and the pose of another", set.table,
+                  set.list_rows(ids));
+  if (options.allowed.has(Check::halves))
+    return selection.notices.push_back(Objection{Check::halves, fact}.as_notice());
+  selection.warnings.push_back(fact + ". Their noise would pass for signal, so these rows are left out");
+  selection.duplicates =
+      std::erase_if(particles, [&](const Particle& p) { return std::ranges::binary_search(ids, p.id); });
 }
 
 std::vector<int> class_numbers(const std::vector<Particle>& particles, const ProjectionSet& set) {
@@ -75,7 +113,7 @@ void check_no_half_is_empty(const Selection& selection, const ProjectionSet& set
 
 }  // namespace
 
-Selection select_particles(ProjectionSet& set, const Options& options, bool keep_filaments) {
+Selection select_particles(ProjectionSet& set, const Options& options, bool keep_filaments, bool reads_pixels) {
   if (set.has_tilts()) return select_whole_particles(set, options, keep_filaments);
   Selection selection;
   std::vector<Particle>& particles = selection.particles = std::exchange(set.particles, {});
@@ -83,13 +121,19 @@ Selection select_particles(ProjectionSet& set, const Options& options, bool keep
   if (options.class_number == kAllClasses) {  // In a SumLayout, class 0 stands for all the classes together.
     std::erase_if(particles, [&](const Particle& p) { return set.rows[p.id].class_number == 0; });
   }
-  Halves halves;
   const bool needs_halves = options.half_maps || options.subset != 0;
   // The draw is the same with half maps and without.
-  if (needs_halves || options.random_count > 0) halves = split(selection, set, options, keep_filaments);
-  if (!needs_halves) selection.own_split = selection.cuts_filaments = false;
+  const bool splits = needs_halves || options.random_count > 0;
+  leave_out_duplicates(selection, set, options);
+  const std::vector<io::ImageRef> images =
+      splits && reads_pixels ? without_copies(set, particles, thread_count(options)) : set.images;
+  Halves halves;
+  if (splits)
+    halves =
+        with_table_halves(set, set.has_halves ? Halves{} : own_split(selection, set, images, options, keep_filaments));
+  if (!needs_halves) selection.own_split = false;
   if (options.subset != 0) {
-    selection.shared_images = count_shared_images(particles, set, halves);
+    judge_halves(selection, set, images, halves, options);
     std::erase_if(particles, [&](const Particle& p) { return halves[p.id] + 1 != options.subset; });
     if (particles.empty()) throw Error(fmt::format("half {} of {} is empty", options.subset, set.table));
   }
@@ -109,9 +153,8 @@ Selection select_particles(ProjectionSet& set, const Options& options, bool keep
   drop_zero_weights();
   if (particles.empty()) throw Error(fmt::format("every selected row of {} has weight 0", set.table));
 
-  if (options.half_maps || !options.prepare_fsc.empty()) {
-    selection.shared_images = std::max(selection.shared_images, count_shared_images(particles, set, halves));
-  }
+  if (options.subset == 0 && (options.half_maps || !options.prepare_fsc.empty()))
+    judge_halves(selection, set, images, halves, options);
 
   engine::SumLayout& layout = selection.layout;
   const bool all_classes = options.class_number == kAllClasses;
@@ -129,9 +172,6 @@ Selection select_particles(ProjectionSet& set, const Options& options, bool keep
 }
 
 std::size_t Selection::particle_count() const { return std::reduce(counts.begin(), counts.end()); }
-
-// A fraction f of shared images raises the FSC of pure noise to about f.
-bool Selection::halves_are_independent() const { return !cuts_filaments && 100 * shared_images < particle_count(); }
 
 bool may_split_by_filament(const Options& options, engine::Ranks& ranks) {
   std::size_t may = 1;
