@@ -37,6 +37,7 @@ struct ReadOptions {
   bool need_halves = false;                   ///< Check the table's half column, if it has one.
   bool need_classes = false;                  ///< Refuse a table without a valid class column.
   bool need_pixel_size = false;               ///< For options in angstroms. A CtfMode implies it.
+  bool may_read_pixels = true;                ///< A sample, for what a table does not say truly: Warp's hand.
   Allowed allowed{};
   int threads = 1;
   OddAberrations odd_aberrations = OddAberrations::on;
