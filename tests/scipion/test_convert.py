@@ -11,7 +11,7 @@ import phantom
 if "RECFOURIER_SCIPION_TESTS" not in os.environ:
     pytest.skip("needs Scipion: run scripts/test-scipion", allow_module_level=True)
 
-from pwem.objects import Acquisition, CTFModel, Particle, SetOfParticles, Transform
+from pwem.objects import Acquisition, Coordinate, CTFModel, Particle, SetOfParticles, Transform
 from pyworkflow.object import Integer
 from scipion_recfourier.convert import pose_columns, write_particles
 from xmipp3.convert import matrixFromGeometry
@@ -82,6 +82,26 @@ def test_optics_groups_halves_and_phase_shift_are_kept(small_set, tmp_path):
     assert table["particles"]["rlnOpticsGroup"][:2] == ["3", "7"]
     assert table["particles"]["rlnRandomSubset"] == ["1"] * 49 + ["2"] * 150
     assert set(table["particles"]["rlnPhaseShift"]) == {"35.0"}
+
+
+@pytest.mark.parametrize("known_by", ["name", "id"])
+def test_a_filament_stays_in_one_half(small_set, tmp_path, reconstruct, known_by):
+    """Both micrographs have a tube 1. The longest filament, of rows 1 to 110, is alone in half 1."""
+
+    def label(particle, index):
+        micrograph, tube = (1, 1) if index < 110 else (1, 2) if index < 140 else (2, 1)
+        if known_by == "id":
+            particle.setMicId(micrograph)
+            particle._rlnHelicalTubeID = Integer(tube)
+        else:
+            particle.setCoordinate(Coordinate(x=0, y=0))
+            particle.getCoordinate().setMicName(f"it's #{micrograph}.mrc")
+            particle.getCoordinate()._rlnHelicalTubeID = Integer(tube)
+
+    write_particles(make_particles(small_set, tmp_path, label), str(tmp_path / "t.star"), False)
+    (tmp_path / "rows.txt").write_text("\n".join(map(str, range(110))))
+    expected = reconstruct(small_set.star, "--indices", "rows.txt")
+    assert phantom.difference(reconstruct(tmp_path / "t.star", "--subset", 1), expected) < 1e-4
 
 
 def test_joined_sets_keep_each_microscope(small_set, tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import phantom
+from validation.halves import fsc as relions_fsc
 
 if "RECFOURIER_SCIPION_TESTS" not in os.environ:
     pytest.skip("needs Scipion: run scripts/test-scipion", allow_module_level=True)
@@ -46,7 +47,7 @@ def test_fsc_is_that_of_the_half_maps(finished, small_ctf_set):
     assert all(phantom.error(half, small_ctf_set.truth) < TOLERANCE for half in halves)
     frequencies, values = (np.array(list(column)) for column in finished.outputFSC.getData())
     np.testing.assert_allclose(frequencies, np.arange(13) / (24 * small_ctf_set.pixel), atol=1e-6)
-    np.testing.assert_allclose(values, phantom.fsc(*halves), atol=1e-3)
+    np.testing.assert_allclose(values, relions_fsc(*halves), atol=1e-3)
 
 
 def test_summary_and_methods(finished):
@@ -60,6 +61,7 @@ def test_no_copy_of_the_stack(finished):
     maps = {f"map{part}.mrc" for part in ("", "_half1", "_half2", "_mask", "_sharp")}
     assert written == maps | {
         "particles.star",
+        "run.json",
         "map_fsc.star",
         "map_fsc.xml",
         "map_postprocess.star",
@@ -128,18 +130,29 @@ def test_user_text_stays_text_and_a_smaller_box_has_larger_voxels(launch, plain_
         **CPU,
     )
     assert timings.exists()
+    assert protocol.summary()[0].startswith("200 particles")
     assert not {"one", "two"} & set(os.listdir())
     assert protocol.outputVolume.getSamplingRate() == small_set.pixel * 24 / 16
     inner = map_of(protocol)[1:, 1:, 1:]
     assert phantom.difference(inner, inner[:, ::-1, ::-1]) < 0.01
 
 
+@pytest.mark.parametrize(("extra", "box", "voxel"), [("--crop 12", 12, 4), ("--voxel_size 4.1", 24, 4.1)])
+def test_the_volume_has_the_maps_own_voxel(launch, plain_particles, extra, box, voxel):
+    settings = {"correctCTF": False, "useHalves": False, "extraParams": f"{extra} --minCTF 0.1 -v 0"}
+    protocol = launch(Reconstruct, inputParticles=plain_particles, **settings, **CPU)
+    assert "--no_ctf" in Path(protocol.getStdoutLog()).read_text()
+    assert len(map_of(protocol)) == box
+    assert protocol.outputVolume.getSamplingRate() == voxel
+    # The program was silent, so the summary cannot come from its log.
+    assert any(line.startswith("Notice: ") and "--minCTF" in line for line in protocol.summary())
+
+
 def test_failure_shows_the_programs_message(launch, plain_particles):
-    protocol = launch(
-        Reconstruct, inputParticles=plain_particles, correctCTF=False, symmetryGroup="q7", must_finish=False, **CPU
-    )
+    settings = {"correctCTF": False, "extraParams": "--indices absent.txt"}
+    protocol = launch(Reconstruct, inputParticles=plain_particles, must_finish=False, **settings, **CPU)
     assert protocol.isFailed()
-    assert "q7" in protocol.getErrorMessage()
+    assert "absent.txt" in protocol.getErrorMessage()
     assert not protocol.hasAttribute("outputVolume")
 
 
@@ -147,11 +160,12 @@ def test_failure_shows_the_programs_message(launch, plain_particles):
     ("parameters", "message"),
     [
         ({"correctCTF": True}, "no CTF"),
-        ({"symmetryGroup": "c1; ls"}, "neither a point group nor a file"),
-        ({"symmetryGroup": ""}, "neither a point group nor a file"),
+        ({"symmetryGroup": "c1; ls"}, "c1; ls is neither a point group"),
+        ({"symmetryGroup": ""}, "--sym is given an empty value"),
         ({"maxRes": 0}, "maximum resolution"),
         ({"gpuList": "first"}, "GPUs by number"),
-        ({"extraParams": "--class all"}, "cannot include --class"),
+        ({"extraParams": "--output other.mrc"}, "-o is given twice"),
+        ({"extraParams": "--bax 16"}, "--bax"),
         ({"extraParams": "--report 'open"}, "cannot be read"),
     ],
 )
@@ -174,6 +188,6 @@ def test_gpu_and_resolution_settings(project, ctf_particles, queue, expected):
     protocol = project.newProtocol(Reconstruct, inputParticles=ctf_particles, gpuList="2,3", maxRes=16)
     protocol._useQueue.set(queue)
     project.saveProtocol(protocol)
-    command = " ".join(protocol._arguments())
+    command = " ".join(protocol._arguments("extra"))
     assert command.endswith(f"--backend gpu {expected}")
     assert "--max_resolution 0.25 " in command

@@ -51,6 +51,34 @@ def ctf_columns(particle: Particle) -> dict[str, float]:
     }
 
 
+def tube_of(particle: Particle) -> Any:
+    """Another plugin may have attached it to the particle or to its coordinate."""
+    owners = [particle, particle.getCoordinate()] if particle.hasCoordinate() else [particle]
+    tubes = (owner.getAttributeValue("_rlnHelicalTubeID") for owner in owners)
+    return next((tube for tube in tubes if tube is not None), None)
+
+
+class Filaments:
+    """A tube's number counts within its micrograph. Micrographs get plain names, since only their identity matters."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[Any, ...], int] = {}
+
+    def columns_of(self, particle: Particle) -> dict[str, Any]:
+        tube = tube_of(particle)
+        # A joined set may have particles of no tube. Each is a filament of its own.
+        key = ("alone", particle.getObjId()) if tube is None else self._micrograph_of(particle)
+        number = self._numbers.setdefault(key, len(self._numbers) + 1)
+        return {"rlnMicrographName": f"micrograph{number}", "rlnHelicalTubeID": 1 if tube is None else tube}
+
+    @staticmethod
+    def _micrograph_of(particle: Particle) -> tuple[Any, ...]:
+        name = particle.getCoordinate().getMicName() if particle.hasCoordinate() else None
+        if name := name or particle.getAttributeValue("_rlnMicrographName"):
+            return "name", name
+        return ("stack", particle.getFileName()) if particle.getMicId() is None else ("id", particle.getMicId())
+
+
 class ImageNames:
     """Image references. A file whose name could read as a table's syntax is reached through a link."""
 
@@ -137,6 +165,7 @@ def write_particles(particles: SetOfParticles, path: str, with_ctf: bool) -> int
     optics = OpticsGroups(particles, with_ctf)
     first = particles.getFirstItem()
     carried = [label for label in CARRIED_LABELS if first.getAttributeValue("_" + label) is not None]
+    filaments = None if tube_of(first) is None else Filaments()
 
     def row(particle: Particle) -> dict[str, Any]:
         try:
@@ -148,6 +177,7 @@ def write_particles(particles: SetOfParticles, path: str, with_ctf: bool) -> int
                 **pose_columns(particle.getTransform().getMatrix(), particles.getSamplingRate()),
                 **(ctf_columns(particle) if with_ctf else {}),
                 **{label: particle.getAttributeValue("_" + label) for label in carried},
+                **(filaments.columns_of(particle) if filaments else {}),
             }
         except ValueError as error:
             raise ValueError(f"Particle {particle.getObjId()}: {error}.") from None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
 import os
-import re
 import shlex
 import subprocess
 
@@ -21,8 +21,7 @@ from . import PROGRAM, Plugin
 from .convert import write_particles
 
 METHODS = ["least_squares", "xmipp"]
-# The form sets these, or they would change which maps are written.
-RESERVED_OPTIONS = {"-i", "--input", "-o", "--output", "--sampling", "--class", "--subset", "--half_maps"}
+WRONG_USAGE = 2  # The program's exit status.
 
 
 def shell_words(words: list[str]) -> str:
@@ -36,6 +35,13 @@ def lines_after(path: str, offset: int) -> list[str]:
         return log.read().decode(errors="replace").splitlines()
 
 
+def voxel_angstrom(path: str, pixel_angstrom: float) -> float:
+    """A map's voxel size. Its header has single precision, so the images' pixel is kept where that is what it means."""
+    with mrcfile.open(path, header_only=True) as written:
+        voxel = float(written.voxel_size.x)
+    return pixel_angstrom if math.isclose(voxel, pixel_angstrom, rel_tol=1e-6) else float(f"{voxel:.6g}")
+
+
 OUTPUTS = {
     "outputVolume": Volume,
     "outputFSC": FSC,
@@ -46,7 +52,6 @@ OUTPUTS = {
 }
 # The outputs of a validation, by their key under "files" in its summary.
 VALIDATION_MAPS = {"mask": "outputMask", "sharpened": "outputSharpened", "local_resolution": "outputLocalResolution"}
-REMARKS = ("Resolution", "B factor", "cFAR", "SCF*", "Local resolution", "ResLog", "Notice:", "Warning:")
 
 
 class RecfourierProtReconstruct(ProtReconstruct3D):
@@ -163,29 +168,29 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
         self._insertFunctionStep(self.createOutputStep, needsGPU=False)
 
     def convertInputStep(self) -> None:
-        count = write_particles(self.inputParticles.get(), self._getExtraPath("particles.star"), self.correctCTF.get())
-        self.particleCount = Integer(count)
-        self._store()
+        write_particles(self.inputParticles.get(), self._getExtraPath("particles.star"), self.correctCTF.get())
 
     def reconstructStep(self) -> None:
         program = Plugin.getProgram()
         if program is None:  # A queue's node may differ from the machine that validated the form.
             raise RuntimeError(Plugin.validateInstallation()[0])
-        out, err = ((log, os.path.getsize(log)) for log in (self.getStdoutLog(), self.getStderrLog()))
+        words = self._arguments(self._getExtraPath())
+        logged = os.path.getsize(self.getStderrLog())
         try:
-            self.runJob(shell_words([program]), shell_words(self._arguments()))
+            self.runJob(shell_words([program]), shell_words(words))
         except subprocess.CalledProcessError as failure:
-            raise RuntimeError("\n".join(lines_after(*err)[-20:]) or str(failure)) from None
-        said = lines_after(*out) + lines_after(*err)
-        self.remarks = String("\n".join(line for line in said if line.startswith(REMARKS)))
+            raise RuntimeError("\n".join(lines_after(self.getStderrLog(), logged)[-20:]) or str(failure)) from None
+        with open(words[words.index("--timings") + 1], encoding="utf-8") as file:
+            record = json.load(file)
+        lines = record["figures"] + [f"Warning: {line}" for line in record["warnings"]]
+        self.remarks = String("\n".join(lines + [f"Notice: {line}" for line in record["notices"]]))
+        self.particleCount = Integer(record["images"])
         self._store()
 
     def createOutputStep(self) -> None:
-        particles = self.inputParticles.get()
         volume = Volume()
         volume.setFileName(self._getExtraPath("map.mrc"))
-        with mrcfile.open(volume.getFileName(), header_only=True) as written:  # --box makes the voxels larger.
-            volume.setSamplingRate(particles.getSamplingRate() * (particles.getXDim() / int(written.header.nx)))
+        volume.setSamplingRate(voxel_angstrom(volume.getFileName(), self.inputParticles.get().getSamplingRate()))
         outputs = {"outputVolume": volume}
         if self.useHalves.get():
             volume.setHalfMaps([self._getExtraPath(f"map_half{half}.mrc") for half in (1, 2)])
@@ -198,19 +203,15 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
     def _validate(self) -> list[str]:
         particles = self.inputParticles.get()
         errors = [] if particles is None else self._particleErrors(particles)
-        symmetry = self._symmetry()
-        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]{0,3}", symmetry) and not os.path.isfile(symmetry):
-            errors.append(f"The symmetry '{symmetry}' is neither a point group nor a file.")
         if self.maxRes.get() is None or (self.maxRes.get() != -1 and self.maxRes.get() <= 0):
             errors.append("The maximum resolution must be positive, or -1 for Nyquist.")
         if self.useGpu.get() and not self._gpuIds():
             errors.append("Name the GPUs by number, such as 0 1, or turn the GPU off.")
         try:
-            reserved = RESERVED_OPTIONS.intersection(self._extraOptions())
-            errors += [f"The extra options cannot include {option}." for option in sorted(reserved)]
+            self._extraOptions()
         except ValueError as error:
             errors.append(f"The extra options cannot be read: {error}.")
-        return errors
+        return errors if errors or particles is None else self._usageErrors()
 
     def _summary(self) -> list[str]:
         if not self.hasAttribute("outputVolume"):
@@ -240,15 +241,28 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
             errors.append("The particles have no CTF. Assign one, or turn off 'Correct the CTF'.")
         return errors
 
-    def _arguments(self) -> list[str]:
+    def _usageErrors(self) -> list[str]:
+        """What the program says of its command line. It reads no table for that."""
+        program = Plugin.getProgram()
+        if program is None:  # Scipion reports that itself.
+            return []
+        command = [program, *self._arguments("extra"), "--xmipp_validate_params"]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+        return [done.stderr.strip()] if done.returncode == WRONG_USAGE else []
+
+    def _arguments(self, folder: str) -> list[str]:
         particles = self.inputParticles.get()
-        words = ["-i", self._getExtraPath("particles.star"), "-o", self._getExtraPath("map.mrc")]
+        words = ["-i", os.path.join(folder, "particles.star"), "-o", os.path.join(folder, "map.mrc")]
+        if "--timings" not in self._extraOptions():
+            words += ["--timings", os.path.join(folder, "run.json")]
         words += ["--sym", self._symmetry(), "--method", METHODS[self.method.get()]]
         words += ["--thr", str(max(1, self.numberOfThreads.get()))]
         if self.maxRes.get() > 0:
             words += ["--max_resolution", str(min(0.5, particles.getSamplingRate() / self.maxRes.get()))]
         if self.correctCTF.get():
             words += ["--ctf", "--phaseFlipped"] if particles.isPhaseFlipped() else ["--ctf"]
+        else:
+            words += ["--no_ctf"]
         if self.useHalves.get():
             words += ["--half_maps", "--regularize"] if self.regularize.get() else ["--half_maps"]
             words += self._validationArguments()
