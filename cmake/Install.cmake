@@ -26,7 +26,7 @@ endif()
 # CUDA, MPI and Xmipp often live where the loader does not look.
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${programs} COMPONENT program)
-install(PROGRAMS ${RECFOURIER_SCRIPTS} TYPE BIN COMPONENT program)
+install(PROGRAMS ${RECFOURIER_DROP_IN} TYPE BIN COMPONENT program)
 install(FILES README.md LICENSE TYPE DOC COMPONENT program OPTIONAL)
 install(DIRECTORY docs examples TYPE DOC COMPONENT program)
 install(DIRECTORY plugin/scipion DESTINATION ${CMAKE_INSTALL_DATADIR}/recfourier COMPONENT program

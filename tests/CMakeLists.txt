@@ -12,6 +12,10 @@ function(recfourier_test name)
   target_compile_options(${name}_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Og>)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   recfourier_compile_options(${name}_tests)
+  if(RECFOURIER_SANITIZE)
+    # It nearly doubles their compile time, and the arithmetic to watch is the libraries'.
+    target_compile_options(${name}_tests PRIVATE -fno-sanitize=undefined)
+  endif()
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name})
 endfunction()
 

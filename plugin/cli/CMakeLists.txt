@@ -26,8 +26,8 @@ endfunction()
 recfourier_program(reconstruct-fourier main.cpp)
 
 # RELION's names are never made here, where they could hide the real programs.
-set(RECFOURIER_SCRIPTS ${PROJECT_BINARY_DIR}/bin/recfourier-drop-in CACHE INTERNAL "")
-configure_file(recfourier-drop-in ${RECFOURIER_SCRIPTS} COPYONLY)
+set(RECFOURIER_DROP_IN ${PROJECT_BINARY_DIR}/bin/recfourier-drop-in CACHE INTERNAL "")
+configure_file(recfourier-drop-in ${RECFOURIER_DROP_IN} COPYONLY)
 
 # The program takes Xmipp's defaults when it is called by one of these names.
 set(RECFOURIER_XMIPP_NAMES

@@ -71,7 +71,9 @@ def key_of(tool: str, unit: Unit) -> str:
 
 
 def passes(tool: str, unit: Unit, stamp: Path) -> bool:
-    command = [tool, "--quiet", str(unit.file), "--", *unit.flags, *TIDY_FLAGS]
+    # For omp.h. Debian installs clang's own for only one release at a time.
+    compilers_headers = output_of(unit.compiler, "-print-file-name=include").strip()
+    command = [tool, "--quiet", str(unit.file), "--", *unit.flags, *TIDY_FLAGS, "-idirafter", compilers_headers]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
     print(re.sub(r"(?m)^\d+ warnings? generated\.\n", "", done.stdout), end="", flush=True)
     if done.returncode == 0:

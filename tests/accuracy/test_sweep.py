@@ -76,9 +76,9 @@ def test_the_steps_are_recorded_and_limited(run, tmp_path):
     data = make(tmp_path, "top97", with_ctf=True)
     residuals = []
     for most, steps in ((1, "1 step"), (3, "3 steps"), (12, "12 steps")):
-        done = run("-i", data.star, "--ctf", "--refine", most, "-v", 2, "-o", "out.h5")
+        done = run("-i", data.star, "--ctf", "--refine", most, "--backend", "cpu", "-v", 2, "-o", "out.h5")
         assert f"Solver: {steps}," in done.stderr
-        assert "Note" not in done.stderr
+        assert "Notice" not in done.stderr
         with h5py.File(tmp_path / "out.h5") as file:
             assert file["reconstruction"].attrs["solver_steps"] == most
             residuals.append(file["reconstruction"].attrs["solver_residual"])

@@ -197,7 +197,9 @@ def test_a_random_draw_is_balanced_and_follows_its_seed(write, run, reconstruct,
 def test_a_draw_spreads_over_the_table_and_comes_after_the_other_selections(write, run):
     table = write("star")
     done = run("inspect", table, "--random", 90, "--class", "all")
-    assert all(20 <= int(count) <= 40 for count in re.findall(r"\((\d+)\)", fact(done, "Classes")))
+    counts = [int(count) for count in re.findall(r"\((\d+)\)", fact(done, "Classes"))]
+    assert sum(counts) == 90
+    assert all(20 <= count <= 40 for count in counts)
     done = run("inspect", table, "--random", 30, "--class", 2, "--subset", 1)
     assert fact(done, "Particles") == "30 of class 2 in half 1, drawn at random from 33"
     assert "--random 70 has no effect" in run("inspect", table, "--random", 70, "--class", 2).stderr

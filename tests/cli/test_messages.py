@@ -18,7 +18,7 @@ def test_the_summary_says_what_was_read_and_applied(run, small_ctf_set):
     done = run("-i", small_ctf_set.star, "-o", "m.mrc", "--ctf", "--sym", "d3", "--backend", "cpu", "--thr", 2)
     for part in ["200 rows", "box 24", "4 Å a pixel", "6 operators", "weighted by its square", "cpu, 2 threads"]:
         assert part in done.stderr
-    assert "\r" not in done.stderr
+    assert "of 200 images" not in done.stderr  # Progress is for a terminal.
     assert "Notice" not in done.stderr
     assert done.stdout == "Wrote m.mrc\n"
 
@@ -41,10 +41,11 @@ def test_threads_default_to_the_affinity_mask(run, small_set):
 
 
 def test_idle_threads_do_not_spin_for_long(run):
-    settings = run("--version", env={"OMP_DISPLAY_ENV": "verbose"}).stderr
+    unset = dict.fromkeys(["GOMP_SPINCOUNT", "OMP_WAIT_POLICY"])
+    settings = run("--version", env={"OMP_DISPLAY_ENV": "verbose", **unset}).stderr
     spin_counts = re.findall(r"GOMP_SPINCOUNT = '(\d+)'", settings)
-    if not spin_counts or {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ):
-        pytest.skip("not GCC's OpenMP, or the environment decides")
+    if not spin_counts:
+        pytest.skip("not GCC's OpenMP")
     assert "1000" in spin_counts
 
 

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <fstream>
 #include <map>
 #include <sstream>
 
@@ -153,30 +152,6 @@ TEST(Options, TheHelpExplainsEveryOne) {
     const std::string explanation = cli::help(program, "", spec.keyword());
     EXPECT_THAT(page, HasSubstr(explanation.substr(0, explanation.find("\n\n"))));
   }
-}
-
-TEST(Options, TheManualListsTheTableAndNothingElse) {
-  std::vector<std::string> listed;
-  std::ifstream manual(RECFOURIER_SOURCE_DIR "/docs/options.md");
-  for (std::string line; std::getline(manual, line);) {
-    if (!line.starts_with("| `-")) continue;
-    std::vector<std::string> cells;
-    std::erase(line, '`');
-    std::istringstream row(line);
-    for (std::string cell; std::getline(row, cell, '|');) cells.push_back(cell);
-    listed.push_back(cells.at(1) + "|" + cells.at(3));
-  }
-
-  std::vector<std::string> expected;
-  for (const OptionSpec& spec : documented_options()) {
-    std::string row = " ";
-    row.append(synopsis(spec)).append(" | ");
-    for (const OptionValue& value : spec.values) {
-      if (!value.fallback.empty()) row.append(value.fallback).append(" ");
-    }
-    expected.push_back(row);
-  }
-  EXPECT_EQ(listed, expected);
 }
 
 TEST(Progress, GivesTheRateAndTheTimeLeft) {

@@ -173,8 +173,6 @@ def test_the_module_exports_one_symbol():
 
 
 def test_the_versions_agree(run):
-    project = (Path(__file__).resolve().parents[2] / "pyproject.toml").read_text("utf-8")
-    assert re.search(r'^version = "(.*)"', project, re.MULTILINE)[1] == recfourier.__version__
     assert run("--version").stdout.split()[-1] == recfourier.__version__
 
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +24,18 @@ def test_hosts_help_has_every_option(adapter, run):
     assert len(options) > 30
     assert options <= set(re.findall(r"-[-\w]+", page))
     assert "<PROJ=2> <VOL=2>]" in adapter("-h", "padding").stdout.splitlines()[0]
+
+
+def test_values_that_are_left_off_are_those_of_the_manual(adapter):
+    page = (Path(__file__).resolve().parents[2] / "docs" / "options.md").read_text("utf-8")
+    manual = dict(re.findall(r"^\| `(-[-\w]+)[^|]*\|[^|]*\| `([^`]+)` \|", page, re.MULTILINE))
+    heads = re.findall(r"^ +\[(-[-\w]+)(.*=.*)\]$", adapter("--more").stdout, re.MULTILINE)
+    declared = {name: " ".join(re.findall("=([^>]*)>", values)) for name, values in heads}
+    for name in ["-o", "--sampling", "--device", "-v", "-h"]:  # Under Xmipp's names these have Xmipp's.
+        manual.pop(name, None)
+        declared.pop(name, None)
+    assert len(declared) > 5
+    assert declared == manual
 
 
 def test_defaults_progress_bar_and_hosts_grammar(adapter, reconstruct, small_set, tmp_path):
