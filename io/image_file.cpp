@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "recfourier/core/error.hpp"
@@ -111,6 +112,24 @@ void describe_hdf5(ImageFile& file) {
 }  // namespace
 
 std::string eman_dataset(std::uint64_t image) { return fmt::format("/MDF/images/{}/image", image); }
+
+void restore_eman_range(const hdf5::Node& root, const std::string& path, const std::string& dataset,
+                        std::span<float> pixels) {
+  if (!dataset.ends_with("/image")) return;
+  const hdf5::Node group = root.open(dataset.substr(0, dataset.rfind('/') + 1));
+  const std::int64_t bits = group.number<std::int64_t>("EMAN.stored_renderbits").value_or(0);
+  if (bits <= 0) return;
+  const double least = group.number<double>("EMAN.stored_rendermin").value_or(NAN);
+  const double most = group.number<double>("EMAN.stored_rendermax").value_or(NAN);
+  if (bits > 32 || !std::isfinite(most - least)) {
+    throw Error(fmt::format(
+        "{}: {} is stored in {} bits, and its values cannot be restored: that needs at most 32, and numbers "
+        "in EMAN.stored_rendermin and EMAN.stored_rendermax",
+        path, dataset, bits));
+  }
+  const double step = (most - least) / (std::exp2(static_cast<double>(bits)) - 1);
+  for (float& pixel : pixels) pixel = static_cast<float>(pixel * step + least);
+}
 
 std::string imagic_file(const std::string& either, std::string_view extension) {
   const std::string own = extension_of(either);

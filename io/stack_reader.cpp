@@ -105,12 +105,14 @@ class OpenStack {
   }
 
   void read_own_dataset(std::size_t image, std::span<float> out) const {
-    const hdf5::Node own = root_->open(stack_.dataset.empty() ? eman_dataset(image) : stack_.dataset);
+    const std::string name = stack_.dataset.empty() ? eman_dataset(image) : stack_.dataset;
+    const hdf5::Node own = root_->open(name);
     const hdf5::Shape shape = own.shape();
     if (shape.empty() || shape.back() != static_cast<std::uint64_t>(stack_.box_px)) {
       throw Error(fmt::format("{}: image {} does not have the first image's size", stack_.path, image + 1));
     }
     own.read(0, shape[0], out);
+    restore_eman_range(*root_, stack_.path, name, out);
   }
 
   const Stack& stack_;

@@ -158,8 +158,10 @@ Volume read_volume(const std::string& name) {
   if (file.format == FileFormat::hdf5) {
     const hdf5::Node root = hdf5::Node::open_file(file.path);
     open_record(root, file.path);
-    root.open(file.dataset.empty() ? eman_dataset(0) : file.dataset)
-        .read(0, depth, std::span(volume.voxels.data(), volume.voxels.size()));
+    const std::string dataset = file.dataset.empty() ? eman_dataset(0) : file.dataset;
+    const std::span voxels(volume.voxels.data(), volume.voxels.size());
+    root.open(dataset).read(0, depth, voxels);
+    restore_eman_range(root, file.path, dataset, voxels);
   } else {
     read_sections(file, volume);
   }

@@ -125,6 +125,41 @@ def test_several_formats_in_one_table(data, check, tmp_path):
     check([f"{index + 1}@s.{['mrcs', 'stk', 'img', 'hdf'][index % 4]}" for index in range(len(data.images))])
 
 
+def write_eman_in_bits(path, images, bits):
+    """As EMAN2 compresses. Each image has a range of its own. Returns the values that are left."""
+    top, kept = 2**bits - 1, []
+    with h5py.File(path, "w") as file:
+        for number, image in enumerate(images):
+            low, high = np.float32([image.min() - number % 3, image.max() + number % 5 * image.std()])
+            stored = np.rint((image - low) / (high - low) * top).astype("u1" if bits <= 8 else "u2")
+            group = file.create_group(f"MDF/images/{number}")
+            group.create_dataset("image", data=stored, compression="gzip")
+            group.attrs.update({"EMAN.stored_rendermin": low, "EMAN.stored_rendermax": high})
+            group.attrs.update({"EMAN.stored_renderbits": np.int32(bits), "EMAN.apix_x": np.float32(4)})
+            kept.append(stored / top * (float(high) - float(low)) + low)
+    return np.array(kept)
+
+
+@pytest.mark.parametrize("bits", [6, 8, 10, 16])
+def test_eman2_s_stacks_of_few_bits(data, reconstruct, tmp_path, bits):
+    input_files.write_mrc(tmp_path / "s.mrcs", write_eman_in_bits(tmp_path / "s.hdf", data.images, bits))
+    maps = []
+    for stack in ("s.hdf", "s.mrcs"):
+        names = [f"{number + 1}@{stack}" for number in range(len(data.images))]
+        table = phantom.write_xmd(tmp_path / "t.xmd", data.xmd_columns() | {"image": names})
+        maps.append(reconstruct(table, "--method", "xmipp"))  # This method keeps the images' level.
+    assert phantom.difference(*maps) < 1e-5
+
+
+def test_eman2_s_maps_of_few_bits(data, run, tmp_path):
+    (kept,) = write_eman_in_bits(tmp_path / "map.hdf", [data.truth - 3], 10)
+    phantom.write_mrc(tmp_path / "map.mrc", kept, 4, is_volume=True)
+    run("compare", "map.hdf", "map.mrc", "--max_error", 1e-5)
+    with h5py.File(tmp_path / "map.hdf", "r+") as file:
+        del file["MDF/images/0"].attrs["EMAN.stored_rendermax"]
+    assert "values cannot be restored" in run("compare", "map.hdf", "map.mrc", status=1).stderr
+
+
 def test_hdf5_that_cannot_be_a_stack(data, run, tmp_path):
     table = phantom.write_xmd(tmp_path / "t.xmd", {"image": ["1@s.h5", "2@s.h5"], "rot": 10, "tilt": 50})
     write_eman(tmp_path / "s.h5", np.zeros((2, 8, 8, 8)), 4)
