@@ -15,6 +15,7 @@ recfourier_library(metadata
   star/record.cpp star/star_file.cpp star/table_writer.cpp star/text_table.cpp
   tomography/deformation.cpp tomography/expand.cpp tomography/flat_table.cpp tomography/particles.cpp
   tomography/project.cpp tomography/series.cpp tomography/tomograms.cpp tomography/trajectories.cpp
+  tomography/checks/geometry.cpp tomography/warp/hand.cpp tomography/warp/zero_fit.cpp
   xmipp/legacy_text.cpp xmipp/symmetry_file.cpp xmipp/xmipp_table.cpp)
 target_include_directories(recfourier_metadata SYSTEM PRIVATE ${LZ4_INCLUDE_DIR})
 target_link_libraries(recfourier_metadata

@@ -5,8 +5,10 @@
 #include <map>
 #include <numeric>
 
+#include "metadata/tomography/checks/geometry.hpp"
 #include "metadata/tomography/particles.hpp"
 #include "metadata/tomography/tilt_limits.hpp"
+#include "metadata/tomography/warp/hand.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
 
@@ -171,10 +173,7 @@ class Expansion {
     const Matrix3& matrix = own.series->tilts[view.tilt].matrix;
     particle.shift_x_px = static_cast<float>(dot(matrix[0], own.origin_px));
     particle.shift_y_px = static_cast<float>(dot(matrix[1], own.origin_px));
-    // Warp up to 2.0.0dev39 keeps the invisible tilts in the stack.
-    const bool holds_all = stack(view.particle).count == own.visible.size();
-    const auto before = std::count(own.visible.begin(), own.visible.begin() + view.tilt, true);
-    return {set_.images[view.particle].stack, holds_all ? view.tilt : static_cast<std::uint32_t>(before)};
+    return {set_.images[view.particle].stack, own.slice(view.tilt, stack(view.particle).count)};
   }
 
   SetBuilder& builder_;
@@ -187,23 +186,28 @@ class Expansion {
 
 }  // namespace
 
-void expand_tilts(SetBuilder& builder, const std::vector<Site>& sites, bool cuts_out, std::size_t invisible_count) {
+void expand_tilts(SetBuilder& builder, Tomograms& tomograms, const ParticleTable& table,
+                  const std::vector<Site>& sites) {
+  const bool cuts_out = table.cut_size().has_value();
+  const std::size_t invisible_count = table.invisible_count();
   ProjectionSet& set = builder.set;
   Expansion expansion(builder, sites, cuts_out);
   expansion.survey(set.tilts);
-  if (set.problem_count > 0) return;
   const std::vector<std::uint32_t>& unseen = expansion.unseen();
+  check_positions(builder, sites, unseen);
+  if (set.problem_count > 0) return;
   if (unseen.size() == set.rows.size()) {
     return builder.table_problem(set.tilts.limited_images > 0
                                      ? "--max_tilt or --max_dose leaves no tilt"
                                      : "no particle is in any tilt: check the coordinates, --particle_box and --bin");
   }
   if (const std::size_t count = unseen.size() + invisible_count; count > 0) {
-    builder.notice(fmt::format("{} in no tilt, and left out{}",
-                               count == 1 ? "1 particle is" : fmt::format("{} particles are", count),
-                               invisible_count == 0 ? ": " + set.list_rows(unseen) : ""));
+    builder.warning(fmt::format("{} in no tilt, and left out{}",
+                                count == 1 ? "1 particle is" : fmt::format("{} particles are", count),
+                                invisible_count == 0 ? ": " + set.list_rows(unseen) : ""));
   }
   set.tilts.particles = set.rows.size() - unseen.size();
+  if (builder.options.tilts.hand == 0) measure_warp_hands(builder, tomograms, sites);
   expansion.replace_rows();
 }
 

@@ -12,6 +12,19 @@ namespace {
 
 constexpr double kBfactorPerDose = 4;
 
+/// Particles that lie behind one another in a tilt differ only in their defocus, so that is the pick's z.
+void add_depth(SetBuilder& builder, std::size_t at) {
+  if (builder.set.picks.empty()) return;
+  const Particle& particle = builder.set.particles[at];
+  Pick& pick = builder.set.picks[at];
+  const double unit_angstrom = pick.unit_angstrom > 0
+                                   ? pick.unit_angstrom
+                                   : builder.groups.entries()[particle.optics].value.optics.pixel_angstrom;
+  if (unit_angstrom <= 0) return;
+  pick.position[2] =
+      static_cast<float>((particle.ctf.defocus_u_angstrom + particle.ctf.defocus_v_angstrom) / 2 / unit_angstrom);
+}
+
 }  // namespace
 
 void limit_flat_rows(SetBuilder& builder) {
@@ -51,6 +64,7 @@ void group_flat_rows(SetBuilder& builder, std::span<const std::size_t> particle_
     disagree = disagree || row.half != first.half || row.class_number != first.class_number;
     row.half = first.half;
     row.class_number = first.class_number;
+    add_depth(builder, at);
   }
   if (disagree) builder.notice("the tilts of some particles differ in their half or class, so all take their first's");
   builder.set.tilts.particles = first_rows.size();

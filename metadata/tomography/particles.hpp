@@ -2,6 +2,7 @@
 
 // A project's table of particles.
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <optional>
@@ -18,11 +19,18 @@ struct Site {
   const Series* series = nullptr;  ///< Null for a row that was not read.
   Vector3 position_px{};           ///< Of the map's centre, from the tomogram's corner.
   Matrix3 pose{};                  ///< From the map's axes to the tomogram's.
+  double largest_angle_deg = 0;    ///< Of its row, as the table states them.
   // With 2-D stacks:
   Vector3 origin_px{};  ///< From the map's centre to the stack's, in the stack's pixels and the tomogram's axes.
   std::vector<bool> visible{};  ///< By tilt.
   // With tilt images:
   std::vector<std::array<float, 3>> trajectory_px{};  ///< By tilt, or empty.
+
+  /// The image of a visible tilt in a stack of `count`. Warp up to 2.0.0dev39 keeps the invisible tilts too.
+  std::uint32_t slice(std::uint32_t tilt, std::uint32_t count) const {
+    if (count == visible.size()) return tilt;
+    return static_cast<std::uint32_t>(std::count(visible.begin(), visible.begin() + tilt, true));
+  }
 };
 
 /// The squares that are cut out of tilt images.
@@ -40,6 +48,8 @@ class ParticleTable {
   /// Nothing if the images are the particles' own 2-D stacks.
   const std::optional<CutSize>& cut_size() const { return cut_size_; }
   bool has_subtomograms() const { return has_subtomograms_; }
+  /// The map's, as far as the table or the options say, or 0.
+  int map_box() const;
   /// Rows whose flags call no tilt visible. They are not among the set's.
   std::size_t invisible_count() const { return invisible_count_; }
 
@@ -59,6 +69,8 @@ class ParticleTable {
   void read_optics();
   bool has_stacks() const;
   void choose_images();
+  void check_stacks() const;
+  std::string missing_size(const Columns& columns, const Series& series) const;
   Group make_group(const Columns& columns, Record& record, const Series& series) const;
   void read_site(const Columns& columns, Record& record, const Group& group, Site& site);
   bool read_row(const Columns& columns, int worker, Record& record, Row& row, Site& site);
@@ -71,9 +83,12 @@ class ParticleTable {
   std::map<double, OpticsRow> optics_;
   bool has_subtomograms_ = false;
   bool from_relion4_ = false;
+  std::string reprojected_row_;  ///< The place of an optics row whose images are reprojected tomograms.
   std::optional<CutSize> cut_size_;
   std::atomic<std::size_t> invisible_count_ = 0;
   std::atomic<bool> moved_by_one_pixel_ = false;
+  std::atomic<bool> moved_by_half_a_pixel_ = false;
+  std::atomic<bool> has_pixel_origins_ = false;
 };
 
 /// Sets the sites' trajectories, or gives the builder problems.
@@ -81,6 +96,7 @@ void read_trajectories(SetBuilder& builder, const std::string& path, const StarF
                        const Block& particles, std::vector<Site>& sites);
 
 /// Replaces each of the set's rows by one for every tilt that shows it, in the order in which they are best read.
-void expand_tilts(SetBuilder& builder, const std::vector<Site>& sites, bool cuts_out, std::size_t invisible_count);
+void expand_tilts(SetBuilder& builder, Tomograms& tomograms, const ParticleTable& table,
+                  const std::vector<Site>& sites);
 
 }  // namespace recfourier::metadata::tomography

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "metadata/tomography/checks/geometry.hpp"
 #include "metadata/tomography/particles.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
@@ -44,20 +45,11 @@ class Entries {
 
 std::vector<bool> used_series(const SetBuilder& builder, const Tomograms& tomograms, const std::vector<Site>& sites) {
   std::vector<bool> used(tomograms.series().size());
-  for (const RowInfo& row : builder.set.rows) used[sites[row.row - 1].series - tomograms.series().data()] = true;
+  for (const RowInfo& row : builder.set.rows) used[tomograms.index_of(*sites[row.row - 1].series)] = true;
   return used;
 }
 
 void describe_series(SetBuilder& builder, const Series& series, bool cuts_out) {
-  if (series.is_from_warp() && builder.options.tilts.hand == 0) {
-    builder.notice(
-        "the project is Warp's, whose rlnTomoHand is often not the hand that Warp used: compare the half maps' FSC "
-        "with --tomo_hand 1 and -1");
-  }
-  if (std::ranges::any_of(series.tilts, [](const Tilt& tilt) { return shear_of(tilt.matrix) > 0.01; })) {
-    builder.notice(
-        "some tilts' matrices shear the image by over 1%, which moves the particles but is not undone in them");
-  }
   std::vector<std::string>& conventions = builder.set.conventions;
   const auto add = [&](const char* text) {
     if (std::ranges::find(conventions, text) == conventions.end()) conventions.emplace_back(text);
@@ -101,6 +93,7 @@ const Series* check_series(SetBuilder& builder, const ParticleTable& table, cons
     ++builder.set.tilts.series;
     if (series.problem.empty()) {
       describe_series(builder, series, table.cut_size().has_value());
+      check_tilts(builder, series, table.map_box());
     } else {
       builder.problem(series.problem +
                       (table.has_subtomograms() ? ". 3-D subtomograms cannot be used without their tilt series" : ""));
@@ -122,6 +115,7 @@ void read_particles(ProjectionSet& set, const StarFile& file, const Entries& ent
                                         : "a 2-D stack for each particle");
 
   std::vector<Site> sites = table.read_rows();
+  check_particle_angles(builder, table.block(), sites);
   const std::vector<bool> used = used_series(builder, tomograms, sites);
   if (cut_size) tomograms.open_images(builder, used);
   const std::size_t row_problems = set.problem_count;
@@ -152,7 +146,7 @@ void read_particles(ProjectionSet& set, const StarFile& file, const Entries& ent
   resolve_optics(builder);
   if (options.recentring && !cut_size && set.problem_count == 0) options.recentring->check(set.optics.at(0));
   check_rows(builder);
-  if (set.problem_count == 0) expand_tilts(builder, sites, cut_size.has_value(), table.invisible_count());
+  if (set.problem_count == 0) expand_tilts(builder, tomograms, table, sites);
   check_plausibility(builder);
 }
 

@@ -44,6 +44,12 @@ Vector2 Series::project_px(const Tilt& tilt, const Vector3& position_px) const {
   return {at[0] + move[0], at[1] + move[1]};
 }
 
+double Series::depth_angstrom(const Tilt& tilt, const Vector3& position_px) const {
+  double depth_px = 0;
+  for (int axis = 0; axis < 3; ++axis) depth_px += tilt.matrix[2][axis] * (position_px[axis] - size_px[axis] / 2);
+  return defocus_slope * optics.pixel_angstrom * depth_px;
+}
+
 void Series::view(const Tilt& tilt, const Vector3& position_px, const Matrix3& pose, Particle& particle) const {
   // An image depends on the first two rows alone. So a matrix from an alignment that mirrors the tomogram or
   // magnifies the image is still a rotation, with a scale.
@@ -54,9 +60,7 @@ void Series::view(const Tilt& tilt, const Vector3& position_px, const Matrix3& p
   const double scale = 1 / std::sqrt(length(normal));
   particle.scale = std::abs(scale - 1) < 1e-4 ? 1 : static_cast<float>(scale);
 
-  double depth_px = 0;
-  for (int axis = 0; axis < 3; ++axis) depth_px += tilt.matrix[2][axis] * (position_px[axis] - size_px[axis] / 2);
-  const auto defocus_angstrom = static_cast<float>(hand * defocus_slope * optics.pixel_angstrom * depth_px);
+  const auto defocus_angstrom = static_cast<float>(hand * depth_angstrom(tilt, position_px));
   particle.ctf = tilt.ctf;
   particle.ctf.defocus_u_angstrom += defocus_angstrom;
   particle.ctf.defocus_v_angstrom += defocus_angstrom;

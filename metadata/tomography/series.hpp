@@ -36,12 +36,15 @@ struct Series {
   std::string tilts_file;  ///< The table that lists its tilts.
   std::string problem{};   ///< Why it cannot be used, with its place. That matters only if it has particles.
 
-  Optics optics{};  ///< The microscope, and the tilt images' pixel size.
-  Vector3 size_px{};
+  Optics optics{};    ///< The microscope, and the tilt images' pixel size.
+  Vector3 size_px{};  ///< 0 unless it is stated, so that positions then count from the centre.
+  bool states_size = false;
   double hand = 1;
   double defocus_slope = 1;
-  double bfactor_per_dose = 0;  ///< If it is above 0, it stands in for the usual dose weight.
-  bool from_angles = false;     ///< RELION 5's five numbers for each tilt, not a matrix.
+  double bfactor_per_dose = 0;   ///< If it is above 0, it stands in for the usual dose weight.
+  bool from_angles = false;      ///< RELION 5's five numbers for each tilt, not a matrix.
+  double largest_angle_deg = 0;  ///< Of those, as the table states them.
+  bool states_phase_shifts = false;
   bool in_one_stack = false;
   std::optional<Deformation> deformation{};
   std::vector<Tilt> tilts{};
@@ -53,6 +56,8 @@ struct Series {
 
   /// Where a point of the tomogram lies in a tilt's image, both in pixels from the corner.
   Vector2 project_px(const Tilt& tilt, const Vector3& position_px) const;
+  /// What a point of the tomogram adds to a tilt's defocus if the hand is +1.
+  double depth_angstrom(const Tilt& tilt, const Vector3& position_px) const;
   /// Gives `particle` the pose, CTF and dose that it has in a tilt. `pose` takes the map to the tomogram.
   void view(const Tilt& tilt, const Vector3& position_px, const Matrix3& pose, Particle& particle) const;
 };

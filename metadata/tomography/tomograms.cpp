@@ -44,11 +44,14 @@ TiltSources read_series(const Values& row, Series& series) {
                    .voltage_kv = row.real("rlnVoltage"),
                    .spherical_aberration_mm = row.real("rlnSphericalAberration"),
                    .amplitude_contrast = row.real("rlnAmplitudeContrast")};
-  series.size_px = {row.real("rlnTomoSizeX"), row.real("rlnTomoSizeY"), row.real("rlnTomoSizeZ")};
+  series.states_size = row.has("rlnTomoSizeX") && row.has("rlnTomoSizeY") && row.has("rlnTomoSizeZ");
+  if (series.states_size) {
+    series.size_px = {row.real("rlnTomoSizeX"), row.real("rlnTomoSizeY"), row.real("rlnTomoSizeZ")};
+    if (std::ranges::min(series.size_px) <= 0) record.fail("rlnTomoSizeX, Y and Z must be above 0");
+  }
   series.defocus_slope = row.real("rlnTomoDefocusSlope", 1);
   series.bfactor_per_dose = row.real("rlnCtfBfactorPerElectronDose", 0);
   if (!(series.optics.pixel_angstrom >= 1e-3)) record.fail("rlnTomoTiltSeriesPixelSize must be above 0");
-  if (std::ranges::min(series.size_px) <= 0) record.fail("rlnTomoSizeX, Y and Z must be above 0");
   const auto ordinal = [&](std::string_view label) { return static_cast<int>(record.ordinal(row.block.find(label))); };
   const bool deformed = row.has("rlnTomoDeformationGridSizeX") && row.has("rlnTomoDeformationGridSizeY");
   return {std::string(row.text("rlnTomoTiltSeriesStarFile")),
@@ -58,9 +61,11 @@ TiltSources read_series(const Values& row, Series& series) {
           {ordinal("rlnTomoDeformationGridSizeX"), ordinal("rlnTomoDeformationGridSizeY")}};
 }
 
-void read_geometry(const Values& row, const Series& series, Tilt& tilt) {
+void read_geometry(const Values& row, Series& series, Tilt& tilt) {
   if (series.from_angles) {
-    tilt.matrix = tilt_matrix(row.real("rlnTomoXTilt", 0), row.real("rlnTomoYTilt"), row.real("rlnTomoZRot"));
+    const auto [x, y, z] = Vector3{row.real("rlnTomoXTilt", 0), row.real("rlnTomoYTilt"), row.real("rlnTomoZRot")};
+    tilt.matrix = tilt_matrix(x, y, z);
+    series.largest_angle_deg = std::max({series.largest_angle_deg, std::abs(x), std::abs(y), std::abs(z)});
     Vector3 centre_px = series.size_px;
     for (double& side : centre_px) side = std::floor(side / 2);
     const double pixel = series.optics.pixel_angstrom;
@@ -107,6 +112,7 @@ void read_image_name(std::string_view name, Tilt& tilt) {
 void read_tilts(const StarFile& file, const Block& block, const TiltSources& sources, Series& series) {
   series.tilts_file = file.name();
   series.from_angles = !block.find("rlnTomoProjX");
+  series.states_phase_shifts = static_cast<bool>(block.find("rlnPhaseShift"));
   series.in_one_stack = !sources.stack.empty();
   const Column coefficients = block.find("rlnTomoDeformationCoefficients");
   if (coefficients) {

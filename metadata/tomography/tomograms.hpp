@@ -27,6 +27,9 @@ class Tomograms {
   std::span<const Series> series() const { return series_; }
   /// Null if there is none.
   const Series* find(std::string_view name) const;
+  /// For one of series().
+  std::size_t index_of(const Series& one) const { return &one - series_.data(); }
+  void set_hand(const Series& one, int hand) { series_[index_of(one)].hand = hand; }
 
   /// Whether particles could be cut out of some series, as far as the name of its first image shows.
   bool has_images() const;

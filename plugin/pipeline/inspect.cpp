@@ -17,13 +17,19 @@
 namespace recfourier {
 namespace {
 
+metadata::ProjectionSet read_without_pixels(const Options& options) {
+  metadata::ReadOptions reading = read_options(options);
+  reading.may_read_pixels = false;
+  return metadata::inspect_projection_set(options.input, reading);
+}
+
 /// Makes each check that the earlier ones leave possible, so that one look shows every problem.
 class Inspection {
  public:
   Inspection(const Options& options, Observer& observer)
       : options_(options),
         log_(observer, options.strict),
-        set_(metadata::inspect_projection_set(options.input, read_options(options))),
+        set_(read_without_pixels(options)),
         table_is_good_(set_.problem_count == 0) {}
 
   void run() {

@@ -283,11 +283,7 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
         "blob/sign is +1, so the images are already negated, and --invert_contrast undoes that: leave it out, "
         "unless the map is then dark");
   }
-  if (options.method == Method::xmipp && set.tilts.map_box > 0) {
-    observer.warning(
-        "--method xmipp keeps the background level of the tilt images, which spoils the map unless it is 0: use "
-        "--method least_squares");
-  }
+  check_method_for_tilts(set, options, observer);
   for (const std::string& line : set.warnings) observer.warning(line);
   for (const std::string& line : selection.warnings) observer.warning(line);
   for (const std::string& line : selection.notices) observer.notice(line);

@@ -129,7 +129,8 @@ def extend(table, rows):
 @dataclass
 class Maker:
     layout: str
-    hand: int = -1
+    hand: int | tuple = -1  # or one for each series
+    noise: float = 0.0  # in the 2-D stacks, over the signal's deviation
     motion_px: float = 0.0
     deformation: str = ""
     aberrations: bool = False  # Zernike terms, a phase plate, B factors and a defocus slope
@@ -153,7 +154,8 @@ class Maker:
                 "rlnImagePixelSize": PIXEL,
                 "rlnImageSize": BOX,
             }
-        for name in SERIES:
+        for name, hand in zip(SERIES, np.broadcast_to(self.hand, len(SERIES)), strict=True):
+            self.own_hand = int(hand)
             self.add_series(project, name)
             self.add_particles(project, name)
         return project.save()
@@ -170,7 +172,7 @@ class Maker:
         self.phase_deg, self.bfactor = rng.uniform(0, 60, (2, TILTS)) * self.aberrations
         self.scale = np.cos(np.radians(STAGE_DEG))
 
-        series = {"rlnTomoName": name, **MICROSCOPE, "rlnTomoHand": self.hand, "rlnTomoDefocusSlope": self.slope}
+        series = {"rlnTomoName": name, **MICROSCOPE, "rlnTomoHand": self.own_hand, "rlnTomoDefocusSlope": self.slope}
         series |= columns("TomoSize{}", "XYZ", SIZE_PX * self.bin) | {"rlnTomoTiltSeriesPixelSize": PIXEL / self.bin}
         tilts = columns("Defocus{}", ["U", "V", "Angle"], self.defocus)
         tilts |= {"rlnCtfScalefactor": self.scale, "rlnMicrographPreExposure": DOSE}
@@ -223,7 +225,7 @@ class Maker:
             views = angles_of(self.rotations @ phantom.euler_matrix(frame) @ phantom.euler_matrix(pose))
             at = np.einsum("tij,tj->ti", self.rotations[:, :2], place_px + motion_px + SIZE_PX / 2) + self.offsets_px
             at += np.array([np.broadcast_to(move(q), 2) for move, q in zip(self.moves, at, strict=True)])
-            depth = self.hand * self.slope * PIXEL * self.rotations[:, 2] @ place_px
+            depth = self.own_hand * self.slope * PIXEL * self.rotations[:, 2] @ place_px
             defocus = self.defocus + np.outer(depth, [1, 1, 0])
             ctf, odd = self.filters(defocus)
             visible = np.all((at > BOX / 2) & (at < IMAGE_PX - BOX / 2), axis=1)
@@ -251,6 +253,9 @@ class Maker:
                 path = f"stacks/{series}_{i + 1}.mrcs"
                 power = 1 + project.optics["rlnCtfDataAreCtfPremultiplied"]
                 images = phantom.crop(filtered(self.rotations[:, :2] @ turned_px, ctf**power), BOX)
+                if self.noise:
+                    noise = np.fft.fft2(rng.normal(0, self.noise * images.std(), ctf.shape)) * ctf ** (power - 1)
+                    images += phantom.crop(np.fft.ifft2(noise).real, BOX)
                 images[~visible] = rng.normal(0, 9, (BOX, BOX))
                 phantom.write_mrc(project.folder / path, images[visible | (self.layout == "warp")], PIXEL)
                 row |= {"rlnImageName": path, "rlnTomoVisibleFrames": listed(visible.astype(int))}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import phantom
-from tomography.project import BOX, TILTS
+from tomography.project import BOX, TILTS, listed
 
 
 @pytest.fixture
@@ -111,7 +111,121 @@ def test_a_tilt_row(make_project, refused, label, value, words):
 def test_reprojected_tomograms(make_project, refused):
     project = make_project("plain")
     project.optics["rlnCtfDataAreCtfCorrected"] = 1
-    refused(project, "particles.star, optics row 1", "reprojected tomograms")
+    refused(project, "particles.star, optics row 1", "reprojected tomograms", "give --particle_box")
+    for path in (project.folder / "tilts").glob("*.mrc"):
+        path.unlink()
+    refused(project, "reprojected tomograms", "provide the tilt images", options=["--particle_box", BOX])
+
+
+@pytest.mark.parametrize("layout", ["matrices", "warp"])
+def test_coordinates_from_the_corner_need_the_tomogram_s_size(make_project, refused, layout):
+    project = make_project(layout)
+    del project.tomograms["rlnTomoSizeZ"]
+    refused(project, "tomograms.star, row 1", "no rlnTomoSizeX, Y and Z")
+
+
+def change(table, labels, how):
+    for label in labels:
+        table[label] = how(np.array(table[label]))
+
+
+ANGLES = [f"rln{start}{end}" for start in ("Angle", "TomoSubtomogram") for end in ("Rot", "Tilt", "Psi")]
+
+
+@pytest.mark.parametrize(
+    ("how", "words"),
+    [
+        (np.zeros_like, "every angle is 0"),
+        (lambda angles: np.full_like(angles, 90), "the same angles"),
+        (np.degrees, "57.29578"),
+        (np.radians, "looks like radians"),
+    ],
+)
+def test_angles_that_are_no_poses(make_project, refused, how, words):
+    project = make_project("plain")
+    change(project.particles, ANGLES, how)
+    refused(project, "particles.star", words, "--allow angles")
+
+
+def test_missing_angles(make_project, refused, run):
+    project = make_project()
+    del project.particles[ANGLES[0]]
+    refused(project, "no rlnAngleRot, so the poses are incomplete", "--allow angles")
+    for label in ANGLES[1:]:
+        del project.particles[label]
+    refused(project, "it has no angles", "--allow angles")
+    run("inspect", "-i", project.table, *project.options, "--allow", "angles")
+
+
+def test_the_subtomograms_angles_alone_are_poses(make_project, average):
+    project = make_project("warp")
+    for own, frame in zip(ANGLES[:3], ANGLES[3:], strict=True):
+        project.particles[frame], project.particles[own] = project.particles[own], 0
+    frames = phantom.euler_matrix(np.transpose([project.particles[label] for label in ANGLES[3:]]))
+    labels = [f"rlnOrigin{axis}Angst" for axis in "XYZ"]
+    origins = np.einsum("pji,jp->ip", frames, [project.particles[label] for label in labels])
+    project.particles |= dict(zip(labels, origins, strict=True))
+    assert phantom.error(average(project.save()), project.truth) < 0.01
+
+
+def test_the_real_export_with_angles_converted_twice(shared, run):
+    folder = shared / "realdata/cryocat"
+    tables = ["-i", folder / "warp2_particles_matching.star", "--tomograms", folder / "warp2_matching_tomograms.star"]
+    message = run(*tables, status=1).stderr
+    assert "57.29578" in message
+    assert "placeholder" not in message
+
+
+@pytest.mark.parametrize(
+    ("how", "words"), [(np.zeros_like, "span only 0"), (np.radians, "radians"), (np.degrees, "57.2")]
+)
+def test_angles_that_are_no_tilts(make_project, refused, how, words):
+    project = make_project("plain")
+    change(project.tilts["TS_02"], ["rlnTomoYTilt"], how)
+    refused(project, "tomograms.star, row 2", words, "--allow angles")
+
+
+def test_a_shear_that_would_blur_the_map(make_project, refused, run):
+    project = make_project("matrices")
+    tilts = project.tilts["TS_01"]
+    tilts["rlnTomoProjX"] = [
+        listed(1.04 * np.array(row.strip("[]").split(","), float)) for row in tilts["rlnTomoProjX"]
+    ]
+    assert "Notice: some tilts' matrices shear" in run("inspect", "-i", project.save().table, *project.options).stderr
+    assert "shear the images by 3.9%" in run("-i", project.table, "--particle_box", 56, status=1).stderr
+
+
+def test_particles_outside_their_tomogram(make_project, refused, run):
+    project = make_project("warp")
+    project.particles["rlnCoordinateZ"][4] += 40000
+    refused(project, "row 5 lie outside their tomogram", "'TS_01'", "--allow pixel_size")
+    change(project.particles, [f"rlnCoordinate{axis}" for axis in "XYZ"], lambda values: 2 * values)
+    refused(project, "16 rows", "outside their tomogram")
+    assert "defocus" not in run("-i", project.table, status=1).stderr
+
+
+def test_particles_outside_their_tomogram_and_its_tilts(make_project, refused):
+    project = make_project()
+    change(project.particles, ["rlnCenteredCoordinateYAngst"], lambda values: values + 5000 * (np.arange(16) < 6))
+    refused(project, "6 rows", "outside their tomogram")
+
+
+def test_origins_in_pixels(make_project, refused):
+    project = make_project()
+    for axis in "XYZ":
+        project.particles[f"rlnOrigin{axis}"] = project.particles.pop(f"rlnOrigin{axis}Angst")
+    refused(project, "rlnOriginX, Y and Z", "--allow pixel_size")
+
+
+def test_stacks_without_their_optics_block(make_project, refused, run, average):
+    project = make_project("plain")
+    del project.optics["rlnCtfDataAreCtfPremultiplied"]
+    refused(project, "premultiplied", "--allow ctf")
+    table = project.folder / "particles.star"
+    phantom.write_star(table, {"particles": project.particles})
+    assert "no optics block" in run("-i", project.table, status=1).stderr
+    for cure in (["--allow", "ctf"], ["--particle_box", BOX]):
+        assert phantom.error(average(project, *cure), project.truth) < 0.01
 
 
 def test_subtomograms_without_their_tilt_series(make_project, refused):

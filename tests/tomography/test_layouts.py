@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import phantom
-from tomography.project import BOX, IMAGE_PX, PIXEL, SERIES, WARPS, listed
+from tomography.project import BOX, IMAGE_PX, PIXEL, SERIES, SIZE_PX, WARPS, listed
 
 GOOD, WRONG = 0.006, 0.05
 
@@ -18,7 +18,7 @@ def test_every_layout_gives_the_volume(make_project, average, backend, layout):
     assert phantom.error(average(project, "--backend", backend, "--strict"), project.truth) < GOOD
 
 
-@pytest.mark.parametrize("layout", ["angles", "plain", "warp"])
+@pytest.mark.parametrize("layout", ["angles", "plain"])
 def test_the_hand(make_project, average, layout):
     project = make_project(layout, hand=1)
     assert phantom.error(average(project), project.truth) < GOOD
@@ -119,6 +119,28 @@ def test_a_box_takes_the_tilt_images_where_there_are_some(make_project, average)
     assert np.array_equal(average(project, "--particle_box", BOX), from_stacks)
 
 
+def test_reprojected_tomograms_are_cut_anew(make_project, average):
+    project = make_project("plain")
+    project.optics["rlnCtfDataAreCtfCorrected"] = 1
+    shutil.rmtree(project.folder / "stacks")
+    assert phantom.error(average(project.save(), "--particle_box", BOX), project.truth) < GOOD
+
+
+@pytest.mark.parametrize(("layout", "refined"), [("angles", False), ("angles", True), ("premultiplied", True)])
+def test_tomograms_without_a_size(make_project, average, layout, refined):
+    """The map is that of an even size, or after RELION's refinement that of its own stand-in, -999."""
+    project = make_project(layout)
+    for axis, size in zip("XYZ", SIZE_PX, strict=True):
+        del project.tomograms[f"rlnTomoSize{axis}"]
+        if layout == "angles":
+            label = f"rlnCenteredCoordinate{axis}Angst"
+            stand_in = -999 / 2 - int(-999 / 2) if refined else 0
+            project.particles[label] = np.add(project.particles[label], PIXEL * (size / 2 - size // 2 - stand_in))
+    if refined:
+        project.particles["rlnLogLikeliContribution"] = 1000
+    assert phantom.error(average(project.save()), project.truth) < GOOD
+
+
 def test_subtomograms_are_cut_anew_at_their_own_box(make_project, reconstruct):
     project = make_project()
     project.optics |= {"rlnImageDimensionality": 3, "rlnImageSize": 16, "rlnTomoSubtomogramBinning": 1.25}
@@ -150,7 +172,7 @@ def test_the_real_warp_export_resolves(shared, run, tmp_path):
     blocks["particles"]["rlnRandomSubset"] = np.arange(40) % 2 + 1
     table = phantom.write_star(tmp_path / "particles.star", {name: blocks[name] for name in ("optics", "particles")})
     done = run("-i", table, "--tomograms", tomograms, "--datadir", folder, "--half_maps", "-o", "map.mrc")
-    assert "--tomo_hand" in done.stderr
+    assert "Warp used the hand +1 in 4 series" in done.stderr
     mask = 0.5 + 0.5 * np.cos(np.pi * np.clip((phantom.radii(32) - 11) / 3, 0, 1))
     halves = [mask * phantom.read_map(tmp_path / f"map_half{half}.mrc") for half in (1, 2)]
     assert phantom.fsc(*halves)[6:11].mean() > 0.35

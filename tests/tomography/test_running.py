@@ -67,8 +67,12 @@ def test_validation(run, tmp_path):
     assert 6 < json.loads((tmp_path / "map_validation.json").read_text())["resolution_angstrom"] < 30
 
 
-def test_xmipp_s_method_keeps_the_background_and_says_so(raw, run):
-    assert "Warning: --method xmipp" in run("-i", raw.table, *raw.options, "--method", "xmipp").stderr
+def test_xmipp_s_method_would_keep_the_background(raw, run, average):
+    message = run("-i", raw.table, *raw.options, "--method", "xmipp", status=1).stderr
+    assert "background level" in message
+    assert "--allow images" in message
+    # The level of these images is 0, and Xmipp's method is far from exact with so few views.
+    assert phantom.error(average(raw, "--method", "xmipp", "--allow", "images"), raw.truth) < 0.25
 
 
 @pytest.mark.parametrize("options", [[], ["--float16", "--stacks", 3, "--shuffle", "--sym", "c2"]])

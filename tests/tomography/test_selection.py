@@ -1,6 +1,7 @@
 """Halves, classes and counts go by particle, and limits by tilt."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import h5py
@@ -96,6 +97,66 @@ def test_recenter_moves_the_particles_in_their_tomograms(make_project, average, 
     assert phantom.error(average(project, "--recenter", *(PIXEL * point)), expected) < 0.02
 
 
+def pick_again(project, count, step_px):
+    """Copies the first particles, with their images, to a place nearby and to the other half."""
+    for label, values in project.particles.items():
+        values.extend(values[:count])
+        for row in range(-count, 0):
+            if label == "rlnRandomSubset":
+                values[row] = 3 - values[row]
+            elif label == "rlnImageName":
+                values[row] = shutil.copy(project.folder / values[row], project.folder / f"{values[row]}.again.mrcs")
+            elif "CoordinateX" in label:
+                values[row] += step_px * (PIXEL if label.endswith("Angst") else 1)
+    return project
+
+
+@pytest.mark.parametrize("layout", ["angles", "plain", "warp"])
+def test_a_particle_that_was_picked_twice_is_used_once(make_project, run, layout):
+    project = pick_again(make_project(layout), 4, 2)
+    done = run("inspect", "-i", project.save().table, *project.options, "--half_maps")
+    assert fact(done, "Particles") == "16, without 4 picked twice"
+    assert "Warning" in done.stderr
+
+
+def test_the_map_is_that_of_one_pick_of_each(make_project, average):
+    project = make_project("premultiplied")
+    expected = average(project)
+    assert phantom.difference(average(pick_again(project, 4, 0).save()), expected) < 1e-5
+
+
+@pytest.mark.parametrize("kind", ["segments", "sub-particles", "neighbours"])
+def test_what_only_lies_near_is_no_duplicate(make_project, run, kind):
+    project = pick_again(make_project("plain"), 4, 0 if kind == "sub-particles" else 2)
+    rows = {label: np.array(values) for label, values in project.particles.items()}
+    if kind == "segments":
+        rows["rlnHelicalTubeID"] = np.arange(20) % 16 + 1
+    elif kind == "sub-particles":
+        rows["rlnOriginZAngst"][16:] += 5 * PIXEL
+    else:
+        rows["rlnAngleTilt"][16:] += 40
+    project.particles = rows
+    assert fact(run("inspect", "-i", project.save().table), "Particles") == "20"
+
+
+@pytest.mark.parametrize(("depth_angstrom", "used"), [(0, "16, without 2 picked twice"), (300, "18")])
+def test_a_flat_table_s_duplicates_lie_at_one_depth(make_project, run, depth_angstrom, used):
+    project = make_project("flat")
+    particle, tilt = np.nonzero(project.visible)
+    flat = {label: np.array(values) for label, values in project.flat.items()}
+    flat |= {"rlnMicrographName": np.array([f"{p // 8}_{t}.mrc" for p, t in zip(particle, tilt, strict=True)])}
+    flat |= {"rlnCoordinateX": 40.0 * particle, "rlnCoordinateY": 3.0 * tilt}
+    again = {label: values[particle < 2] for label, values in flat.items()}
+    again["rlnCoordinateX"] += 2
+    for label in ("rlnDefocusU", "rlnDefocusV"):
+        again[label] += depth_angstrom
+    again["rlnGroupName"] = np.char.add(again["rlnGroupName"], "b")
+    again["rlnImageName"] = np.char.replace(again["rlnImageName"], "stacks/", "again/")
+    shutil.copytree(project.folder / "stacks", project.folder / "again")
+    project.flat = {label: np.concatenate([flat[label], again[label]]) for label in flat}
+    assert fact(run("inspect", "-i", project.save().table), "Particles") == used
+
+
 def test_projects_and_single_particles_join(make_project, reconstruct, run, tmp_path):
     raw, flat = make_project("angles"), make_project("flat")
     single = phantom.make_set(tmp_path, box=BOX, pixel=PIXEL, count=20, with_ctf=True, gaussians=raw.blobs)
@@ -103,7 +164,7 @@ def test_projects_and_single_particles_join(make_project, reconstruct, run, tmp_
     assert phantom.error(reconstruct(*tables, *raw.options, "--ctf"), raw.truth) < 0.02
     done = run("inspect", "-i", *tables, *raw.options, "--ctf", "--half_maps")
     assert fact(done, "Halves").startswith("26 and 26")
-    assert "need --ctf" in run("-i", *tables, *raw.options, status=1).stderr
+    assert np.array_equal(reconstruct(*tables, *raw.options), reconstruct(*tables, *raw.options, "--ctf"))
     assert "--particle_box needs" in run("-i", *tables[1:], *raw.options, "--ctf", status=2).stderr
 
 
@@ -129,12 +190,12 @@ def test_limits_leave_tilts_out(make_project, run, tmp_path, layout, options, ke
 
 
 @pytest.mark.parametrize("layout", ["angles", "plain"])
-def test_a_particle_in_no_tilt_gets_a_notice(make_project, run, layout):
+def test_a_particle_in_no_tilt_gets_a_warning(make_project, run, layout):
     project = make_project(layout)
     project.particles["rlnCenteredCoordinateYAngst"][2] += 5000
     if layout == "plain":
         project.particles["rlnTomoVisibleFrames"][2] = str([0] * len(DOSE)).replace(" ", "")
         (project.folder / project.particles["rlnImageName"][2]).unlink()
     done = run("-i", project.save().table, *project.options)
-    assert "1 particle is in no tilt" in done.stderr
+    assert "Warning: 1 particle is in no tilt" in done.stderr
     assert fact(done, "Particles") == "15"

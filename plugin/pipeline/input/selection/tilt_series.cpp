@@ -31,6 +31,19 @@ void number_images(ProjectionSet& whole, const std::vector<Identity>& identities
   whole.stacks = {io::Stack{.path = "particles", .count = next}};
 }
 
+/// Two picks of one particle are compared by their poses, and need not share their first tilts. Both nearly always
+/// have the tilt that was taken first.
+void take_least_exposed_pose(Particle& whole, const Particle& image) {
+  const auto exposure = [](const Particle& p) { return std::pair(p.dose_per_angstrom2, p.ctf.bfactor_angstrom2); };
+  if (exposure(image) < exposure(whole)) {
+    whole.angles = image.angles;
+    whole.ctf = image.ctf;
+    whole.dose_per_angstrom2 = image.dose_per_angstrom2;
+  }
+  // A tilt's shifts are not in the axes of its pick, which has the origin applied.
+  whole.shift_x_px = whole.shift_y_px = 0;
+}
+
 /// The set with each particle's first image alone, in the table's order. `places` receives each particle's position
 /// in it, by RowInfo::particle_row.
 ProjectionSet whole_particles(ProjectionSet& set, std::vector<std::uint32_t>& places) {
@@ -50,7 +63,13 @@ ProjectionSet whole_particles(ProjectionSet& set, std::vector<std::uint32_t>& pl
     identities.emplace_back(images[id], rows[id].corner_px, rows[id].corner_px);
     whole.rows.emplace_back(rows[id]).particle_row = 0;
   }
-  for (const metadata::RowInfo& row : rows) std::get<2>(identities[places[row.particle_row]]) = row.corner_px;
+  std::vector<bool> is_met(whole.rows.size());
+  for (std::size_t id = 0; id < rows.size(); ++id) {
+    const std::uint32_t place = places[rows[id].particle_row];
+    std::get<2>(identities[place]) = rows[id].corner_px;
+    if (is_met[place]) take_least_exposed_pose(whole.particles[place], particles[id]);
+    is_met[place] = true;
+  }
   number_images(whole, identities);
   set.particles = std::move(particles);
   set.images = std::move(images);
@@ -85,6 +104,14 @@ Selection select_whole_particles(ProjectionSet& set, const Options& options, boo
   for (Particle& image : selection.particles) image.sum = sums[places[set.rows[image.id].particle_row]];
   std::erase_if(selection.particles, [](const Particle& image) { return image.sum == kNone || image.weight == 0; });
   return selection;
+}
+
+void check_method_for_tilts(const ProjectionSet& set, const Options& options, Observer& observer) {
+  if (options.method != Method::xmipp || tilt_image_bytes(set) == 0) return;
+  options.allowed.raise({Check::images,
+                         "--method xmipp keeps the background level of the tilt images, which spoils the map unless it "
+                         "is 0: use --method least_squares"},
+                        observer);
 }
 
 Facts tilt_facts(const ProjectionSet& set) {

@@ -19,6 +19,9 @@ Settings settings_for_tilts(Settings settings, const metadata::ProjectionSet& se
 /// select_particles() for such a set. It chooses and counts particles, and returns all their images.
 Selection select_whole_particles(metadata::ProjectionSet& set, const Options& options, bool keep_filaments);
 
+/// Objects to a method that cannot be used on tilt images.
+void check_method_for_tilts(const metadata::ProjectionSet& set, const Options& options, Observer& observer);
+
 /// One line, or none for a set of single particles.
 Facts tilt_facts(const metadata::ProjectionSet& set);
 
