@@ -142,9 +142,6 @@ Plan::Plan(Settings settings, std::vector<Optics> optics)
   if (settings_.helix) check_helix_fits(*settings_.helix, width_angstrom);
   if (grid_.reach() < kRegridTaps) settings_.copies = Copies::inserted;
   check_blob();
-  if (regrids() && settings_.refine_steps == 0) {
-    notices_.emplace_back("the symmetry is imposed on the finished sums, which biases a map that is not refined");
-  }
   add_frames();
   choose_batch_frames();
 }

@@ -20,10 +20,19 @@ void require_positive(std::string_view what, double value) {
   if (!(value > 0) || !std::isfinite(value)) throw UsageError(fmt::format("{} must be above 0, not {}", what, value));
 }
 
+/// Each copy costs an insertion of every image, or a pass over the whole grid.
+constexpr std::size_t kMaxHelixCopies = 5000;
+
 void check_helix(const Helix& helix, const std::vector<Matrix3>& symmetry) {
   require_range("the twist of --helix", helix.twist_deg, -360, 360);
   require_range("the rise of --helix", helix.rise_angstrom, -1e6, 1e6);
   require_range("the count of --helix", helix.count, 1, limits::kMaxHelixCount);
+  if (const std::size_t copies = symmetry.size() * helix.count; copies > kMaxHelixCopies) {
+    throw UsageError(fmt::format(
+        "the count of --helix times the order of --sym makes {} copies of each image, and the limit is {}: lower the "
+        "count to the units that are new in each segment",
+        copies, kMaxHelixCopies));
+  }
   for (const Matrix3& g : symmetry) {
     if (determinant(g) < 0 || std::abs(g[2][2]) < 1 - 1e-6) {
       throw UsageError("--helix runs along z, so --sym must be cN or dN about that axis");

@@ -5,7 +5,7 @@ recfourier_library(engine
   machine/memory_plan.cpp machine/placement.cpp
   stored/checkpoint.cpp stored/fingerprint.cpp stored/merge.cpp stored/parameters.cpp stored/seal.cpp
   stored/sums_file.cpp
-  survey/image_survey.cpp survey/job_survey.cpp)
+  survey/image_survey.cpp survey/job_survey.cpp survey/joined_parts.cpp survey/likeness.cpp)
 target_link_libraries(recfourier_engine
   PUBLIC recfourier::core recfourier::io
   PRIVATE recfourier::cpu recfourier::cpu_reference recfourier::gpu fmt::fmt OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})

@@ -11,6 +11,7 @@
 #include "engine/stored/checkpoint.hpp"
 #include "engine/stored/fingerprint.hpp"
 #include "engine/survey/job_survey.hpp"
+#include "engine/survey/joined_parts.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/engine/digest.hpp"
 
@@ -55,10 +56,12 @@ class Insertion final : public Passes {
             Observer& observer, Ranks& ranks)
       : Passes(plan, counting_particles(header, job), std::move(hardware), options, observer, ranks),
         job_(std::move(job)),
-        survey_(plan, job_, ranks) {
+        survey_(plan, job_, threads(), ranks),
+        total_(job_.particles.size() * slab_count()) {
+    if (ranks.is_writer()) check_parts_agree(plan, job_, options, threads(), observer);
     if (options.checkpoint.empty()) return;
     checkpoint_ = std::make_unique<Checkpoint>(plan, job_, std::move(header), options, ranks);
-    survey_.restore(checkpoint_->contrasts());
+    survey_.restore(checkpoint_->survey());
     if (const double done = checkpoint_->fraction_done(); done > 0) {
       observer.notice(fmt::format("resuming from the checkpoint {}, which holds {:.1f}% of the work",
                                   options.checkpoint, 100 * done));
@@ -71,6 +74,21 @@ class Insertion final : public Passes {
 
  private:
   Workers fill(const Pass& pass) override {
+    {
+      Workers workers = fill_parts(pass);
+      // Every slab sees every image, so the first speaks for all.
+      if (pass.planes.first > 0) return workers;
+      const JobSurvey::Verdict verdict = survey_.judge(pass, observer());
+      amend(verdict.uncounted, verdict.warnings);
+      if (!verdict.repeat) return workers;
+    }
+    // Subtracting a bright image would leave its rounding errors, so the pass starts again with empty backends.
+    if (checkpoint_) checkpoint_->restart(pass);
+    total_ += image_count(pass);
+    return fill_even(pass);
+  }
+
+  Workers fill_parts(const Pass& pass) {
     // A checkpoint from a run with other slabs can be further on in some of these planes than in others.
     if (const auto parts = checkpoint_ ? checkpoint_->even_parts(pass) : std::vector<Pass>{}; parts.size() > 1) {
       const std::size_t done_before = done_;
@@ -79,28 +97,22 @@ class Insertion final : public Passes {
         done_ = done_before;
       }
     }
-    Workers workers = fill_even(pass);
-    // Every slab sees every image, so the first speaks for all.
-    if (pass.planes.first == 0 && ranks().is_writer()) {
-      const JobSurvey::Verdict verdict = survey_.judge(pass);
-      amend(verdict.constant, verdict.warnings);
-    }
-    return workers;
+    return fill_even(pass);
   }
 
   Workers fill_even(const Pass& pass) {
     std::vector<std::size_t> inserted(pass.class_count);
     for (int i = 0; checkpoint_ && i < pass.class_count; ++i) {
       inserted[i] = checkpoint_->inserted(pass.first_class + i, pass.planes.first);
-      done_ += inserted[i];
     }
     std::vector<Particle> selected;
     std::span<const Particle> particles = job_.particles;
-    if (job_.layout.classes.size() > 1) {
+    if (job_.layout.classes.size() > 1 || survey_.leaves_any_out()) {
       particles = selected = select(pass, inserted);
     } else {
       particles = particles.subspan(inserted.front());
     }
+    done_ += image_count(pass) - particles.size();
 
     Workers workers = start(pass, particles.size());
     if (checkpoint_) {
@@ -137,13 +149,24 @@ class Insertion final : public Passes {
     return workers;
   }
 
-  /// The particles of the pass's classes, without the first `skipped` of each, with the pass's sum indices.
+  std::size_t image_count(const Pass& pass) const {
+    if (job_.layout.classes.size() == 1) return job_.particles.size();
+    return std::ranges::count_if(job_.particles, [&](const Particle& particle) { return holds(pass, particle); });
+  }
+
+  bool holds(const Pass& pass, const Particle& particle) const {
+    const int position = static_cast<int>(particle.sum) / job_.layout.halves;
+    return position >= pass.first_class && position < pass.first_class + pass.class_count;
+  }
+
+  /// What the sums take of the pass's classes, without the first `skipped` of each, with the pass's sum indices.
   std::vector<Particle> select(const Pass& pass, std::vector<std::size_t> skipped) const {
     const int halves = job_.layout.halves;
     std::vector<Particle> selected;
-    for (const Particle& particle : job_.particles) {
+    for (std::size_t position = 0; position < job_.particles.size(); ++position) {
+      const Particle& particle = job_.particles[position];
+      if (!holds(pass, particle) || survey_.leaves_out(position)) continue;
       const int i = static_cast<int>(particle.sum) / halves - pass.first_class;
-      if (i < 0 || i >= pass.class_count) continue;
       if (skipped[i] > 0) {
         --skipped[i];
       } else {
@@ -186,11 +209,12 @@ class Insertion final : public Passes {
     throw Error("stopped, since another MPI rank was told to stop");
   }
 
-  void report_progress() const { observer().progress(done_, job_.particles.size() * slab_count()); }
+  void report_progress() const { observer().progress(done_, total_); }
 
   Job job_;
   JobSurvey survey_;
   std::unique_ptr<Checkpoint> checkpoint_;
+  std::size_t total_;  ///< The images of all passes, as far as they are known.
   std::size_t done_ = 0;
 };
 

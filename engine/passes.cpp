@@ -67,8 +67,10 @@ Workers Passes::start(const Pass& pass, std::size_t images) {
 void Passes::amend(std::span<const std::int64_t> left_out, const std::vector<std::string>& warnings) {
   for (std::size_t pair = 0; pair < left_out.size(); ++pair) header_.particles[pair] -= left_out[pair];
   for (const std::string& line : warnings) observer_.warning(header_.provenance.warnings.emplace_back(line));
-  // A file's header is written first, so it can be replaced only while the file holds no sums.
-  if (saved_ && classes_done_ == 1 && !warnings.empty()) saved_.emplace(options_.save_sums, plan_.grid(), header_);
+  if (!saved_ || warnings.empty()) return;
+  // A file's header precedes its sums, so a new one is cheap only while there are none.
+  saved_header_is_stale_ = classes_done_ > 1;
+  if (!saved_header_is_stale_) saved_.emplace(options_.save_sums, plan_.grid(), header_);
 }
 
 std::optional<ClassSums> Passes::next() {
@@ -87,6 +89,7 @@ std::optional<ClassSums> Passes::next() {
 
 std::optional<io::StagedFile> Passes::take_saved_sums() {
   if (!saved_) return std::nullopt;
+  if (saved_header_is_stale_) saved_->replace_header(header_);
   return saved_->take_file();
 }
 

@@ -38,11 +38,12 @@ class Passes : public Engine {
 
   /// Collective. Empty backends for a pass, or a part of one, that will share `images` between them.
   Workers start(const Pass& pass, std::size_t images);
-  /// The writer's. Warns, and takes images that added nothing off the counts, which `left_out` has for each pair.
+  /// The writer's. Warns, and takes particles that were left out off the counts, which `left_out` has for each pair.
   void amend(std::span<const std::int64_t> left_out, const std::vector<std::string>& warnings);
   int slab_count() const { return (plan_.grid().size + memory_.slab_planes - 1) / memory_.slab_planes; }
 
   const Plan& plan() const { return plan_; }
+  int threads() const { return hardware_.threads; }
   const SumsHeader& header() const { return header_; }
   Observer& observer() const { return observer_; }
   Ranks& ranks() const { return ranks_; }
@@ -68,6 +69,7 @@ class Passes : public Engine {
   int pass_count_ = 1;
   Stopwatch stopwatch_;
   std::optional<SumsWriter> saved_;
+  bool saved_header_is_stale_ = false;
 
   int classes_done_ = 0;
   std::optional<Workers> workers_;

@@ -52,7 +52,7 @@ std::string descriptor_path(int descriptor) { return fmt::format("/proc/self/fd/
 
 /// A file that has no name yet and can be given one, or -1.
 int open_unnamed(const std::string& folder) {
-  const int descriptor = ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  const int descriptor = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0666);
   if (descriptor < 0 || access(descriptor_path(descriptor).c_str(), F_OK) == 0) return descriptor;
   ::close(descriptor);
   return -1;
@@ -86,7 +86,7 @@ StagedFile::StagedFile(std::string path) : path_(std::move(path)) {
   const std::string temporary = target.parent_path() / name;
   descriptor_ = open_unnamed(target.parent_path());
   unnamed_ = descriptor_ >= 0;
-  if (!unnamed_) descriptor_ = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (!unnamed_) descriptor_ = ::open(temporary.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor_ < 0) cannot_write(path_, errno == ENOENT ? "its folder does not exist" : system_message());
   temporary_ = temporary;
   if (replaces) fchmod(descriptor_, earlier.st_mode & 0777U);  // Some file systems have no modes, which is no fault.
@@ -139,6 +139,16 @@ void StagedFile::write_at(std::uint64_t offset, std::span<const std::byte> bytes
     if (written <= 0) cannot_write(path_, system_message());
     offset += written;
     bytes = bytes.subspan(written);
+  }
+}
+
+void StagedFile::read_at(std::uint64_t offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) cannot_write(path_, count < 0 ? system_message() : "it was cut short");
+    offset += count;
+    bytes = bytes.subspan(count);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "recfourier/engine/cpus.hpp"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -27,6 +28,11 @@ int usable_cpus(const std::string& root) {
       std::ifstream(group.folder + "/cpu.cfs_period_us") >> period;
     }
     if (quota > 0 && period > 0) cpus = static_cast<int>(std::min<std::int64_t>(cpus, (quota + period - 1) / period));
+  }
+  // Under `ulimit -v`, the threads' stacks may take a quarter of the address space.
+  constexpr rlim_t kBytesPerCpu = rlim_t{32} << 20U;
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0) {
+    cpus = static_cast<int>(std::min<rlim_t>(cpus, limit.rlim_cur / kBytesPerCpu));
   }
   return std::max(1, cpus);
 }

@@ -76,7 +76,7 @@ std::size_t device_share_bytes(const Device& device, std::optional<std::size_t> 
 Hardware hardware_for(const Plan& plan, const Placement& placement, const EngineOptions& options, const Ranks& ranks) {
   Hardware hardware;
   hardware.threads = placement.threads;
-  hardware.host_bytes = available_host_bytes();
+  hardware.host_bytes = available_host_bytes("", placement.threads);
   if (placement.kind == BackendChoice::gpu) {
     use_devices(plan, placement, options, hardware);
   } else {

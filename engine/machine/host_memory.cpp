@@ -1,5 +1,7 @@
 #include "recfourier/engine/host_memory.hpp"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -39,20 +41,40 @@ std::size_t room_in(const ControlGroup& group) {
   return *limit - std::min(*limit, usage - std::min(usage, cached));
 }
 
+/// What glibc gives a thread when the stack's size has no limit.
+constexpr std::size_t kSmallStackBytes = std::size_t{2} << 20U;
+/// Beside the main team of threads, others find the FSC and write maps.
+constexpr std::size_t kTeams = 4;
+
+std::optional<std::size_t> address_space_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
+  return limit.rlim_cur;
+}
+
 }  // namespace
 
-std::size_t available_host_bytes(const std::string& root) {
+// These calls only economise, so a refusal is no fault.
+void save_address_space() {
+  if (!address_space_limit()) return;
+  mallopt(M_ARENA_MAX, 1);
+  pthread_attr_t attributes;
+  if (pthread_getattr_default_np(&attributes) != 0) return;
+  if (pthread_attr_setstacksize(&attributes, kSmallStackBytes) == 0) pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
+std::size_t available_host_bytes(const std::string& root, int threads) {
   const auto page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const auto available_kib = number_in(root + "/proc/meminfo", "MemAvailable:");
   std::size_t bytes = available_kib ? *available_kib << 10U : sysconf(_SC_PHYS_PAGES) * page_bytes;
 
   for (const ControlGroup& group : control_groups("memory", root)) bytes = std::min(bytes, room_in(group));
 
-  rlimit address_space{};
-  if (getrlimit(RLIMIT_AS, &address_space) == 0 && address_space.rlim_cur != RLIM_INFINITY) {
-    const std::size_t mapped = number_in(root + "/proc/self/statm").value_or(0) * page_bytes;
-    bytes =
-        std::min<std::size_t>(bytes, address_space.rlim_cur - std::min<std::size_t>(address_space.rlim_cur, mapped));
+  if (const auto limit = address_space_limit()) {
+    const std::size_t taken =
+        number_in(root + "/proc/self/statm").value_or(0) * page_bytes + kTeams * threads * kSmallStackBytes;
+    bytes = std::min(bytes, *limit - std::min(*limit, taken));
   }
   return bytes;
 }

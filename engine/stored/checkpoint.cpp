@@ -85,6 +85,12 @@ Checkpoint::Checkpoint(const Plan& plan, const Job& job, SumsHeader header, cons
 
 void Checkpoint::open_existing() {
   const SumsHeader& saved = saved_.emplace(path_, SumsKind::checkpoint).header();
+  if (lacks_ctf_of(saved.parameters, header_.parameters)) {
+    throw Error(fmt::format(
+        "the checkpoint {} was made without the CTF, which this run corrects. Give --no_ctf to resume from it, or "
+        "remove it to start afresh with the CTF",
+        path_));
+  }
   if (const std::string reason = mismatch(saved, header_); !reason.empty()) {
     throw Error(
         fmt::format("the checkpoint {} is from other input or options: {}. Remove it, or name another file, "
@@ -141,14 +147,16 @@ void Checkpoint::load(const Pass& pass, Workers& workers) const {
   }
 }
 
-std::span<const std::int64_t> Checkpoint::contrasts() const {
-  return saved_ ? std::span(saved_->header().contrasts) : std::span<const std::int64_t>();
+StoredSurvey Checkpoint::survey() const { return saved_ ? saved_->header().survey : StoredSurvey{}; }
+
+void Checkpoint::restart(const Pass& pass) {
+  std::fill_n(header_.inserted.begin() + std::ptrdiff_t{pass.first_class} * grid_.size,
+              std::ptrdiff_t{pass.class_count} * grid_.size, 0);
 }
 
 bool Checkpoint::is_due() const { return std::chrono::steady_clock::now() - last_save_ >= interval_; }
 
-void Checkpoint::save(const Pass& pass, std::span<const std::size_t> inserted, Workers& workers,
-                      std::vector<std::int64_t> contrasts) {
+void Checkpoint::save(const Pass& pass, std::span<const std::size_t> inserted, Workers& workers, StoredSurvey survey) {
   workers.wait();
   SumsHeader next = header_;
   for (int i = 0; i < pass.class_count; ++i) {
@@ -157,9 +165,9 @@ void Checkpoint::save(const Pass& pass, std::span<const std::size_t> inserted, W
   }
 
   std::optional<SumsWriter> file;
-  next.contrasts = std::move(contrasts);
+  next.survey = std::move(survey);
   if (ranks_.is_writer()) file.emplace(path_, grid_, next);
-  next.contrasts = std::vector<std::int64_t>();
+  next.survey = {};
   const int halves = header_.layout.halves;
   const int end = pass.planes.first + pass.planes.count;
   for (int pair = 0; pair < static_cast<int>(header_.particles.size()); ++pair) {

@@ -27,14 +27,15 @@ class Checkpoint {
   std::vector<Pass> even_parts(const Pass& pass) const;
 
   /// What save() was last given. Empty on other ranks than the writer.
-  std::span<const std::int64_t> contrasts() const;
+  StoredSurvey survey() const;
 
   /// Adds the file's part of the pass to the backends.
   void load(const Pass& pass, Workers& workers) const;
   bool is_due() const;
   /// Collective. Replaces the file. The backends hold `inserted` particles of each class of the pass.
-  void save(const Pass& pass, std::span<const std::size_t> inserted, Workers& workers,
-            std::vector<std::int64_t> contrasts);
+  void save(const Pass& pass, std::span<const std::size_t> inserted, Workers& workers, StoredSurvey survey);
+  /// Forgets the sums of the pass's classes, in all planes. The file keeps them until the next save.
+  void restart(const Pass& pass);
   void remove() const;
 
  private:

@@ -1,10 +1,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 #include <unordered_map>
 
 #include "engine/passes.hpp"
+#include "engine/survey/likeness.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/cpu/cpu_backend.hpp"
 #include "recfourier/engine/engine.hpp"
@@ -14,6 +16,8 @@ namespace recfourier::engine {
 namespace {
 
 constexpr int kLeftOut = -1;
+/// Sums do not tell their images' deviation. Defoci that were not corrected can change their signal threefold.
+constexpr double kFarSignalRatio = 4;
 
 /// For each pair of sums in a file, the pair of the result that it adds to, or kLeftOut.
 std::vector<int> destinations(const std::string& path, const SumLayout& saved, const MergeSelection& selection,
@@ -39,7 +43,7 @@ std::vector<int> destinations(const std::string& path, const SumLayout& saved, c
 }
 
 SumLayout result_layout(const SavedSums& input, const MergeSelection& selection) {
-  return {selection.all_classes ? input.layout.classes : std::vector{selection.class_number}, selection.halves ? 2 : 1};
+  return {input.classes(selection), selection.halves ? 2 : 1};
 }
 
 SumsHeader result_header(const SavedSums& input, const MergeSelection& selection) {
@@ -103,6 +107,13 @@ PlaneSource converted(const std::string& path, const PlaneSource& source, const 
   };
 }
 
+LowFrequencies low_frequencies(const std::string& path) {
+  const SumsReader file(path, SumsKind::sums);
+  LowFrequencies sums(finishing_plan(file.header().parameters));
+  for (int pair = 0; pair < std::ssize(file.header().particles); ++pair) sums.add(file.source(pair));
+  return sums;
+}
+
 /// Adds the files' planes to the backend of each pass.
 class Merger final : public Passes {
  public:
@@ -154,7 +165,7 @@ class Merger final : public Passes {
 SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
   if (files.empty()) throw UsageError("merge needs at least one file of saved sums");
   Parameters parameters;
-  std::set<int> classes;
+  std::set<int> numbers;
   std::unordered_map<std::int64_t, std::size_t> file_of_mark;
   std::string weighted_file;
   std::string unweighted_file;
@@ -177,9 +188,15 @@ SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
     }
     add_provenance(saved.provenance, provenance);
     if (const auto weighted = saved.provenance.weighted) (*weighted ? weighted_file : unweighted_file) = files[i];
-    classes.insert(saved.layout.classes.begin(), saved.layout.classes.end());
+    numbers.insert(saved.layout.classes.begin(), saved.layout.classes.end());
     layout.halves = std::min(layout.halves, saved.layout.halves);
-    for (const std::int64_t count : saved.particles) particles += count;
+    for (std::size_t pair = 0; pair < saved.particles.size(); ++pair) {
+      particles += saved.particles[pair];
+      if (saved.layout.halves == 2)
+        half_particles[saved.layout.classes[pair / 2]].at(pair % 2) += saved.particles[pair];
+    }
+    if (saved.warnings_are_harmless) continue;
+    for (const std::string& line : saved.provenance.warnings) doubts.push_back(fmt::format("{}: {}", files[i], line));
   }
   if (!weighted_file.empty() && !unweighted_file.empty()) {
     provenance.warnings.push_back(
@@ -188,10 +205,48 @@ SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
                     weighted_file, unweighted_file));
   }
   if (provenance.symmetry.empty()) provenance.symmetry = group_name(parameters.symmetry);
-  layout.classes.assign(classes.begin(), classes.end());
+  layout.classes.assign(numbers.begin(), numbers.end());
   const Plan plan = finishing_plan(parameters);
   settings = plan.settings();
   optics = plan.optics();
+}
+
+std::vector<int> SavedSums::classes(const MergeSelection& selection) const {
+  if (!selection.all_classes) return {selection.class_number};
+  if (selection.subset == 0 || layout.halves == 1) return layout.classes;
+  std::vector<int> numbers;
+  for (const auto& [number, counts] : half_particles) {
+    if (counts.at(selection.subset - 1) > 0) numbers.push_back(number);
+  }
+  return numbers.empty() ? layout.classes : numbers;  // merge() then says what is missing.
+}
+
+std::optional<Objection> SavedSums::compare_files(Observer& observer) const {
+  if (files.size() < 2) return std::nullopt;
+  const std::string& largest = *std::ranges::max_element(files, {}, [](const std::string& path) {
+    const std::vector<std::int64_t> counts = SumsReader(path, SumsKind::sums).header().particles;
+    return std::reduce(counts.begin(), counts.end());
+  });
+  const LowFrequencies lead = low_frequencies(largest);
+  for (const std::string& path : files) {
+    if (&path == &largest) continue;
+    observer.poll();
+    const LowFrequencies::Likeness likeness = low_frequencies(path).compare(lead);
+    if (likeness.is_opposite()) {
+      return Objection{Check::images,
+                       fmt::format("{} and {} have opposite contrast (their low frequencies correlate by {:.2f}), so "
+                                   "they would cancel: multiply the images of one by -1, and save its sums again",
+                                   largest, path, likeness.correlation)};
+    }
+    if (likeness.is_scaled_by(kFarSignalRatio)) {
+      const bool brighter = likeness.first_is_brighter;
+      return Objection{Check::images,
+                       fmt::format("the files are far apart in grey scale: the map of {} is at least {:.3g} times as "
+                                   "bright as that of {}. Normalise the stacks alike, and save their sums again",
+                                   brighter ? path : largest, likeness.scale, brighter ? largest : path)};
+    }
+  }
+  return std::nullopt;
 }
 
 std::unique_ptr<Engine> merge(const Plan& plan, const SavedSums& input, const MergeSelection& selection,

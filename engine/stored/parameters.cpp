@@ -223,14 +223,21 @@ Parameters convertible_form(Parameters parameters, const Parameters& other) {
   return parameters;
 }
 
+bool lacks_ctf_of(const Parameters& parameters, const Parameters& other) {
+  return finishing_plan(parameters).settings().ctf == CtfMode::none &&
+         finishing_plan(other).settings().ctf == CtfMode::weighted;
+}
+
 std::string describe_differences(const Parameters& a, const std::string& a_name, const Parameters& b,
                                  const std::string& b_name) {
   std::string text;
   const auto report = [&](const std::string& what, const std::string& in_a, const std::string& in_b) {
     text += fmt::format("{}{} is {} in {} but {} in {}", text.empty() ? "" : "; ", what, in_a, a_name, in_b, b_name);
   };
-  const auto value = [](const Parameters& parameters, const std::string& name) {
-    return parameters.values.contains(name) ? parameters.values.at(name) : "at its default";
+  const auto value = [](const Parameters& parameters, const std::string& name) -> std::string {
+    if (!parameters.values.contains(name)) return "at its default";
+    const std::string& stored = parameters.values.at(name);
+    return name == "ctf" && stored == kCtfModes.front() ? "off (--no_ctf)" : stored;
   };
   std::set<std::string> names;
   for (const Parameters* parameters : {&a, &b}) {

@@ -28,6 +28,9 @@ Plan finishing_plan(const Parameters& parameters);
 /// the default blob of format version 1 turns into today's, and copies in different states are all imposed.
 Parameters convertible_form(Parameters parameters, const Parameters& other);
 
+/// Whether the first were made without a CTF, and the second with the one that a table gets by default.
+bool lacks_ctf_of(const Parameters& parameters, const Parameters& other);
+
 /// Such as "--padding is 2 2 in a.h5 but 1 1 in b.h5", for every difference. Empty if there is none.
 std::string describe_differences(const Parameters& a, const std::string& a_name, const Parameters& b,
                                  const std::string& b_name);

@@ -53,6 +53,7 @@ void write_header(Node& root, const SumsHeader& header) {
   root.set_text("program_version", RECFOURIER_VERSION);
   root.set_text("input", header.input);
   write_provenance(root, header.provenance);
+  root.set_number<std::int32_t>("warnings_are_harmless", header.warnings_are_harmless ? 1 : 0);
   root.set_number<std::int32_t>("halves", header.layout.halves);
   root.write_dataset<std::int32_t>("classes", header.layout.classes);
   root.write_dataset<std::int64_t>("particles", header.particles);
@@ -76,7 +77,8 @@ void write_header(Node& root, const SumsHeader& header) {
     root.set_number("table_digest", header.table_digest);
     root.set_number("stacks_digest", header.stacks_digest);
     root.write_dataset<std::int64_t>("inserted", header.inserted);
-    root.write_dataset<std::int64_t>("contrasts", header.contrasts);
+    root.write_dataset<std::int64_t>("contrasts", header.survey.contrasts);
+    if (!header.survey.left_out.empty()) root.write_dataset<std::int64_t>("left_out", header.survey.left_out);
   }
 }
 
@@ -129,7 +131,8 @@ SumsHeader read_header(const Node& root, const std::string& path, SumsKind kind,
       .parameters = read_parameters(root.open("parameters")),
       .layout = {root.open("classes").read_all<std::int32_t>(), root.number<std::int32_t>("halves").value_or(0)},
       .particles = root.open("particles").read_all<std::int64_t>(),
-      .provenance = read_provenance(root)};
+      .provenance = read_provenance(root),
+      .warnings_are_harmless = root.number<std::int32_t>("warnings_are_harmless").value_or(0) != 0};
   const SumLayout& layout = header.layout;
   if (layout.halves < 1 || layout.halves > 2 || layout.classes.empty() ||
       std::ranges::adjacent_find(layout.classes, std::greater_equal{}) != layout.classes.end() ||
@@ -148,8 +151,16 @@ SumsHeader read_header(const Node& root, const std::string& path, SumsKind kind,
     header.table_digest = root.number<std::int64_t>("table_digest").value_or(0);
     header.stacks_digest = root.number<std::int64_t>("stacks_digest").value_or(0);
     header.inserted = root.open("inserted").read_all<std::int64_t>();
-    if (root.has("contrasts"))
-      header.contrasts = root.open("contrasts").read_all<std::int64_t>(std::uint64_t{1} << 32U);
+    const auto list = [&](const char* name) {
+      return root.has(name) ? root.open(name).read_all<std::int64_t>(std::uint64_t{1} << 32U)
+                            : std::vector<std::int64_t>();
+    };
+    header.survey = {list("contrasts"), list("left_out")};
+    const auto is_an_image = [&](std::int64_t i) {
+      return static_cast<std::size_t>(i) < header.survey.contrasts.size();
+    };
+    if (!std::ranges::all_of(header.survey.left_out, is_an_image))
+      damaged(path, "it leaves out an image that it lacks");
   }
   return header;
 }
@@ -194,6 +205,21 @@ void SumsWriter::write(int pair, const Planes& planes) {
     file_.write_at(sums_offset_ + plane * voxels * kVoxelBytes, std::as_bytes(std::span(stored)));
     file_.write_at(checksums_offset_ + plane * sizeof check, std::as_bytes(std::span(&check, 1)));
   }
+}
+
+void SumsWriter::replace_header(const SumsHeader& header) {
+  SumsWriter next(file_.path(), grid_, header);
+  std::vector<std::byte> bytes;
+  const auto copy = [&](std::uint64_t SumsWriter::*start, std::uint64_t plane, std::size_t plane_bytes) {
+    bytes.resize(plane_bytes);
+    file_.read_at(this->*start + plane * plane_bytes, bytes);
+    next.file_.write_at(next.*start + plane * plane_bytes, bytes);
+  };
+  for (std::uint64_t plane = 0; plane < pair_count(header.layout) * grid_.size; ++plane) {
+    copy(&SumsWriter::sums_offset_, plane, grid_.plane_voxels() * kVoxelBytes);
+    copy(&SumsWriter::checksums_offset_, plane, sizeof(float));
+  }
+  *this = std::move(next);
 }
 
 SumsReader::SumsReader(const std::string& path, SumsKind kind)

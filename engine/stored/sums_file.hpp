@@ -17,6 +17,12 @@ namespace recfourier::engine {
 
 enum class SumsKind : std::uint8_t { sums, checkpoint };
 
+/// What a checkpoint keeps of a JobSurvey. An older file lacks one list or both.
+struct StoredSurvey {
+  std::vector<std::int64_t> contrasts{};  ///< A word for each image, in the job's order.
+  std::vector<std::int64_t> left_out{};   ///< Positions in that order, rising. `inserted` does not count these images.
+};
+
 struct SumsHeader {
   SumsKind kind = SumsKind::sums;
   std::string input{};
@@ -25,12 +31,13 @@ struct SumsHeader {
   std::vector<std::int64_t> particles{};           ///< For each pair of sums.
   std::vector<std::vector<std::int64_t>> marks{};  ///< For each pair of sums, from particle_marks().
   Provenance provenance{};
+  bool warnings_are_harmless = true;  ///< Earlier releases also warned of what now stops a run.
 
   // Only in a checkpoint.
   std::int64_t table_digest = 0;
   std::int64_t stacks_digest = 0;
-  std::vector<std::int64_t> inserted{};   ///< [class][plane]: how many of the class's first particles are in it.
-  std::vector<std::int64_t> contrasts{};  ///< JobSurvey's, or none in an older file.
+  std::vector<std::int64_t> inserted{};  ///< [class][plane]: how many of the class's first particles are in it.
+  StoredSurvey survey{};
 };
 
 /// The size of the file's sums, which are nearly all of it.
@@ -43,6 +50,8 @@ class SumsWriter {
 
   /// Planes that are never written must never be read.
   void write(int pair, const Planes& planes);
+  /// Goes on in a new file with this header, since a header precedes the sums. Every plane has to be written.
+  void replace_header(const SumsHeader& header);
   /// Ends the writing. The caller commits the file.
   io::StagedFile take_file() { return std::move(file_); }
 

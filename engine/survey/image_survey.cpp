@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <string_view>
+
+#include "engine/survey/likeness.hpp"
 
 namespace recfourier::engine {
 namespace {
@@ -12,9 +15,14 @@ namespace {
 // Without noise, views and defoci spread the deviation by up to 3 and the peak by up to 9 above their ninth deciles,
 // and dose weighting spreads the deviation by up to 8 about its median. Noise only narrows them.
 constexpr float kBrightOverDecile = 6;
-constexpr float kBrightOverMedian = 30;  // For when more than a tenth are bright.
 constexpr float kHotOverDecile = 15;
-constexpr float kFaintUnderMedian = 100;
+// For when more than a tenth are bright or hot. The limit rises with the spread of the fainter half.
+constexpr float kLeastBrightOverMedian = 8;
+constexpr float kMostBrightOverMedian = 30;
+constexpr float kHotOverMedian = 60;
+constexpr float kFaintUnderMedian = 30;
+constexpr float kDampedFaintUnderMedian = 300;
+constexpr float kLeastUndampedScale = 0.3F;
 constexpr std::size_t kLeastPeers = 10;
 constexpr std::size_t kSampledPeers = 4096;
 
@@ -32,16 +40,21 @@ class Peers {
   void find_usual() {
     if (sample_.empty()) return;
     median_ = quantile(&Contrast::deviation, 5);
-    bright_ = std::min(kBrightOverDecile * quantile(&Contrast::deviation, 9), kBrightOverMedian * median_);
-    peak_ = quantile(&Contrast::peak, 9);
+    const float spread = median_ / std::max(quantile(&Contrast::deviation, 1), std::numeric_limits<float>::min());
+    bright_ = std::min(kBrightOverDecile * quantile(&Contrast::deviation, 9),
+                       std::min(kLeastBrightOverMedian * spread, kMostBrightOverMedian) * median_);
+    peak_ = quantile(&Contrast::peak, 5);
+    hot_ = std::min(kHotOverDecile * quantile(&Contrast::peak, 9), kHotOverMedian * spread * peak_);
     sample_ = {};
   }
 
   float median() const { return median_; }
   float usual_peak() const { return peak_; }
   bool is_bright(Contrast contrast) const { return median_ > 0 && contrast.deviation > bright_; }
-  bool is_hot(Contrast contrast) const { return peak_ > 0 && contrast.peak > kHotOverDecile * peak_; }
-  bool is_faint(Contrast contrast) const { return contrast.deviation < median_ / kFaintUnderMedian; }
+  bool is_hot(Contrast contrast) const { return peak_ > 0 && contrast.peak > hot_; }
+  bool is_faint(const SurveyedImage& image) const {
+    return image.contrast.deviation < median_ / (image.is_damped ? kDampedFaintUnderMedian : kFaintUnderMedian);
+  }
 
  private:
   float quantile(float Contrast::*member, std::size_t tenths) {
@@ -55,17 +68,33 @@ class Peers {
   float median_ = 0;
   float bright_ = 0;
   float peak_ = 0;
+  float hot_ = 0;
 };
 
-struct Outliers {
-  std::vector<std::uint32_t> ids;
-  float worst_ratio = 0;
-
-  void add(std::uint32_t id, float ratio) {
-    ids.push_back(id);
-    worst_ratio = std::max(worst_ratio, ratio);
+void judge(const SurveyedImage& image, const Peers& group, const Peers& all, ImageFindings& findings) {
+  const auto add = [&](Outliers& kind, float ratio) {
+    kind.ids.push_back(image.id);
+    kind.worst_ratio = std::max(kind.worst_ratio, ratio);
+  };
+  // Groups have levels of their own, but they all go into one map.
+  if (group.are_enough() && group.median() > 0 && all.median() > 0) {
+    const float level = group.median() / all.median();
+    if (level > kFarGreyRatio) return add(findings.bright, level);
+    if (1 / level > kFarGreyRatio && !image.is_damped) return add(findings.faint, 1 / level);
+    if (1 / level > kDampedFaintUnderMedian) return add(findings.faint, 1 / level);
   }
-};
+  const Peers& peers = group.are_enough() ? group : all;
+  const float brightness = image.contrast.deviation / peers.median();
+  const float heat = image.contrast.peak / peers.usual_peak();
+  // A hot pixel raises the deviation too, but by far less than the peak.
+  if (peers.is_hot(image.contrast) && heat > 2 * brightness) {
+    add(findings.hot, heat);
+  } else if (peers.is_bright(image.contrast) || peers.is_hot(image.contrast)) {
+    add(findings.bright, brightness);
+  } else if (peers.is_faint(image)) {
+    add(findings.faint, 1 / brightness);
+  }
+}
 
 }  // namespace
 
@@ -79,82 +108,75 @@ Contrast Contrast::of(const ImageLevels& levels, const Plan& plan) {
 }
 
 SurveyedImage SurveyedImage::of(const Particle& particle, const Plan& plan, Contrast contrast) {
-  const bool weighted = plan.settings().ctf == CtfMode::weighted;
-  return {contrast, particle.id, particle.optics, particle.sum, !weighted || particle.ctf.scale != 0};
+  const float scale = plan.settings().ctf == CtfMode::weighted ? std::abs(particle.ctf.scale) : 1;
+  return {.contrast = contrast,
+          .id = particle.id,
+          .optics = particle.optics,
+          .sum = particle.sum,
+          .is_judged = scale != 0,
+          .is_peer = scale != 0,
+          .is_damped = scale < kLeastUndampedScale || plan.optics()[particle.optics].premultiplied};
 }
 
-std::vector<std::string> image_warnings(std::size_t count, const std::function<SurveyedImage(std::size_t)>& image,
-                                        const ImageNames& names) {
+std::vector<std::uint32_t> ImageFindings::outliers() const {
+  std::vector<std::uint32_t> ids;
+  for (const Outliers* kind : {&bright, &hot, &faint}) ids.insert(ids.end(), kind->ids.begin(), kind->ids.end());
+  std::ranges::sort(ids);
+  return ids;
+}
+
+std::vector<std::string> ImageFindings::describe_outliers(const ImageNames& names) const {
+  std::vector<std::string> lines;
+  const auto describe = [&](const Outliers& kind, std::string_view of_one, std::string_view of_several) {
+    if (kind.ids.empty()) return;
+    const bool one = kind.ids.size() == 1;
+    lines.push_back(fmt::format("{} {} ({}{:.4g} times): {}", kind.ids.size(), one ? of_one : of_several,
+                                one ? "" : "up to ", std::round(kind.worst_ratio), names(kind.ids)));
+  };
+  describe(bright, "image is far brighter than its peers", "images are far brighter than their peers");
+  describe(hot, "image has a hot pixel, far beyond its peers' extremes",
+           "images have a hot pixel, far beyond their peers' extremes");
+  describe(faint, "image is far fainter than its peers", "images are far fainter than their peers");
+  return lines;
+}
+
+std::string ImageFindings::describe_constant(const ImageNames& names) const {
+  return fmt::format(
+      "{} of {} images {} constant and left out: {}. A failed copy or extraction leaves such images: restore the stack",
+      constant.size(), judged, constant.size() == 1 ? "is" : "are", names(constant));
+}
+
+ImageFindings survey_images(std::size_t count, const std::function<SurveyedImage(std::size_t)>& image) {
   Peers all;
   std::vector<Peers> groups;
-  std::vector<std::uint32_t> constant;
-  std::size_t total = 0;
   for (std::size_t i = 0; i < count; ++i) {
     const SurveyedImage own = image(i);
-    if (!own.matters) continue;
-    ++total;
-    if (own.contrast.is_constant()) {
-      constant.push_back(own.id);
-      continue;
-    }
     if (own.optics >= groups.size()) groups.resize(own.optics + 1);
+    if (own.contrast.is_constant() || !own.is_peer) continue;
     groups[own.optics].count();
     all.count();
   }
   for (std::size_t i = 0; i < count; ++i) {
     const SurveyedImage own = image(i);
-    if (own.contrast.is_constant() || !own.matters) continue;
+    if (own.contrast.is_constant() || !own.is_peer) continue;
     groups[own.optics].sample(i, own.contrast);
     all.sample(i, own.contrast);
   }
   for (Peers& group : groups) group.find_usual();
   all.find_usual();
 
-  Outliers bright;
-  Outliers hot;
-  std::vector<std::uint32_t> faint;
+  ImageFindings findings;
   for (std::size_t i = 0; i < count; ++i) {
     const SurveyedImage own = image(i);
-    if (own.contrast.is_constant() || !own.matters) continue;
-    const Peers& peers = groups[own.optics].are_enough() ? groups[own.optics] : all;
-    const float brightness = own.contrast.deviation / peers.median();
-    const float heat = own.contrast.peak / peers.usual_peak();
-    // A hot pixel raises the deviation too, but by far less than the peak.
-    if (peers.is_hot(own.contrast) && heat > 2 * brightness) {
-      hot.add(own.id, heat);
-    } else if (peers.is_bright(own.contrast) || peers.is_hot(own.contrast)) {
-      bright.add(own.id, brightness);
-    } else if (peers.is_faint(own.contrast)) {
-      faint.push_back(own.id);
+    if (!own.is_judged) continue;
+    ++findings.judged;
+    if (own.contrast.is_constant()) {
+      findings.constant.push_back(own.id);
+    } else {
+      judge(own, groups[own.optics], all, findings);
     }
   }
-
-  std::vector<std::string> warnings;
-  if (!constant.empty()) {
-    warnings.push_back(
-        fmt::format("{} of {} images {} constant and left out: {}. A failed copy or extraction leaves such images: "
-                    "restore the stack",
-                    constant.size(), total, constant.size() == 1 ? "is" : "are", names(constant)));
-  }
-  if (!bright.ids.empty()) {
-    warnings.push_back(fmt::format(
-        "some images are far brighter than their peers, up to {:.0f} times, and can spoil the map: {}. Normalise or "
-        "remove them",
-        bright.worst_ratio, names(bright.ids)));
-  }
-  if (!hot.ids.empty()) {
-    warnings.push_back(fmt::format(
-        "some images have a hot pixel, up to {:.0f} times the extremes of their peers, which can spoil the map: {}. "
-        "Remove the pixels or the images",
-        hot.worst_ratio, names(hot.ids)));
-  }
-  // A faint image only dilutes the map, so it takes many.
-  if (50 * faint.size() > total) {
-    warnings.push_back(fmt::format(
-        "some images have under a hundredth of their peers' contrast, and weaken the map: {}. Normalise or remove them",
-        names(faint)));
-  }
-  return warnings;
+  return findings;
 }
 
 }  // namespace recfourier::engine

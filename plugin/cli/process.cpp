@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "plugin/cli/signals.hpp"
+#include "recfourier/engine/host_memory.hpp"
 
 namespace recfourier::cli {
 namespace {
@@ -22,6 +23,7 @@ void use_few_gpu_queues() { setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", 0); }
 void prepare_process() {
   use_few_gpu_queues();
   guard_writes();
+  engine::save_address_space();
 }
 
 }  // namespace recfourier::cli

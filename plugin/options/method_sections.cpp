@@ -126,7 +126,7 @@ std::vector<Entry> ctf_entries() {
                     "resolution. --useCTF is Xmipp's correction instead, which divides each image by its own CTF."),
       ctf_mode<CtfMode::none>(
           {"--no_ctf", kSection, {}, "Leave the table's CTF out, for images that are corrected already."})
-          .also(kReconstructor)
+          .also(kMerge | kReconstructor)
           .everyday("Leave the CTF out, for images that are corrected already."),
       ctf_mode<CtfMode::divided>({"--useCTF", kSection, {}, "Divide each image by its CTF, as Xmipp does."})
           .also(kReconstructor),

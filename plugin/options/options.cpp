@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "recfourier/core/copies.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
 #include "recfourier/engine/cpus.hpp"
@@ -134,9 +135,6 @@ bool names_symmetry_file(const Options& options) {
 
 Settings make_settings(const Options& options, DihedralAxis dihedral) {
   Settings settings = normalized(options);
-  // Regridded sums need the solver, since their wider blob biases a plain division.
-  const bool unrefined = settings.refine_steps == 0 || settings.grid_padding < kLeastPaddingToRefine;
-  settings.copies = unrefined || options.backend == BackendChoice::reference ? Copies::inserted : Copies::pending;
   if (names_symmetry_file(options)) {
     settings.operators = metadata::read_symmetry_file(options.symmetry);
   } else if (auto group = point_group(options.symmetry, dihedral)) {
@@ -145,6 +143,9 @@ Settings make_settings(const Options& options, DihedralAxis dihedral) {
     throw UsageError(
         fmt::format("--sym {} is neither a point group (such as c1, c7, d2, t, o or i2) nor a file", options.symmetry));
   }
+  check_settings(settings);
+  const bool imposes = may_impose_symmetry(settings) && options.backend != BackendChoice::reference;
+  settings.copies = imposes ? Copies::pending : Copies::inserted;
   return settings;
 }
 

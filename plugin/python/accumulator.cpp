@@ -62,6 +62,26 @@ Settings settings_for(const Options& options, const Optics& optics) {
   return settings;
 }
 
+/// A Reconstructor cannot read its images again, so it cannot leave any out. A few faint ones only dilute the map.
+void judge_images(const std::vector<engine::SurveyedImage>& images, const Allowed& allowed, Observer& observer) {
+  const engine::ImageFindings findings = engine::survey_images(images.size(), [&](std::size_t i) { return images[i]; });
+  const std::vector<std::string> lines = findings.describe_outliers(name_images);
+  const std::size_t faint = findings.faint.ids.size();
+  if (findings.outliers().size() > faint || engine::are_too_many(faint, findings.judged)) {
+    const Objection objection{Check::images,
+                              fmt::format("{}. Such images spoil the map, and cannot be taken out of the sums: call "
+                                          "clear(), and insert them normalised or with weight 0",
+                                          fmt::join(lines, ". "))};
+    if (!allowed.has(objection.check)) {
+      throw Error(Subject::images, objection.text + ". If you know better, allow=\"images\" overrules this");
+    }
+    observer.notice(objection.as_notice());
+  } else if (faint > 0) {
+    observer.warning(lines.front() + ". Such images weaken the map");
+  }
+  if (!findings.constant.empty()) observer.warning(findings.describe_constant(name_images));
+}
+
 }  // namespace
 
 std::vector<std::string> Maps::save(const std::string& path) const {
@@ -188,8 +208,7 @@ Maps Accumulator::finish(bool on_device, const std::vector<std::string>& notices
   }
   RunLog log(observer, options_.strict, remarks_);
   rows_.judge(log);
-  const auto image = [&](std::size_t i) { return surveyed_[i]; };
-  for (const std::string& line : engine::image_warnings(surveyed_.size(), image, name_images)) log.warning(line);
+  judge_images(surveyed_, options_.allowed, log);
   for (const std::string& line : notices) log.notice(line);
   const engine::ClassSums sums{
       .backend = backend(), .sums = options_.half_maps ? std::vector{0, 1} : std::vector{0}, .particles = images_};

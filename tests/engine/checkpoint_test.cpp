@@ -27,8 +27,23 @@ TEST(Checkpoint, AStoppedRunSavesAndTheNextReadsOnlyTheRest) {
   EXPECT_FALSE(std::filesystem::exists(rig.options.checkpoint));
 }
 
+TEST(Checkpoint, ARunThatLeavesAnImageOutResumesFromEitherOfItsPasses) {
+  Rig rig({}, 1, 1, 12, 100);
+  rig.spoil(31);
+  rig.options.checkpoint = rig.folder / "run.ckpt";
+  // Each pass takes 50 batches.
+  for (const int polls : {30, 50, 80}) {
+    rig.images_read = 0;
+    EXPECT_THROW(rig.run({}, stop_after(polls)), Stop);
+    EXPECT_LT(largest_difference(rig.run_ranks({{}, {}}), rig.expected()), 1e-5) << polls;
+    EXPECT_EQ(rig.images_read, 100U + 99 + 2 * 32) << polls;
+  }
+}
+
 TEST(Checkpoint, ARunCanResumeWithAnyOtherSlabsClassesAndDevices) {
   Rig rig({}, 3, 2, 12, 80);
+  rig.spoil(5);
+  rig.spoil(402);
   rig.options.checkpoint = rig.folder / "run.ckpt";
   const Maps expected = rig.expected();
   const std::array<Card, 5> cards{{{}, {.planes = 100, .count = 2}, {.planes = 52}, {.planes = 20}, {.planes = 14}}};

@@ -62,6 +62,16 @@ TEST(Engine, ClassesShareAPassAsFarAsTheyFitAndEachImageIsReadOnce) {
   }
 }
 
+TEST(Engine, BrightImagesAreLeftOutOfEveryPassAndDevice) {
+  Rig rig({}, 2, 2, 12, 80);
+  for (const std::uint32_t id : {0, 1, 319}) rig.spoil(id);
+  const Maps expected = rig.expected();
+  for (const Card card : {Card{.count = 3}, Card{.planes = 52}, Card{.planes = 20, .count = 2}}) {
+    EXPECT_LT(largest_difference(rig.run(card), expected), kSameMap) << card.planes;
+  }
+  EXPECT_LT(largest_difference(rig.run_ranks({{}, {.planes = 20}}), expected), kSameMap);
+}
+
 TEST(Engine, SeveralDevicesShareTheParticles) {
   Rig rig({}, 2, 2, 12, 80);
   const Maps expected = rig.expected();

@@ -98,12 +98,17 @@ Rig::Rig(const Settings& settings, int classes, int halves, int box, int count)
   std::ofstream(stack_) << "Its images are in memory.";
 }
 
+void Rig::spoil(std::uint32_t id) {
+  for (float& pixel : set_.images.at(id)) pixel *= 1000;
+  spoiled_.insert(id);
+}
+
 Maps Rig::expected() const {
   Maps maps;
   for (std::uint32_t position = 0; position < layout_.classes.size(); ++position) {
     ImageSet members{.optics = set_.optics, .particles = {}, .images = {}};
     for (Particle particle : set_.particles) {
-      if (particle.sum / layout_.halves != position) continue;
+      if (particle.sum / layout_.halves != position || spoiled_.contains(particle.id)) continue;
       members.images.push_back(set_.images[particle.id]);
       particle.id = members.particles.size();
       particle.sum %= layout_.halves;

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,9 @@ class Rig {
  public:
   explicit Rig(const Settings& settings = {}, int classes = 1, int halves = 1, int box = 16, int count = 120);
 
+  /// Makes an image a thousand times as bright. expected() then leaves it out.
+  void spoil(std::uint32_t id);
+
   /// From one cpu backend for each class, without the engine.
   Maps expected() const;
   /// Calls `poll` where the engine would look for a signal.
@@ -56,6 +60,7 @@ class Rig {
   Plan plan_;
   engine::SumLayout layout_;
   std::string stack_;
+  std::set<std::uint32_t> spoiled_;
 };
 
 }  // namespace recfourier::test

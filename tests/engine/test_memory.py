@@ -1,6 +1,7 @@
 """--max_memory: the plan, the same map from any plan, and the cap itself."""
 
 import re
+import resource
 import subprocess
 import sys
 
@@ -69,3 +70,15 @@ def test_the_cpu_backend_stays_under_the_cap(program, small_set, tmp_path, cap_m
     program_itself = peak_bytes(program, "-i", small_set.star, *job, "--box", 8)
     assert peak_bytes(program, "-i", data.star, *job, "--max_memory", f"{cap_mib}M") < program_itself + (cap_mib << 20)
     assert phantom.read_map(tmp_path / "map.mrc").shape == (96, 96, 96)
+
+
+def test_many_threads_fit_in_a_gigabyte_of_address_space(program, run, assert_same_maps, tmp_path):
+    if b"__asan_init" in program.read_bytes():
+        pytest.skip("AddressSanitizer reserves terabytes")
+    data = phantom.make_set(tmp_path, box=64, count=100, snr=1)
+    job = ["-i", data.star, "--backend", "cpu", "--thr", 16, "--refine", 2, "--validate"]
+    limit = lambda: resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))  # noqa: E731
+    # On a machine of many cores, every thread would get an arena of its own.
+    run(*job, "-o", "limited.mrc", preexec_fn=limit, env={"MALLOC_ARENA_MAX": "128"})
+    run(*job, "-o", "free.mrc")
+    assert_same_maps("limited", "free", len(list(tmp_path.glob("free*.mrc"))))

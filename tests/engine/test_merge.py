@@ -106,7 +106,7 @@ def test_the_file_holds_the_methods_own_sums_whatever_the_backend(save, fast_bac
         (["--max_resolution", 0.4], "--max_resolution"),
         (["--box", 20], "--box"),
         (["--sampling", 4.01], "pixel size"),
-        (["--ctf"], "--ctf"),
+        (["--no_ctf"], "--ctf in a.h5 but off (--no_ctf) in b.h5"),
         (["--ctf", "--only_flip_phases"], "--only_flip_phases"),
         (["--ctf", "--ctf_intact_first_peak"], "--ctf_intact_first_peak"),
         (["--fast"], "--fast"),
@@ -162,3 +162,38 @@ def test_sums_of_format_version_1_still_open(run, tmp_path):
     run("merge", DATA / "sums_version1.h5", "--refine", 0, "-o", "merged.mrc")
     expected = np.load(DATA / "c2_map_version1.npy")
     assert phantom.difference(phantom.read_map(tmp_path / "merged.mrc"), expected) < 1e-4
+
+
+def test_a_class_that_lacks_the_half_gets_no_map(run, noisy_set, assert_same_maps, tmp_path):
+    blocks = phantom.read_star(noisy_set.star)
+    rows = blocks["particles"]
+    rows["rlnRandomSubset"] = np.where(np.array(rows["rlnClassNumber"]) == "2", "2", rows["rlnRandomSubset"])
+    job = ["-i", phantom.write_star(tmp_path / "t.star", blocks), "--datadir", noisy_set.star.parent, "--box", 12]
+    both = ["--class", "all", "--backend", "cpu"]
+    run(*job, *both, "--half_maps", "--save_sums", "a.h5")
+    run(*job, *both, "--subset", 1, "-o", "direct.mrc")
+    assert "no particles of class 2" in run("merge", "a.h5", *both, "--subset", 1, "-o", "merged.mrc").stderr
+    assert_same_maps("merged", "direct", 2)
+    assert "of class 2 in half 1" in run("merge", "a.h5", "--class", 2, "--subset", 1, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--padding", 2, 1.5], ["--padding", 2, 1.9], ["--refine", 0], ["--blob", 1.9, 0, 6]],
+    ids=["padding_1.5", "padding_1.9", "unrefined", "unrefined_for_its_blob"],
+)
+@pytest.mark.parametrize("symmetry", [["--sym", "c5"], ["--helix", 72, 0, 5]], ids=["c5", "helix"])
+def test_symmetry_is_as_good_as_an_expanded_table(run, reconstruct, tmp_path, symmetry, options):
+    data = phantom.make_set(tmp_path, box=20, count=60, sym="c5")
+    columns = phantom.take_rows(data.xmd_columns(), np.tile(np.arange(60), 5))
+    columns["angleRot"] = columns["angleRot"] + np.repeat(72 * np.arange(5), 60)
+    job = ["--sampling", data.pixel, "--backend", "cpu", *options]
+    expected = reconstruct(phantom.write_xmd(tmp_path / "expanded.xmd", columns), *job)
+    assert phantom.difference(reconstruct(data.xmd, *symmetry, *job, "--save_sums", "s.h5"), expected) < 1e-4
+    run("merge", "s.h5", *(options if "--refine" in options else []), "--backend", "cpu", "-o", "merged.mrc")
+    assert phantom.difference(phantom.read_map(tmp_path / "merged.mrc"), expected) < 1e-4
+
+
+def test_too_many_copies_are_refused_before_the_table_is_read(run):
+    refusal = run("-i", "absent.star", "--helix", 22, 0.001, 1000, "--sym", "c2000", status=2).stderr
+    assert "2000000 copies of each image, and the limit is 5000" in refusal

@@ -53,7 +53,9 @@ def test_checkpoints_of_version_1_resume_with_any_refine(run, stored_set, assert
 
 
 def test_files_of_version_2_give_their_map(run, stored_set, assert_same_maps, tmp_path):
-    run("merge", DATA / "d3_sums_version2.h5", "--refine", 0, "--backend", "cpu", "-o", "unrefined.mrc")
+    unrefined = ["merge", DATA / "d3_sums_version2.h5", "--refine", 0, "--backend", "cpu", "-o", "unrefined.mrc"]
+    assert "leave out --refine 0" in run(*unrefined, status=1).stderr
+    run(*unrefined, "--allow", "symmetry")
     assert (
         phantom.difference(phantom.read_map(tmp_path / "unrefined.mrc"), np.load(DATA / "d3_map_version2.npy")) < 1e-5
     )
@@ -118,3 +120,39 @@ def test_merge_records_weights_and_warns_of_a_mixture(run, small_set, tmp_path):
     mixed = run("merge", "a.h5", "plain.h5", "-o", "mixed.h5", "--save_sums", "total.h5").stderr
     assert "Warning: in the saved sums, --weight is on in a.h5 but off in plain.h5" in mixed
     assert "--weight is on in a.h5" in run("merge", "total.h5", "-o", "again.h5", "--strict", status=1).stderr
+
+
+def test_a_checkpoint_with_pending_copies_needs_the_solver(run, stored_set, tmp_path):
+    shutil.copy(DATA / "d3_checkpoint_version2.h5", tmp_path / "run.ckpt")
+    refusal = run(*stored_set, *COMMANDS["d3"], "--refine", 0, "--checkpoint", "run.ckpt", status=1).stderr
+    assert "the checkpoint run.ckpt" in refusal
+    assert "leave out --refine 0" in refusal
+
+
+def test_a_checkpoint_without_the_ctf_resumes_with_no_ctf(run, stored_set, assert_same_maps, tmp_path):
+    shutil.copy(DATA / "no_ctf_checkpoint_version2.h5", tmp_path / "run.ckpt")
+    job = [*stored_set, "--box", 8]
+    assert "Give --no_ctf to resume" in run(*job, "--checkpoint", "run.ckpt", status=1).stderr
+    assert "resuming" in run(*job, "--no_ctf", "--checkpoint", "run.ckpt", "-o", "resumed.mrc").stderr
+    run(*job, "--no_ctf", "-o", "plain.mrc")
+    assert_same_maps("resumed", "plain")
+
+
+def test_the_warnings_of_an_earlier_release_stop_a_merge(run, stored_set, assert_same_maps, tmp_path):
+    merge = ["merge", DATA / "no_ctf_sums_version2.h5", "--backend", "cpu"]
+    refusal = run(*merge, "-o", "merged.mrc", status=1).stderr
+    assert "give --no_ctf" in refusal
+    assert "--allow images" in refusal
+    assert not (tmp_path / "merged.mrc").exists()
+    run(*stored_set, "--box", 8, "--no_ctf", "-o", "plain.mrc")
+    for stem, option in [("accepted", ["--no_ctf"]), ("overruled", ["--allow", "images"])]:
+        run(*merge, *option, "-o", f"{stem}.mrc", "--save_sums", "total.h5")
+        assert_same_maps(stem, "plain")
+    run("merge", "total.h5", "-o", "again.mrc")
+    assert "made with the CTF" in run("merge", DATA / "d3_sums_version2.h5", "--no_ctf", status=2).stderr
+
+
+def test_earlier_sums_with_symmetry_and_little_padding_are_refused(run):
+    merge = ["merge", DATA / "d3_padding_sums_version2.h5", "-o", "merged.mrc"]
+    assert "--padding" in run(*merge, status=1).stderr
+    run(*merge, "--allow", "symmetry")

@@ -1,5 +1,7 @@
 """A Reconstructor judges its images as a run does."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -20,10 +22,24 @@ def test_constant_and_bright_images_are_told_over_all_insertions(small_set, fast
     assert result.images == 200
     assert phantom.error(result.map, small_set.truth) < 0.02
 
-    reconstructor.insert(1000 * images[:1], angles[:1])
+    reconstructor.insert(images[:1] / 1000, angles[:1])
     with pytest.warns(recfourier.MapWarning):
-        assert "image 203," in reconstructor.finish().warnings[1]
+        assert re.search("far fainter.*image 203,", reconstructor.finish().warnings[0])
+
+    reconstructor.insert(1000 * images[:1], angles[:1])
+    with pytest.raises(recfourier.Error, match=r'far brighter.*image 204,.*allow="images"'):
+        reconstructor.finish()
 
     reconstructor.clear()
     reconstructor.insert(images, angles, shifts)
     assert not reconstructor.finish().warnings
+
+
+def test_a_bright_image_is_kept_when_allowed(small_set):
+    images = small_set.images.copy()
+    images[0] *= 1000
+    reconstructor = recfourier.Reconstructor(24, backend="cpu", allow="images")
+    reconstructor.insert(images, small_set.angles, small_set.shifts)
+    result = reconstructor.finish()
+    assert result.images == 200
+    assert any("overruled" in line and "image 0," in line for line in result.notices)

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -82,6 +83,14 @@ std::optional<Provenance> checkpoint_provenance(const std::string& path);
 /// default blob of the release that wrote the file.
 Settings settings_to_resume(Settings settings, const std::string& path, Ranks& ranks);
 
+/// What to take from saved sums: --half_maps, --subset and --class.
+struct MergeSelection {
+  bool halves = false;
+  int subset = 0;  ///< 1 or 2, or 0 for both.
+  bool all_classes = false;
+  int class_number = 0;  ///< Without this or all_classes, the classes are added up.
+};
+
 /// The files of a merge.
 struct SavedSums {
   /// Reads their headers. Throws Error if one is unreadable, if their parameters differ (naming the difference),
@@ -95,14 +104,14 @@ struct SavedSums {
   std::size_t particles = 0;
   std::vector<std::string> files;
   Provenance provenance;  ///< Of all together. It has a warning if only some are weighted.
-};
+  std::map<int, std::array<std::size_t, 2>> half_particles;  ///< By class, if every file has halves.
+  /// Such as "a.h5: the warning", from files of a release in which a warning could mean a wrong map.
+  std::vector<std::string> doubts;
 
-/// What to take from saved sums: --half_maps, --subset and --class.
-struct MergeSelection {
-  bool halves = false;
-  int subset = 0;  ///< 1 or 2, or 0 for both.
-  bool all_classes = false;
-  int class_number = 0;  ///< Without this or all_classes, the classes are added up.
+  /// The classes that get maps. Of all classes, those are left out that lack the selected half.
+  std::vector<int> classes(const MergeSelection& selection) const;
+  /// Reads the middle of each file's sums, and objects if two have opposite contrast or are far apart in grey scale.
+  std::optional<Objection> compare_files(Observer& observer) const;
 };
 
 /// Adds the files, on a process of its own. Throws Error if they lack what is selected.

@@ -18,8 +18,8 @@ namespace recfourier::engine {
 /// As much of an image's levels as can harm a map.
 struct Contrast {
   float deviation = 0;
-  float peak =
-      0;  ///< How far its farthest pixel is from the level that counts as 0. It is 0 only for a constant image.
+  /// How far its farthest pixel is from the level that counts as 0. It is 0 only for a constant image.
+  float peak = 0;
 
   static Contrast of(const ImageLevels& levels, const Plan& plan);
   bool is_constant() const { return peak == 0; }
@@ -30,14 +30,39 @@ struct SurveyedImage {
   std::uint32_t id = 0;
   std::uint32_t optics = 0;
   std::uint32_t sum = 0;
-  bool matters = false;  ///< An image whose CTF is 0 adds nothing, whatever it holds.
+  // An image whose CTF is 0 adds nothing, whatever it holds, and so is neither of these.
+  bool is_judged = false;
+  bool is_peer = false;
+  bool is_damped = false;  ///< Its CTF's scale or its premultiplication may have made it faint.
 
   static SurveyedImage of(const Particle& particle, const Plan& plan, Contrast contrast = {});
 };
 
-/// Warnings of images that are constant, far brighter or fainter than their peers, or have a hot pixel.
+/// The images of one kind that are far from their peers.
+struct Outliers {
+  std::vector<std::uint32_t> ids;
+  float worst_ratio = 0;
+};
+
+struct ImageFindings {
+  std::size_t judged = 0;
+  std::vector<std::uint32_t> constant;
+  Outliers bright;
+  Outliers hot;
+  Outliers faint;
+
+  /// The ids of those three kinds, rising.
+  std::vector<std::uint32_t> outliers() const;
+  /// For each kind that there is, such as "1 image is far brighter than its peers (1000 times): image 8 of a.mrcs".
+  std::vector<std::string> describe_outliers(const ImageNames& names) const;
+  /// The warning, if there are such images.
+  std::string describe_constant(const ImageNames& names) const;
+};
+
 /// It goes over `image(0)` to `image(count - 1)` three times, and keeps only a sample.
-std::vector<std::string> image_warnings(std::size_t count, const std::function<SurveyedImage(std::size_t)>& image,
-                                        const ImageNames& names);
+ImageFindings survey_images(std::size_t count, const std::function<SurveyedImage(std::size_t)>& image);
+
+/// More than 2 % are no stray images, but a fault of the set.
+constexpr bool are_too_many(std::size_t outliers, std::size_t images) { return 50 * outliers > images; }
 
 }  // namespace recfourier::engine

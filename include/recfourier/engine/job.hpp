@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "recfourier/core/allow.hpp"
 #include "recfourier/core/backend.hpp"
 
 namespace recfourier::engine {
@@ -59,7 +60,13 @@ struct Job {
   std::size_t source_bytes = 0;  ///< The largest of those.
   /// For each pair of sums, what the maps and saved sums tell as their particles. If empty, each image is one.
   std::vector<std::size_t> particle_counts{};
-  ImageNames names{};  ///< For warnings. Without it the images are only counted.
+  /// If a particle has several images: a number that only they share.
+  std::function<std::uint32_t(const Particle&)> particle_of{};
+  /// If tables were joined: their names, and the position of a particle's among them.
+  std::vector<std::string> tables{};
+  std::function<std::size_t(const Particle&)> table_of{};
+  ImageNames names{};  ///< For messages. Without it the images are only counted.
+  Allowed allowed{};
 };
 
 /// Whether two particles can share a Batch.

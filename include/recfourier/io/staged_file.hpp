@@ -29,6 +29,8 @@ class StagedFile {
   void reserve(std::uint64_t bytes);
   /// Several threads may write different parts at once.
   void write_at(std::uint64_t offset, std::span<const std::byte> bytes);
+  /// Reads back what was written.
+  void read_at(std::uint64_t offset, std::span<std::byte> bytes) const;
   /// Writes after what was appended before.
   void append(std::span<const std::byte> bytes);
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }

@@ -9,6 +9,7 @@
 #include "plugin/pipeline/cross_check.hpp"
 #include "plugin/pipeline/stage_options.hpp"
 #include "plugin/pipeline/summary.hpp"
+#include "recfourier/core/copies.hpp"
 
 namespace recfourier {
 
@@ -36,6 +37,9 @@ void TableSource::remark(Observer& observer) const { remark_on_table(set_, selec
 
 std::unique_ptr<engine::Engine> TableSource::start(const engine::Placement& placement, RunLog& log,
                                                    engine::Ranks& ranks) const {
+  if (const auto objection = object_to_stored_copies(plan_, "the checkpoint " + options_.checkpoint)) {
+    options_.allowed.raise(*objection, log);
+  }
   const engine::EngineOptions engine = engine_options(options_);
   if (options_.cross_check && ranks.is_writer()) {
     // A job that does not fit should be refused now, and not be checked at a box that it will never have.
@@ -59,6 +63,17 @@ std::unique_ptr<engine::Engine> TableSource::start(const engine::Placement& plac
     const std::string first = set_.describe(std::ranges::min(ids));
     return ids.size() == 1 ? first : set_.list_rows(ids) + ", beginning with " + first;
   };
+  if (set_.has_tilts()) work.particle_of = [this](const Particle& image) { return set_.rows[image.id].particle_row; };
+  std::vector<std::size_t> last_rows;
+  for (const metadata::TablePart& table : set_.joined) {
+    work.tables.push_back(table.name);
+    last_rows.push_back((last_rows.empty() ? 0 : last_rows.back()) + table.row_count);
+  }
+  work.table_of = [this, last_rows](const Particle& particle) {
+    return static_cast<std::size_t>(std::ranges::lower_bound(last_rows, set_.rows[particle.id].row) -
+                                    last_rows.begin());
+  };
+  work.allowed = options_.allowed;
   return engine::reconstruct(plan_, std::move(work), placement, engine, log, ranks);
 }
 
