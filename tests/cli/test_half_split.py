@@ -46,15 +46,15 @@ def test_rows_that_stand_in_both_halves_get_a_warning_and_no_resolution(run, rep
     job = repeated(200)
     first = run(*job, "--half_maps", "--save_sums", "sums.h5")
     for done in first, run("merge", "sums.h5", "--half_maps", "--backend", "cpu"):
-        assert re.search("Warning: .*400 rows .* in both halves", done.stderr)
+        assert re.search("Warning: .*400 of the rows .* in both halves", done.stderr)
         assert "at FSC 0.143: none" in done.stdout
     assert "both halves" in run(*job, "--subset", 1).stderr
     assert "both halves" in run(*job, "--prepare_fsc", "root").stderr
     assert "both halves" not in run(*job).stderr
 
 
-def test_one_repeated_row_is_enough_for_the_warning(run, repeated):
-    assert "2 rows of" in run(*repeated(1), "--half_maps").stderr
+def test_one_repeated_row_gets_a_notice(run, repeated):
+    assert "Notice: 2 of the rows of" in run(*repeated(1), "--half_maps").stderr
     assert "both halves" not in run(*repeated(0), "--half_maps").stderr
 
 
@@ -93,6 +93,33 @@ def test_a_single_filament_gets_a_warning_and_no_resolution(run, filaments):
     done = run(*filaments(1))
     assert "Warning: segments of one filament are in both halves" in done.stderr
     assert "at FSC 0.143: none" in done.stdout
+
+
+def test_a_table_whose_split_cuts_filaments_gets_no_resolution(run, filaments, tmp_path):
+    job = filaments(60)
+    particles = phantom.read_star(job[1])["particles"]
+    phantom.write_star(job[1], {"particles": particles | {"rlnRandomSubset": np.arange(240) % 2 + 1}})
+    done = run(*job)
+    assert "Warning: segments of one filament are in both halves" in done.stderr
+    assert "at FSC 0.143: none" in done.stdout
+    assert "both halves, so" not in run(*job, "--allow", "halves").stderr
+    phantom.write_star(job[1], {"particles": particles | {"rlnRandomSubset": np.arange(240) // 4 % 2 + 1}})
+    assert "both halves" not in run(*job).stderr
+
+
+@pytest.mark.parametrize("change", ["none", "poses", "order"])
+def test_one_stack_under_two_names_keeps_each_image_in_one_half(run, tmp_path, change):
+    rng = np.random.default_rng(3)
+    images = rng.normal(size=(300, BOX, BOX))
+    angles = {f"rlnAngle{name}": rng.uniform(0, 180, 300).round(2) for name in ("Rot", "Tilt", "Psi")}
+    phantom.write_star(tmp_path / "a.star", noise_table(tmp_path, images, **angles))
+    order = rng.permutation(300)[:250] if change == "order" else np.arange(300)
+    phantom.write_mrc(tmp_path / "copy.mrcs", images[order], 4.0)
+    rows = {label: column[order] + (0.3 if change == "poses" else 0) for label, column in angles.items()}
+    rows["rlnImageName"] = [f"{i + 1}@copy.mrcs" for i in range(len(order))]
+    phantom.write_star(tmp_path / "b.star", {"particles": rows})
+    run("-i", "a.star", "b.star", "--half_maps", "--backend", "cpu", "-o", "m.h5")
+    assert abs(mean_fsc(tmp_path / "m.h5")) < 0.05  # With the copies in either half it is 0.5.
 
 
 @pytest.mark.parametrize("labelled", [False, True], ids=["by_image", "by_filament"])

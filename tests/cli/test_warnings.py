@@ -1,25 +1,28 @@
 """Where a warning shows, and --strict."""
 
 import html
+import re
 
 import h5py
 import pytest
 
 import phantom
 
-CAUSE = "every weight is below 0.01"
+CAUSE = "the weight is far from the usual"
+WARNING = f"Warning: .*t.xmd: {CAUSE}"
 
 
 @pytest.fixture
 def doubtful(small_set, tmp_path_factory):
     """The arguments of a run that gets one warning."""
-    table = phantom.write_xmd(tmp_path_factory.mktemp("slight") / "t.xmd", small_set.xmd_columns() | {"weight": 1e-5})
-    return ["-i", table, "--datadir", small_set.xmd.parent, "--weight", "--method", "xmipp", "--backend", "cpu"]
+    columns = small_set.xmd_columns() | {"weight": [1e5] + [1] * 199}
+    table = phantom.write_xmd(tmp_path_factory.mktemp("heavy") / "t.xmd", columns)
+    return ["-i", table, "--datadir", small_set.xmd.parent, "--weight", "--backend", "cpu"]
 
 
 def test_a_warning_shows_at_every_verbosity_and_heads_the_report_and_the_record(run, doubtful, tmp_path):
     (line,) = run(*doubtful, "-v", 0, "-o", "m.h5", "--half_maps", "--report", "r.html").stderr.splitlines()
-    assert line.startswith(f"Warning: {CAUSE}")
+    assert re.match(WARNING, line)
     page = html.unescape((tmp_path / "r.html").read_text())
     assert page.count(CAUSE) == 1
     assert page.index(CAUSE) < page.index("<img")
@@ -31,7 +34,7 @@ def test_a_warning_shows_at_every_verbosity_and_heads_the_report_and_the_record(
 def test_strict_fails_and_keeps_earlier_files(run, doubtful, tmp_path):
     (tmp_path / "m.mrc").write_text("earlier")
     done = run(*doubtful, "-o", "m.mrc", "--half_maps", "--save_sums", "s.h5", "--strict", status=1)
-    assert f"Warning: {CAUSE}" in done.stderr
+    assert re.search(WARNING, done.stderr)
     assert "error: --strict" in done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"m.mrc": "earlier"}
 
@@ -44,6 +47,6 @@ def test_strict_passes_notices_and_leaves_the_file_as_it_would_be(run, small_set
 
 def test_inspect_warns_as_a_run_does(run, doubtful):
     done = run("inspect", *doubtful)
-    assert f"Warning: {CAUSE}" in done.stderr
+    assert re.search(WARNING, done.stderr)
     assert "apart from 1 warning" in done.stdout
     run("inspect", *doubtful, "--strict", status=1)

@@ -12,7 +12,9 @@ std::string particles(const std::string& labels, const std::string& rows) {
 }
 
 std::string optics(const std::string& labels, const std::string& rows) {
-  return loop("rlnOpticsGroup rlnImagePixelSize rlnVoltage " + labels, rows, "optics");
+  std::string with_cs = "0 ";
+  for (const char c : rows) with_cs += c == '\n' ? std::string("\n0 ") : std::string(1, c);
+  return loop("rlnSphericalAberration rlnOpticsGroup rlnImagePixelSize rlnVoltage " + labels, with_cs, "optics");
 }
 
 /// One group with these columns besides, and one particle that has a CTF.
@@ -55,9 +57,9 @@ TEST_F(Relion, AFilamentIsATubeOfAMicrograph) {
 TEST_F(Relion, VersionThreeHasEverythingInItsRows) {
   const ProjectionSet set =
       read(particles("rlnOriginX rlnOriginY rlnDetectorPixelSize rlnMagnification rlnVoltage rlnBeamTiltX rlnDefocusU "
-                     "rlnDefocusV rlnDefocusAngle rlnPhaseShift rlnCtfBfactor rlnCtfScalefactor",
-                     "1@a.mrcs 10 20 30 1 2 5 25000 300 0.5 9000 8000 45 90 50 0.5\n"
-                     "2@a.mrcs 10 20 30 1 2 5.0 25000 300.0 0.50 9000 8000 45 90 50 0.5"),
+                     "rlnDefocusV rlnDefocusAngle rlnPhaseShift rlnCtfBfactor rlnCtfScalefactor rlnSphericalAberration",
+                     "1@a.mrcs 10 20 30 1 2 5 25000 300 0.5 9000 8000 45 90 50 0.5 0\n"
+                     "2@a.mrcs 10 20 30 1 2 5.0 25000 300.0 0.50 9000 8000 45 90 50 0.5 0"),
            with_ctf());
   EXPECT_THAT(set.optics,
               ElementsAre(Optics{.box_px = 8, .pixel_angstrom = 2, .voltage_kv = 300, .beam_tilt_mrad{0.5, 0}}));
@@ -131,7 +133,7 @@ TEST_F(Relion, WhatCannotBeUsedIsRefused) {
   const std::string row = particles("rlnOpticsGroup", "1@a.mrcs 10 20 30 2");
   const std::vector<std::pair<std::string, std::string>> cases{
       {optics("x", "1 2 300 0") + row, "its optics group 2 is not in the optics block"},
-      {optics("x", "2 2 300 0\n2 3 300 0") + row, "line 8: the optics group 2 is listed twice"},
+      {optics("x", "2 2 300 0\n2 3 300 0") + row, "line 9: the optics group 2 is listed twice"},
       {optics("x", "1 2 300 0\n2 3 300 0") + particles("x", "1@a.mrcs 10 20 30 2"), "no rlnOpticsGroup column"},
       {group_with("x", "0") + group_with("x", "0"), "two optics blocks"},
       {optics("x", "2 -2 300 0") + row, "pixel size of -2 A is out of range"},

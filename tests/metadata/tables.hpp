@@ -47,12 +47,6 @@ inline std::string notices(const ProjectionSet& set) {
   return text;
 }
 
-inline std::string warnings(const ProjectionSet& set) {
-  std::string text;
-  for (const std::string& warning : set.warnings) text += warning + "\n";
-  return text;
-}
-
 inline ReadOptions with_ctf(CtfMode mode = CtfMode::weighted) { return {.ctf = mode}; }
 
 }  // namespace recfourier::test

@@ -1,13 +1,15 @@
-// Tables that can be used, but probably give a wrong map, beside sound ones that look alike.
+// Tables that would give a wrong map, beside sound ones that look alike.
 
 #include <functional>
 #include <map>
+#include <tuple>
 
 #include "metadata/tables.hpp"
 
 namespace recfourier::test {
 namespace {
 
+using metadata::Reading;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -38,6 +40,7 @@ class Warnings : public Tables {
                     {"rlnAngleRot", between(-180, 180)},
                     {"rlnAngleTilt", between(1, 179)},
                     {"rlnDefocusU", between(5000, 30000)},
+                    {"rlnSphericalAberration", all("2.7")},
                     {"rlnVoltage", all("300")}});
     std::erase_if(columns, [](const auto& column) { return !column.second; });
     std::string labels;
@@ -51,35 +54,76 @@ class Warnings : public Tables {
   }
 };
 
-TEST_F(Warnings, EachDoubtfulColumnGetsOne) {
-  const std::vector<std::pair<Columns, std::string>> cases{
-      {{{"rlnCtfScalefactor", but_row_7(between(0.8, 1.2), "1000")}}, "in row 7, where it is 1000"},
-      {{{"rlnCtfBfactor", but_row_7(between(-30, 100), "-2000")}}, "B factor is far from the usual"},
-      {{{"rlnCtfBfactor", between(-400, 0)}}, "negative in most rows"},
-      {{{"rlnDefocusU", but_row_7(between(5000, 30000), "1.5")}}, "in row 7, where it is 1.5"},
-      {{{"rlnDefocusU", but_row_7(between(5000, 30000), "900000")}}, "in row 7"},
-      {{{"rlnDefocusU", between(600, 1600)}}, "nanometres"},
-      {{{"rlnDefocusU", between(1000, 4000)}}, "nanometres"},
-      {{{"rlnDefocusU", between(6e5, 16e5)}}, "over 20 micrometres"},
-      {{{"rlnDefocusU", between(-16000, -6000)}}, "overfocus"},
-      {{{"rlnDefocusV", between(5500, 30500)}, {"rlnDefocusAngle", between(0, 3.14)}}, "looks like radians"},
-      {{{"rlnPhaseShift", between(0.5, 2.5)}}, "rlnPhaseShift reaches only 2.5"},
-      {{{"rlnAngleRot", between(-3, 3)}, {"rlnAngleTilt", between(0.1, 3)}}, "looks like radians"},
-      {{{"rlnImagePixelSize", all("0.106")}}, "pixel size is 0.106"},
-      {{{"rlnVoltage", all("3000")}}, "voltage is 3000"},
-      {{{"rlnSphericalAberration", all("270")}}, "must be in mm"},
-      {{{"rlnAmplitudeContrast", all("-0.1")}}, "positive fraction"}};
-  for (const auto& [columns, text] : cases) EXPECT_THAT(with(columns).warnings, ElementsAre(HasSubstr(text)));
-  EXPECT_THAT(
-      with({{"rlnParticleFigureOfMerit", but_row_7(all("1"), "1000")}}, {.use_weights = true, .ctf = CtfMode::weighted})
-          .warnings,
-      ElementsAre(HasSubstr("weight is far from the usual 1 in row 7")));
+const ReadOptions kWeighted{.use_weights = true, .ctf = CtfMode::weighted};
+
+ReadOptions allowing(std::string_view check) {
+  ReadOptions options = kWeighted;
+  options.allowed.add(check);
+  return options;
+}
+
+TEST_F(Warnings, ARowFarFromItsPeersIsLeftOutUnlessItIsAllowed) {
+  for (const Columns& columns : {Columns{{"rlnCtfScalefactor", but_row_7(between(0.8, 1.2), "1000")}},
+                                 Columns{{"rlnCtfBfactor", but_row_7(between(-30, 100), "-2000")}},
+                                 Columns{{"rlnDefocusU", but_row_7(between(5000, 30000), "1.5")}},
+                                 Columns{{"rlnDefocusU", but_row_7(between(5000, 30000), "900000")}},
+                                 Columns{{"rlnParticleFigureOfMerit", but_row_7(all("1"), "1000")}}}) {
+    const ProjectionSet set = with(columns, kWeighted);
+    EXPECT_THAT(set.warnings, ElementsAre(AllOf(HasSubstr("in row 7, where it is"), HasSubstr("left out"))));
+    ASSERT_EQ(set.particles.size(), 99U);
+    EXPECT_EQ(set.rows[6].row, 8U);
+    EXPECT_EQ(set.particles[6].id, 6U);
+    EXPECT_EQ(with(columns, allowing("all")).particles.size(), 100U);
+  }
+}
+
+TEST_F(Warnings, ValuesThatCannotBeRightStopTheRunAndNameTheirCheck) {
+  const std::vector<std::tuple<Columns, std::string, std::string>> cases{
+      {{{"rlnCtfBfactor", between(-400, 0)}}, "negative in most rows", "ctf"},
+      {{{"rlnDefocusU", between(6e5, 16e5)}}, "over 20 micrometres", "ctf"},
+      {{{"rlnDefocusU", between(0.5, 3)}}, "looks like micrometres", "ctf"},
+      {{{"rlnImagePixelSize", all("0.106")}}, "pixel size is 0.106", "pixel_size"},
+      {{{"rlnVoltage", all("3000")}}, "voltage is 3000", "ctf"},
+      {{{"rlnSphericalAberration", all("270")}}, "must be in mm", "ctf"},
+      {{{"rlnSphericalAberration", nullptr}}, "no rlnSphericalAberration", "ctf"},
+      {{{"rlnDefocusV", between(5500, 30500)}}, "no rlnDefocusAngle", "ctf"},
+      {{{"rlnAmplitudeContrast", all("-0.1")}}, "positive fraction", "ctf"},
+      {{{"rlnCtfDataAreCtfCorrected", all("1")}}, "give --no_ctf", "ctf"},
+      {{{"rlnAngleRot", all("0")}, {"rlnAngleTilt", all("0")}}, "no poses", "angles"},
+      {{{"rlnCtfScalefactor", [](int row) { return row % 30 == 0 ? "100" : "1"; }}}, "3 rows (30, 60, 90)", "ctf"}};
+  for (const auto& one : cases) {
+    const auto read_with = [&](const ReadOptions& options) { return with(std::get<0>(one), options); };
+    const auto& [columns, text, check] = one;
+    EXPECT_THAT(error_of([&] { read_with(allowing("fit")); }), AllOf(HasSubstr(text), HasSubstr("--allow " + check)));
+    EXPECT_THAT(notices(read_with(allowing(check))), HasSubstr(text));
+  }
+}
+
+TEST_F(Warnings, ValuesThatOnlyLookWrongAreLeftToTheImages) {
+  const std::vector<std::tuple<Columns, Reading, bool>> cases{
+      {{{"rlnDefocusU", between(600, 1200)}}, Reading::defocus_in_nanometres, true},
+      {{{"rlnDefocusU", between(1500, 5000)}}, Reading::defocus_in_nanometres, false},
+      {{{"rlnDefocusU", between(-16000, -6000)}}, Reading::defocus_negated, true},
+      {{{"rlnDefocusV", between(5500, 30500)}, {"rlnDefocusAngle", between(0, 3.14)}},
+       Reading::defocus_angle_in_radians,
+       true},
+      {{{"rlnPhaseShift", between(0.5, 2.5)}}, Reading::phase_shift_in_radians, false},
+      {{{"rlnAmplitudeContrast", all("0.8")}}, Reading::amplitude_contrast_tenfold, false},
+      {{{"rlnAngleRot", between(-3, 3)}, {"rlnAngleTilt", between(0.1, 3)}}, Reading::angles_in_radians, true}};
+  for (const auto& [columns, reading, stops] : cases) {
+    const ProjectionSet set = with(columns);
+    ASSERT_EQ(set.suspicions.size(), 1U);
+    EXPECT_EQ(set.suspicions[0].reading, reading);
+    EXPECT_EQ(set.suspicions[0].stops_if_open, stops);
+    EXPECT_THAT(set.warnings, IsEmpty());
+  }
 }
 
 TEST_F(Warnings, UnusualButSoundColumnsGetNone) {
   const std::vector<Columns> cases{
       {},
       {{"rlnDefocusU", between(2000, 9000)}},
+      {{"rlnPhaseShift", between(-2, 3)}},
       {{"rlnDefocusU", between(40000, 120000)}},
       {{"rlnDefocusU", between(0, 500)}, {"rlnPhaseShift", between(30, 120)}},
       {{"rlnDefocusV", between(5500, 30500)}, {"rlnDefocusAngle", between(1, 2)}},
@@ -88,19 +132,21 @@ TEST_F(Warnings, UnusualButSoundColumnsGetNone) {
       {{"rlnSphericalAberration", all("0.001")}, {"rlnAmplitudeContrast", all("0.4")}, {"rlnVoltage", all("80")}},
       {{"rlnParticleFigureOfMerit", but_row_7(all("1e-6"), "1")}}};
   for (const Columns& columns : cases) {
-    EXPECT_THAT(with(columns, {.use_weights = true, .ctf = CtfMode::weighted}).warnings, IsEmpty());
+    const ProjectionSet set = with(columns, kWeighted);
+    EXPECT_THAT(set.warnings, IsEmpty());
+    EXPECT_THAT(set.suspicions, IsEmpty());
   }
 }
 
-TEST_F(Warnings, ManyRowsAreCounted) {
-  EXPECT_THAT(with({{"rlnCtfScalefactor", [](int row) { return row % 5 == 0 ? "100" : "1"; }}}).warnings,
-              ElementsAre(HasSubstr("20 rows (5, 10, 15, 20, 25, 30, 35, 40, 45, 50, ...)")));
-}
-
-TEST_F(Warnings, ACtfThatIsNotAppliedOrIsDividedBy) {
-  EXPECT_THAT(with({}, {}).warnings, ElementsAre(HasSubstr("not applied: give --ctf")));
-  EXPECT_THAT(with({{"rlnDefocusU", all("0.000")}}, {}).warnings, IsEmpty());
-  EXPECT_THAT(with({}, with_ctf(CtfMode::divided)).warnings, ElementsAre(HasSubstr("give --ctf instead")));
+TEST_F(Warnings, TheTableDecidesWhetherItHasACtf) {
+  const ReadOptions from_table = with_ctf(CtfMode::from_table);
+  EXPECT_EQ(with({}, from_table).ctf, CtfMode::weighted);
+  EXPECT_EQ(with({}, from_table).particles, with({}).particles);
+  EXPECT_EQ(with({{"rlnDefocusU", nullptr}}, from_table).ctf, CtfMode::none);
+  EXPECT_EQ(with({{"rlnDefocusU", all("0.000")}, {"rlnVoltage", all("0")}}, from_table).ctf, CtfMode::none);
+  EXPECT_THAT(error_of([&] { with({{"rlnVoltage", nullptr}}, from_table); }), HasSubstr("--no_ctf"));
+  EXPECT_TRUE(with({}, {}).has_unapplied_ctf);
+  EXPECT_FALSE(with({{"rlnDefocusU", all("0.000")}}, {}).has_unapplied_ctf);
 }
 
 TEST_F(Warnings, ACtfTooFastForTheBoxIsTold) {
@@ -118,11 +164,11 @@ TEST_F(Warnings, ShiftsInAngstromsNeedATrustedPixelSize) {
     return with(columns, options);
   };
   const Columns micrograph{{"rlnMicrographPixelSize", all("3")}};
-  EXPECT_THAT(shifted(micrograph).warnings, ElementsAre(HasSubstr("headers give 2 A, which is used")));
+  EXPECT_THAT(notices(shifted(micrograph)), HasSubstr("headers give 2 A, which is used"));
   EXPECT_EQ(shifted(micrograph).particles[0].shift_x_px, 3);
 
   write_stack("a.mrcs", 8, 5, 1);
-  EXPECT_THAT(shifted({}).warnings, ElementsAre(AllOf(HasSubstr("placeholder"), HasSubstr("--sampling"))));
+  EXPECT_THAT(error_of([&] { shifted({}); }), AllOf(HasSubstr("--sampling"), HasSubstr("--allow pixel_size")));
   for (const ProjectionSet& set : {shifted(micrograph), shifted({}, {.sampling_angstrom = 3}),
                                    shifted({{"rlnMicrographPixelSize", all("1.5")}}, {.sampling_angstrom = 3})}) {
     EXPECT_THAT(set.warnings, IsEmpty());
@@ -151,13 +197,14 @@ TEST_F(Warnings, WarpsBFactorsAreNegatedAndRelionsAreNot) {
         Columns{{"rlnCtfBfactor", between(0, 400)}}, Columns{{"rlnCtfBfactor", dose}, {"rlnImageName", two_stacks}}}) {
     Columns named = columns;
     named["rlnGroupName"] = particle;
-    EXPECT_EQ(with(named).particles, with(columns).particles);
+    EXPECT_EQ(with(named, allowing("ctf")).particles, with(columns, allowing("ctf")).particles);
   }
 }
 
-TEST_F(Warnings, NormCorrectionIsTold) {
-  EXPECT_THAT(notices(with({{"rlnNormCorrection", between(0.6, 0.8)}})), HasSubstr("rlnNormCorrection is not applied"));
-  EXPECT_THAT(notices(with({{"rlnNormCorrection", all("1.000")}})), Not(HasSubstr("rlnNormCorrection")));
+TEST_F(Warnings, NormCorrectionIsAConventionAndNoNotice) {
+  const ProjectionSet set = with({{"rlnNormCorrection", between(0.6, 0.8)}});
+  EXPECT_THAT(set.conventions, testing::Contains(HasSubstr("rlnNormCorrection is not applied")));
+  EXPECT_THAT(notices(set), Not(HasSubstr("rlnNormCorrection")));
 }
 
 TEST_F(Warnings, OddAberrationsCanBeDroppedOrReversed) {

@@ -35,7 +35,7 @@ ProjectionSet random_set(const metadata::Format* format, std::uint32_t seed) {
   for (std::uint32_t i = 0; i < 50; ++i) {
     const ParticleCtf ctf{
         single(1e3, 4e4), single(1e3, 4e4), single(-180, 180), single(0, 3), relion ? single(-50, 50) : 0,
-        single(0, 2)};
+        single(0.5, 2)};
     set.particles.push_back({{single(-180, 180), single(0, 180), single(-180, 180)},
                              single(-4, 4),
                              single(-1e-5, 1e-5),

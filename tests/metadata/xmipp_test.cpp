@@ -94,7 +94,9 @@ TEST_F(Xmipp, EachCtfModeReadsItsOwnTerms) {
 }
 
 TEST_F(Xmipp, ACtfModelSuppliesTheWholeCtf) {
-  write_file("m.ctfparam", "data_full\n _ctfDefocusU 9000\n _ctfDefocusV 8000\n _ctfVoltage 200\n");
+  write_file("m.ctfparam",
+             "data_full\n _ctfDefocusU 9000\n _ctfDefocusV 8000\n _ctfVoltage 200\n _ctfSphericalAberration 2\n "
+             "_ctfDefocusAngle 0\n");
   const ProjectionSet set = read(row_with("ctfModel ctfVoltage", "full@m.ctfparam 300"), with_ctf());
   EXPECT_EQ(set.particles[0].ctf, (ParticleCtf{9000, 8000}));
   EXPECT_EQ(set.optics[0].voltage_kv, 200);
@@ -115,7 +117,8 @@ TEST_F(Xmipp, WhatWouldGiveAWrongMapIsRefused) {
   EXPECT_THAT(refusal(row_with("x", "1"), with_ctf()), HasSubstr("--ctf needs CTF values"));
   EXPECT_THAT(refusal(row_with("ctfDefocusU", "9000"), with_ctf()), HasSubstr("--ctf needs the voltage"));
   const auto refused_ctf = [](const char* values) {
-    return refusal(row_with("ctfDefocusU ctfVoltage ctfQ0", values), with_ctf());
+    return refusal(row_with("ctfDefocusU ctfVoltage ctfQ0 ctfSphericalAberration", values + std::string(" 2.7")),
+                   with_ctf());
   };
   EXPECT_THAT(refused_ctf("0 300 0.1"), HasSubstr("the defocus is 0 in every row"));
   EXPECT_THAT(refused_ctf("1.5 300 0.1"), HasSubstr("micrometres"));
@@ -137,10 +140,8 @@ TEST_F(Xmipp, WhatIsNotAppliedIsTold) {
       {row_with("shiftX", "1"), "no shiftY"},
       {row_with("x", "1 2"), "more fields than labels"},
       {loop("image rot tilt psi", "1@a.mrcs 0 0 10\n2@a.mrcs 0 0 20"), "all show one view"},
-      {loop("image rot tilt psi", "1@a.mrcs 3.1 1 -2\n2@a.mrcs 0.4 2 1"), "may be radians"},
       {loop("image rot tilt ref3d", "1@a.mrcs 1 20 1\n2@a.mrcs 1 20 2"), "several classes"}};
-  EXPECT_THAT(warnings(read(row_with("ctfDefocusU ctfVoltage", "-9000 300"), with_ctf())), HasSubstr("overfocus"));
-  EXPECT_THAT(warnings(read(ctf_row_with("x", "1"))), HasSubstr("give --ctf"));
+  EXPECT_TRUE(read(ctf_row_with("x", "1")).has_unapplied_ctf);
   for (const auto& [text, notice] : cases) EXPECT_THAT(notices(read(text)), HasSubstr(notice));
 }
 
@@ -157,7 +158,7 @@ TEST_F(Xmipp, ThePixelSizeComesFromTheOptionTheTableOrTheHeader) {
   EXPECT_EQ(pixel(read(ctf_row_with("ctfSamplingRate", "3"), with_ctf())), std::pair(3.0, PixelSource::table));
   EXPECT_THAT(refusal(ctf_row_with("x", "3"), with_ctf()), HasSubstr("--ctf needs a pixel size"));
   write_stack("a.mrcs", 8, 5, 1);
-  EXPECT_THAT(warnings(read(ctf_row_with("x", "3"), with_ctf())), HasSubstr("often a placeholder"));
+  EXPECT_THAT(refusal(ctf_row_with("x", "3"), with_ctf()), HasSubstr("--allow pixel_size"));
 }
 
 TEST_F(Xmipp, StaleHeadersDoNotRescaleSomeImages) {

@@ -107,17 +107,18 @@ TEST_F(Library, ReconstructsInMemoryAndWritesNothing) {
   EXPECT_THAT(written(), ElementsAre());
 }
 
-TEST_F(Library, AnObserverWithoutWarningsHearsThemAsNotices) {
-  std::ofstream(input / "slight.xmd") << "data_\nloop_\n_image\n_angleRot\n_angleTilt\n_anglePsi\n_weight\n"
-                                         "1@s.mrcs 10 20 30 1e-5\n";
+TEST_F(Library, WarningsAreKeptApartFromNotices) {
+  std::ofstream table(input / "heavy.xmd");
+  table << "data_\nloop_\n_image\n_angleRot\n_angleTilt\n_anglePsi\n_weight\n1@s.mrcs 10 20 30 1e5\n";
+  for (int row = 2; row <= 60; ++row) table << "1@s.mrcs 10 20 30 1\n";
+  table.close();
   options = {};
-  options.input = input / "slight.xmd";
+  options.input = input / "heavy.xmd";
   options.use_weights = true;
-  options.method = Method::xmipp;
   Listener listener;
   const Result result = reconstruct(options, listener);
-  EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("every weight")));
-  EXPECT_THAT(listener.notices, testing::Contains(HasSubstr("every weight")));
+  EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("the weight is far")));
+  EXPECT_THAT(listener.notices, testing::Not(testing::Contains(HasSubstr("the weight is far"))));
   EXPECT_EQ(result.notices, listener.notices);
 
   options.strict = true;

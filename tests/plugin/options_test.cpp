@@ -39,16 +39,18 @@ TEST(Options, EveryOneSurvivesTheRoundTrip) {
         "--method xmipp --refine 5 --padding 1.5 3 --max_resolution 0.1 --blob 2.5 2 10.4 --ctf --phaseFlipped --ewald "
         "negative --mask_diameter 300 --backend gpu --device 3 1 --thr 7 --max_memory 1000 --bufferSize 9 --checkpoint "
         "c "
-        "--checkpoint_interval 0.5 --cross_check --strict -v 2 -gpusPerNode 2 -threadsPerGPU 4",
+        "--checkpoint_interval 0.5 --cross_check --allow ctf fit --strict -v 2 -gpusPerNode 2 -threadsPerGPU 4",
         "-o m.h5 --validate --mask m.mrc --b_factor -80.5 --mtf k.star 0.8 --local_resolution 30 --reslog --sym c1 "
-        "--method least_squares --padding 2 2 --max_resolution 0.5 --backend auto --thr all",
+        "--method least_squares --refine 20 --padding 2 2 --max_resolution 0.5 --backend auto --thr all",
         "--tomograms t.star --trajectories m.star --particle_box 96 --bin 1.5 --tomo_hand -1 --max_tilt 0 --max_dose "
         "60 "
-        "-o m.h5 --sym c1 --method least_squares --padding 2 2 --max_resolution 0.5 --backend auto --thr all",
+        "-o m.h5 --sym c1 --method least_squares --refine 20 --padding 2 2 --max_resolution 0.5 --no_ctf --backend "
+        "auto --thr all",
         "-i a.cs b.cs --passthrough p.cs q.cs --indices i.npy --random 50 -3 -o m.h5 --fsc f.star "
-        "--recenter 1 -2.5 0 --flip_hand --crop 32 --voxel_size 0.83 --sym c1 --method least_squares --padding 2 2 "
+        "--recenter 1 -2.5 0 --flip_hand --crop 32 --voxel_size 0.83 --sym c1 --method least_squares --refine 20 "
+        "--padding 2 2 "
         "--max_resolution 0.5 --backend auto --thr all",
-        "--class 12 --subset 2 -o m.h5 --prepare_fsc root --sym c1 --method least_squares --padding 2 2 "
+        "--class 12 --subset 2 -o m.h5 --prepare_fsc root --sym c1 --method least_squares --refine 20 --padding 2 2 "
         "--max_resolution 0.5 --fast --useCTF --minCTF 0.2 --odd_aberrations reversed --backend reference --thr all"}) {
     EXPECT_EQ(to_command_line(to_arguments(parsed(line))), line);
   }
@@ -70,14 +72,24 @@ TEST(Options, NegativeNumbersAreValues) {
 }
 
 TEST(Options, ValuesThatAreLeftOffTakeXmippsDefaults) {
-  const Options options = parsed("--padding 3 --blob 2.5 -o --device --thr --bufferSize");
+  const Options options = parsed("--padding 3 --blob 2.5 -o --device --thr --bufferSize", Personality::xmipp_cuda);
   EXPECT_EQ(options.image_padding, 3);
   EXPECT_EQ(options.grid_padding, 2);
   EXPECT_EQ(options.blob, (BlobShape{2.5, 0, 15}));
-  EXPECT_EQ(options.output, "rec_fourier.h5");
+  EXPECT_EQ(options.output, "rec_fourier.vol");
   EXPECT_THAT(options.devices, ElementsAre(0));
   EXPECT_EQ(options.threads, 0);
   EXPECT_EQ(options.buffer_images, 25);
+}
+
+TEST(Options, OnlyLocalResolutionMeansSomethingWithoutItsValue) {
+  for (const OptionSpec& spec : option_table()) {
+    if (spec.values.empty() || spec.name == "--local_resolution") continue;
+    EXPECT_THAT([&] { parsed(std::string(spec.name)); }, ThrowsMessage<UsageError>(HasSubstr("lacks its")))
+        << spec.name;
+  }
+  EXPECT_EQ(parsed("--local_resolution").local_spacing_angstrom, 25);
+  EXPECT_EQ(parsed("--padding 3").grid_padding, 2);
 }
 
 TEST(Options, Sizes) {
@@ -126,6 +138,9 @@ TEST(Options, AWrongValueIsRefusedWithTheOptionsName) {
                                  "--subset 1 --regularize",
                                  "--prepare_fsc r --half_maps",
                                  "--prepare_fsc r --class all",
+                                 "--ewald positive --no_ctf",
+                                 "--ctf --no_ctf",
+                                 "--allow everything",
                                  "--ewald positive --useCTF"}) {
     EXPECT_THAT([&] { parsed(line); }, ThrowsMessage<UsageError>(HasSubstr(line.substr(0, line.find(' '))))) << line;
   }

@@ -33,7 +33,7 @@ std::vector<ImageRef> every(std::uint32_t step, std::uint32_t count) {
 Selection split(metadata::ProjectionSet set) {
   Options options;
   options.half_maps = true;
-  return select_particles(set, options);
+  return select_particles(set, options, true, false);
 }
 
 std::map<ImageRef, std::uint32_t> halves_by_image(const std::string& stack, const std::vector<ImageRef>& images) {

@@ -113,13 +113,13 @@ def with_value(array, row, value):
         ("angles", lambda a: a.T, ValueError, r"angles must have the shape \(200, 3\) for 200 images, not \(3, 200\)"),
         ("angles", lambda a: None, TypeError, "angles must hold real numbers"),
         ("angles", lambda a: with_value(a, 7, np.nan), ValueError, r"angles\[7\] is nan.*finite"),
-        ("angles", lambda a: with_value(a, 8, 999), ValueError, r"angles\[8\].*placeholder"),
+        ("angles", lambda a: with_value(a, 8, 999), ValueError, "row 8 .* angles .*placeholder"),
         ("shifts", lambda a: with_value(a, 9, 1e300), ValueError, r"shifts\[9\].*finite"),
-        ("shifts", lambda a: with_value(a, 9, -25), ValueError, r"shifts\[9\].*larger than the box"),
+        ("shifts", lambda a: with_value(a, 9, -25), ValueError, "row 9 .*larger than the box"),
         ("ctf", lambda a: None, ValueError, "needs the ctf"),
         ("ctf", lambda a: a[:, :2], ValueError, r"ctf must have the shape \(200, 3\) to \(200, 6\)"),
         ("ctf", lambda a: a / 1e4, ValueError, "must be in angstroms"),
-        ("weights", lambda a: with_value(a, 199, -1), ValueError, r"weights\[199\] is -1"),
+        ("weights", lambda a: with_value(a, 199, -1), ValueError, "row 199 .* weight -1"),
         ("weights", lambda a: a[:, None], ValueError, r"weights must have the shape \(200,\)"),
         ("halves", lambda a: a - 1, ValueError, r"halves\[0\] is 0: a half is 1 or 2"),
     ],
@@ -143,8 +143,8 @@ def test_a_wrong_array_is_named_and_changes_nothing(small_ctf_set, microscope, n
         (24, {"ctf": True, "sampling": 1, "voltage_kv": 300, "cs_mm": 2.7}, ValueError, "needs amplitude_contrast"),
         (24, {"ctf": True, "voltage_kv": 300, "cs_mm": 2.7, "amplitude_contrast": 0.1}, ValueError, "needs sampling"),
         (24, {"ctf": True, "voltage_kv": 300e3}, ValueError, "voltage_kv must be from 10 to 5000"),
-        (24, {"voltage_kv": 300}, ValueError, "voltage_kv needs ctf=True"),
-        (24, {"subset": 1}, ValueError, r"subset is a keyword of reconstruct\(\)"),
+        (24, {"voltage_kv": 300, "ctf": False}, ValueError, "voltage_kv has no use"),
+        (24, {"subset": 1}, ValueError, "a Reconstructor does not take subset"),
         (24, {"sym": "q7"}, ValueError, "neither a point group"),
         (24, {"device": (0, 1)}, ValueError, "one GPU"),
         (256, {"max_memory": "300M", "backend": "cpu"}, recfourier.Error, "does not fit in 300.00 MiB"),
@@ -157,7 +157,7 @@ def test_wrong_settings_are_named(box, keywords, kind, message):
 
 def test_arrays_that_would_have_no_effect_are_refused(small_ctf_set):
     reconstructor = recfourier.Reconstructor(24, backend="cpu")
-    with pytest.raises(ValueError, match="without ctf=True"):
+    with pytest.raises(ValueError, match="without voltage_kv"):
         reconstructor.insert(small_ctf_set.images, small_ctf_set.angles, ctf=small_ctf_set.defocus)
     with pytest.raises(ValueError, match="without half_maps=True"):
         reconstructor.insert(small_ctf_set.images, small_ctf_set.angles, halves=1)
@@ -167,22 +167,21 @@ def test_arrays_that_would_have_no_effect_are_refused(small_ctf_set):
 
 def test_doubtful_input_gets_a_notice(small_set):
     reconstructor = recfourier.Reconstructor(24, half_maps=True, backend="cpu")
-    reconstructor.insert(small_set.images[:1], np.radians(small_set.angles[:1]))
+    reconstructor.insert(small_set.images[:1], small_set.angles[:1], small_set.shifts[:1])
     with pytest.raises(recfourier.Error, match="half 2 is empty"):
         reconstructor.finish()
-    reconstructor.insert(small_set.images[1:], np.radians(small_set.angles[1:]))
+    reconstructor.insert(small_set.images[1:], small_set.angles[1:], small_set.shifts[1:])
     with pytest.warns(recfourier.Notice) as caught:
-        radians, split = reconstructor.finish().notices
-    assert [str(each.message) for each in caught] == [radians, split]
-    assert "radians" in radians
+        (split,) = reconstructor.finish().notices
+    assert [str(each.message) for each in caught] == [split]
     assert "not independent" in split
 
 
 def test_a_warning_heads_the_result_and_strict_raises(small_set):
     lenient, strict = (recfourier.Reconstructor(24, strict=each, backend="cpu") for each in (False, True))
     for reconstructor in lenient, strict:
-        reconstructor.insert(small_set.images, np.radians(small_set.angles))
-    with pytest.warns(recfourier.MapWarning, match="radians"):
+        reconstructor.insert(small_set.images, small_set.angles, weights=with_value(np.ones(200), 3, 1e5))
+    with pytest.warns(recfourier.MapWarning, match="left out"):
         result = lenient.finish()
     assert repr(result).startswith(f"Warning: {result.warnings[0]}")
     with pytest.warns(recfourier.MapWarning), pytest.raises(recfourier.Error, match="strict"):
