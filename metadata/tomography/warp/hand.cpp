@@ -71,8 +71,8 @@ std::vector<Candidate> best_images(const SetBuilder& builder, const std::vector<
                             [](const Candidate& one) { return std::tuple(-one.promise, one.image); });
   candidates.erase(end, candidates.end());
   // Rows that stand for one particle, as after a symmetry expansion, are no further evidence.
-  const auto repeats = std::ranges::unique(candidates, {}, &Candidate::image);
-  candidates.erase(repeats.begin(), repeats.end());
+  const auto same_image = [](const Candidate& a, const Candidate& b) { return a.image == b.image; };
+  candidates.erase(std::unique(candidates.begin(), candidates.end(), same_image), candidates.end());
   return candidates;
 }
 
