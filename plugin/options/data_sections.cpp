@@ -114,7 +114,10 @@ std::vector<Entry> tilt_entries() {
          if (o.tilts.bin == 0) v.refuse(0, "a number from 1");
        },
        [](const Options& o) { return shown_if(o.tilts.bin != 0, o.tilts.bin); }},
-      {{"--tomo_hand", kSection, {whole("SIGN")}, "1 or -1: how the defocus changes with depth. Default: rlnTomoHand."},
+      {{"--tomo_hand",
+        kSection,
+        {whole("SIGN")},
+        "1 or -1: how the defocus changes with depth. Default: rlnTomoHand, or for Warp what its images show."},
        [](Options& o, const Values& v) {
          o.tilts.hand = v.integer();
          if (o.tilts.hand == 0) v.refuse(0, "1 or -1");
