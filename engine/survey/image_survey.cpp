@@ -20,6 +20,9 @@ constexpr float kHotOverDecile = 15;
 constexpr float kLeastBrightOverMedian = 8;
 constexpr float kMostBrightOverMedian = 30;
 constexpr float kHotOverMedian = 60;
+// Where noise evens the deviations out, less is odd: real particles reach 1.2 times their median, and junk 1.5.
+constexpr float kEvenSpread = 1.1F;
+constexpr float kBrightOverEvenMedian = 3.5F;
 constexpr float kFaintUnderMedian = 30;
 constexpr float kDampedFaintUnderMedian = 300;
 constexpr float kLeastUndampedScale = 0.3F;
@@ -45,12 +48,19 @@ class Peers {
                        std::min(kLeastBrightOverMedian * spread, kMostBrightOverMedian) * median_);
     peak_ = quantile(&Contrast::peak, 5);
     hot_ = std::min(kHotOverDecile * quantile(&Contrast::peak, 9), kHotOverMedian * spread * peak_);
+    are_even_ = spread < kEvenSpread;
     sample_ = {};
   }
 
   float median() const { return median_; }
   float usual_peak() const { return peak_; }
-  bool is_bright(Contrast contrast) const { return median_ > 0 && contrast.deviation > bright_; }
+  bool is_bright(Contrast contrast) const {
+    if (!(median_ > 0)) return false;
+    // A clean rod is even from the side, too. End-on, its peak rises far more than its deviation.
+    const float brightness = contrast.deviation / median_;
+    const bool is_scaled = contrast.peak < 1.5F * brightness * peak_;
+    return contrast.deviation > bright_ || (are_even_ && is_scaled && brightness > kBrightOverEvenMedian);
+  }
   bool is_hot(Contrast contrast) const { return peak_ > 0 && contrast.peak > hot_; }
   bool is_faint(const SurveyedImage& image) const {
     return image.contrast.deviation < median_ / (image.is_damped ? kDampedFaintUnderMedian : kFaintUnderMedian);
@@ -69,6 +79,7 @@ class Peers {
   float bright_ = 0;
   float peak_ = 0;
   float hot_ = 0;
+  bool are_even_ = false;
 };
 
 void judge(const SurveyedImage& image, const Peers& group, const Peers& all, ImageFindings& findings) {
@@ -130,7 +141,7 @@ std::vector<std::string> ImageFindings::describe_outliers(const ImageNames& name
   const auto describe = [&](const Outliers& kind, std::string_view of_one, std::string_view of_several) {
     if (kind.ids.empty()) return;
     const bool one = kind.ids.size() == 1;
-    lines.push_back(fmt::format("{} {} ({}{:.4g} times): {}", kind.ids.size(), one ? of_one : of_several,
+    lines.push_back(fmt::format("{} {} ({}{:.6g} times): {}", kind.ids.size(), one ? of_one : of_several,
                                 one ? "" : "up to ", std::round(kind.worst_ratio), names(kind.ids)));
   };
   describe(bright, "image is far brighter than its peers", "images are far brighter than their peers");

@@ -131,6 +131,15 @@ def test_more_than_two_percent_stop_the_run(data, run, tmp_path, where, factor, 
     assert not [*tmp_path.glob("m.mrc"), *tmp_path.glob("s.h5")]
 
 
+def test_among_noisy_images_four_times_is_bright(run, tmp_path):
+    data = phantom.make_set(tmp_path, count=COUNT, snr=0.05)
+    data.images[7] *= 4
+    data.images[8] *= 2
+    rewrite(data)
+    (warning,) = warnings_of(run("-i", data.star))
+    assert re.search("1 image is " + BRIGHT, warning)
+
+
 def test_two_percent_are_left_out_and_an_overruled_run_keeps_all(data, run, reconstruct):
     # Without the solver, the map is linear in the images.
     job = [data.star, "--refine", 0, "--backend", "cpu"]
