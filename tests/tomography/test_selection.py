@@ -44,7 +44,7 @@ def test_a_half_holds_all_the_tilts_of_its_particles(make_project, run, tmp_path
     del project.particles["rlnRandomSubset"]
     for path in project.particles["rlnImageName"][1:]:  # Only the first particle's signal is not faint.
         phantom.write_mrc(project.folder / path, 1e-4 * phantom.read_map(project.folder / path))
-    run("-i", project.save().table, "--half_maps", "-o", "map.mrc")
+    run("-i", project.save().table, "--half_maps", "-o", "map.mrc", "--allow", "images")
     weak, strong = sorted(phantom.read_map(tmp_path / f"map_half{half}.mrc").std() for half in (1, 2))
     assert weak < 0.01 * strong
 
