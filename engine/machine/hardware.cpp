@@ -53,6 +53,9 @@ void use_host(const Plan& plan, const Placement& placement, const EngineOptions&
 
   const std::size_t share = hardware.host_bytes / ranks.node_size();
   hardware.backend_bytes = std::min(share, options.max_memory_bytes.value_or(share));
+  if (address_space_limit()) {
+    hardware.backend_limit.text += fmt::format(" under ulimit -v with --thr {}", placement.threads);
+  }
   if (hardware.backend_bytes < share) hardware.backend_limit = {true, "--max_memory"};
   if (hardware.backend_bytes == share && ranks.node_size() > 1) {
     hardware.backend_limit.text += fmt::format(", shared by {} ranks", ranks.node_size());

@@ -46,13 +46,13 @@ constexpr std::size_t kSmallStackBytes = std::size_t{2} << 20U;
 /// Beside the main team of threads, others find the FSC and write maps.
 constexpr std::size_t kTeams = 4;
 
+}  // namespace
+
 std::optional<std::size_t> address_space_limit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
   return limit.rlim_cur;
 }
-
-}  // namespace
 
 // These calls only economise, so a refusal is no fault.
 void save_address_space() {

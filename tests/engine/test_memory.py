@@ -80,5 +80,6 @@ def test_many_threads_fit_in_a_gigabyte_of_address_space(program, run, assert_sa
     limit = lambda: resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))  # noqa: E731
     # On a machine of many cores, every thread would get an arena of its own.
     run(*job, "-o", "limited.mrc", preexec_fn=limit, env={"MALLOC_ARENA_MAX": "128"})
+    assert "ulimit -v with --thr 200" in run(*job[:4], "--thr", 200, preexec_fn=limit, status=1).stderr
     run(*job, "-o", "free.mrc")
     assert_same_maps("limited", "free", len(list(tmp_path.glob("free*.mrc"))))

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
 namespace recfourier::engine {
+
+/// What `ulimit -v` allows, if it is set.
+std::optional<std::size_t> address_space_limit();
 
 /// What this process can still take without swapping or being killed: the kernel's MemAvailable, or less under a
 /// control group's limit (containers, Slurm) or `ulimit -v`. /proc and /sys are sought under `root`.
