@@ -182,12 +182,14 @@ void StackReader::read(std::span<const ImageRef> images, std::byte* out) const {
       throw Error(fmt::format("stack {} has no image {} (both counted from 0)", first.stack, images[end - 1].image));
     }
     const Stack& stack = stacks_[first.stack];
-    if (begin == 0 || images[begin - 1].stack != first.stack) {
-      file.reset();
-      file = files_->get(first.stack, stack);
-    }
-    file->read(first.image, count, out);
-    if (end == images.size() || images[end].stack != first.stack) file->check_unchanged();
+    Error::about(Subject::images, [&] {
+      if (begin == 0 || images[begin - 1].stack != first.stack) {
+        file.reset();
+        file = files_->get(first.stack, stack);
+      }
+      file->read(first.image, count, out);
+      if (end == images.size() || images[end].stack != first.stack) file->check_unchanged();
+    });
     out += count * stack.image_bytes();
   }
 }

@@ -4,6 +4,8 @@ project(recfourier_fuzz LANGUAGES C CXX)
 
 # Clang 14 does not define __SANITIZE_ADDRESS__, which puts HostArray on the guarded heap.
 add_compile_definitions(_GLIBCXX_ASSERTIONS __SANITIZE_ADDRESS__)
+# Clang gives one of fmt's functions another symbol than it has in a library that GCC built.
+add_compile_definitions(FMT_HEADER_ONLY)
 add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 set(RECFOURIER_CUDA OFF CACHE STRING "")
 set(RECFOURIER_MPI OFF CACHE STRING "")
