@@ -3,7 +3,8 @@ find_package(nlohmann_json 3 REQUIRED)
 find_package(ZLIB REQUIRED)
 
 recfourier_library(analysis
-  anisotropy.cpp curves.cpp deposition.cpp fsc.cpp local_resolution.cpp mask.cpp sharpen.cpp spectrum.cpp validation.cpp
+  anisotropy.cpp curves.cpp deposition.cpp fsc.cpp local_resolution.cpp mask.cpp sharpen.cpp spectrum.cpp
+  treatment.cpp validation.cpp verdicts.cpp
   self_correlation.cpp symmetry_check.cpp report/charts.cpp report/pictures.cpp report/report.cpp)
 target_link_libraries(recfourier_analysis
   PUBLIC recfourier::core recfourier::io

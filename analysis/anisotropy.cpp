@@ -188,12 +188,16 @@ std::vector<CrossPower> shell_in_cones(const Spectrum& a, const Spectrum& b, int
   return sums.take();
 }
 
-/// A cone's curve, as far as it has been followed.
+/// A cone's curve, as far as it has been followed. It ends where the running sum of i · (FSC(i) - 0.143) peaks, and not
+/// at its first dip: a cone holds few voxels of the first shells, and real data dip at the CTF's zeros.
 struct Trace {
-  bool crossed = false;
-  double shell = 0;
-  double fsc = 1;
-  double area = 0;
+  int end = 0;
+  double crossing_shell = 0;
+  double area = 0;  ///< Σ i² · FSC(i) up to the end.
+  double excess = 0;
+  double peak = 0;
+  double running_area = 0;
+  double last_fsc = 1;
   // Against the mean of all cones, summed with each shell's number of independent values as its weight.
   double weight = 0;
   double less_fsc = 0;
@@ -214,12 +218,17 @@ struct Trace {
     return weight > 0 ? std::max(less_fsc, more_noise / std::numbers::sqrt2) / std::sqrt(weight) : 0;
   }
 
-  void step(int next_shell, double next_fsc) {
-    if (crossed) return;
-    crossed = next_fsc < kHalfMapThreshold;
-    shell = crossed ? std::lerp(shell, next_shell, (fsc - kHalfMapThreshold) / (fsc - next_fsc)) : next_shell;
-    fsc = next_fsc;
-    if (!crossed) area += shell * shell * fsc;
+  void step(int shell, double fsc) {
+    excess += shell * (fsc - kHalfMapThreshold);
+    running_area += 1.0 * shell * shell * fsc;
+    if (excess > peak) {
+      peak = excess;
+      crossing_shell = end = shell;
+      area = running_area;
+    } else if (shell == end + 1 && last_fsc > fsc) {
+      crossing_shell += std::clamp((last_fsc - kHalfMapThreshold) / (last_fsc - fsc), 0.0, 1.0);
+    }
+    last_fsc = fsc;
   }
 };
 
@@ -242,34 +251,41 @@ ConicalFsc conical_fsc(const Spectrum& a, const Spectrum& b, std::span<const Cro
   const ConeCells cells(axes, threads);
   const int workers = std::min(threads, kMostWorkers);
   std::vector<std::optional<ConeSums>> sums(workers);
-  const int last_resolved = last_shell_above(correlations(shells));
+  const auto end = static_cast<int>(shells.size());
+  Trace whole;
+  for (int shell = 1; shell < end; ++shell) whole.step(shell, shells[shell].correlation());
+  const int last_resolved = whole.end;
 
   std::vector<Trace> traces(kCones);
-  const auto end = static_cast<int>(shells.size());
-  // A shell for each worker at a time, until no curve needs more.
-  for (int first = 1; first < end && (first <= last_resolved || !std::ranges::all_of(traces, &Trace::crossed));
-       first += workers) {
+  // The outer shells are most of the work, and a cone that has been falling for this long does not recover.
+  const auto is_needed = [&](int shell) {
+    const int latest = std::max(last_resolved, std::ranges::max(traces, {}, &Trace::end).end);
+    return shell < end && shell <= latest + 8;
+  };
+  // A shell for each worker at a time.
+  for (int first = 1; is_needed(first); first += workers) {
     std::vector<std::vector<CrossPower>> batch(std::min(workers, end - first));
     parallel_for(static_cast<int>(batch.size()), workers, [&](int i, int worker) {
       if (!sums[worker]) sums[worker].emplace(cells);
       batch[i] = shell_in_cones(a, b, first + i, shells[first + i], *sums[worker]);
     });
-    for (int shell = first; shell < first + std::ssize(batch); ++shell) {
+    for (int shell = first; shell < first + std::ssize(batch) && is_needed(shell); ++shell) {
       const double values = 4 * std::numbers::pi * shell * shell * kConeShare * independent_share;
       CrossPower typical;
       for (const CrossPower& cone : batch[shell - first]) typical.add(cone, 1.0 / kCones);
       for (int cone = 0; cone < kCones; ++cone) {
         const CrossPower& own = batch[shell - first][cone];
-        if (own.power_a + own.power_b > 0) traces[cone].step(shell, own.correlation());
-        if (own.power_a + own.power_b > 0 && shell <= last_resolved) traces[cone].compare(own, typical, values);
+        const bool is_empty = own.power_a + own.power_b == 0;
+        traces[cone].step(shell, is_empty ? kHalfMapThreshold : own.correlation());
+        if (!is_empty && shell <= last_resolved) traces[cone].compare(own, typical, values);
       }
     }
   }
 
   ConicalFsc result;
-  for (int cone = 0; cone < kCones; ++cone) result.cones.push_back({axes[cone], traces[cone].shell});
+  for (int cone = 0; cone < kCones; ++cone) result.cones.push_back({axes[cone], traces[cone].crossing_shell});
   const auto [least, greatest] = std::ranges::minmax(traces, {}, &Trace::area);
-  result.cfar = greatest.area > 0 ? least.area / greatest.area : 0;
+  result.cfar = greatest.area > 0 ? std::max(least.area, 0.0) / greatest.area : 0;
   result.significance = std::ranges::max(traces, {}, &Trace::score).score();
   return result;
 }
@@ -317,7 +333,7 @@ Sampling sampling_compensation(const Views& views, int threads) {
     even[sum] = std::exp(logarithm);
     logarithm += std::log((count - sum) / (sum + 1.0) * kHalfThickness / (1 - kHalfThickness));
   }
-  return {scf_of(shares), scf_of(even)};
+  return {scf_of(shares), scf_of(even), chosen.size()};
 }
 
 }  // namespace recfourier::analysis

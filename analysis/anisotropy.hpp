@@ -19,7 +19,8 @@ struct ConicalFsc {
   double significance = 0;
 };
 
-/// `shells` are the whole shells' sums for the same spectra. `independent_share` is that of MaskShares.
+/// `shells` are the whole shells' sums for the same spectra, up to the last with data.
+/// `independent_share` is that of MaskShares.
 ConicalFsc conical_fsc(const Spectrum& a, const Spectrum& b, std::span<const CrossPower> shells,
                        double independent_share, int threads);
 std::size_t conical_fsc_bytes(int threads);
@@ -27,6 +28,7 @@ std::size_t conical_fsc_bytes(int threads);
 struct Sampling {
   double scf = 0;
   double scf_if_even = 0;  ///< What as many views give when they are drawn evenly.
+  std::size_t views = 0;   ///< Without their symmetry copies.
 };
 
 /// The sampling compensation factor (Baldwin and Lyumkis, 2020), for at least one view.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -13,6 +14,10 @@ namespace recfourier::analysis {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+// By these, later runs know the files for ours. RELION's own begin with its name.
+constexpr std::string_view kXmlMark = " FSC, by reconstruct-fourier\"";
+constexpr std::string_view kStarStart = "\n# version 30001\n\ndata_general\n\n";
 
 struct Column {
   std::string_view label;
@@ -35,12 +40,7 @@ std::string star_name(std::string name) {
   if (parsed && parsed->format == io::FileFormat::mrc && !name.ends_with(".mrc") && !name.ends_with(":mrc")) {
     name += ":mrc";
   }
-  // STAR has no escapes, and a name must not end its line or its quotes.
-  const char quote = name.find('"') == std::string::npos ? '"' : '\'';
-  std::ranges::replace_if(
-      name, [quote](char c) { return c == '\n' || c == '\r' || c == quote; }, '?');
-  if (name.find_first_of(" \t\"'#") == std::string::npos && !name.starts_with('_')) return name;
-  return quote + name + quote;
+  return star_value(std::move(name));
 }
 
 std::string fsc_loop(const Findings& findings, double solvent_factor) {
@@ -93,10 +93,24 @@ Json reslog_json(const ResLog& reslog) {
 
 }  // namespace
 
+std::string star_value(std::string text) {
+  // STAR has no escapes. A quote ends a value only before white space, and a value must not end its line.
+  std::ranges::replace_if(
+      text, [](char c) { return c == '\n' || c == '\r'; }, '?');
+  const bool is_reserved = std::ranges::any_of(std::array{"_", ";", "$", "data_", "loop_"},
+                                               [&](const char* start) { return text.starts_with(start); });
+  if (!is_reserved && text.find_first_of(" \t\"'#") == std::string::npos) return text;
+  const auto holds = [&](const std::string& part) { return text.find(part) != std::string::npos; };
+  const std::string quote = !holds("\"") || holds("' ") || holds("'\t") ? "\"" : "'";
+  for (const char* space : {" ", "\t"}) {
+    while (holds(quote + space)) text[text.find(quote + space)] = '?';
+  }
+  return quote + text + quote;
+}
+
 std::string fsc_xml(const Findings& findings) {
-  std::string text = fmt::format(
-      "<fsc title=\"{} FSC, by reconstruct-fourier\" xaxis=\"Resolution (A-1)\" yaxis=\"Correlation Coefficient\">\n",
-      findings.fsc.uses_mask ? "Mask-corrected" : "Unmasked");
+  std::string text = fmt::format("<fsc title=\"{}{} xaxis=\"Resolution (A-1)\" yaxis=\"Correlation Coefficient\">\n",
+                                 findings.fsc.uses_mask ? "Mask-corrected" : "Unmasked", kXmlMark);
   for (int shell = 0; shell < std::ssize(findings.fsc.corrected); ++shell) {
     text += fmt::format("  <coordinate>\n    <x>{:.8f}</x>\n    <y>{:.6f}</y>\n  </coordinate>\n",
                         findings.frequency_per_angstrom(shell), findings.fsc.corrected[shell]);
@@ -105,12 +119,12 @@ std::string fsc_xml(const Findings& findings) {
 }
 
 std::string postprocess_star(const Findings& findings, const DepositionNames& names) {
-  std::string text = "\n# version 30001\n\ndata_general\n\n";
+  std::string text(kStarStart);
   const auto add = [&text](std::string_view label, const auto& value) {
     text += fmt::format("_rln{:<34} {}\n", label, value);
   };
   const auto add_number = [&](std::string_view label, double value) { add(label, fmt::format("{:.6f}", value)); };
-  add_number("FinalResolution", 1 / findings.frequency_per_angstrom(last_shell_above(findings.fsc.corrected)));
+  add_number("FinalResolution", 1 / findings.frequency_per_angstrom(findings.fsc.resolved_shell()));
   add_number("BfactorUsedForSharpening", findings.b_factor_angstrom_sq.value_or(0));
   add("UnfilteredMapHalf1", star_name(names.half1));
   add("UnfilteredMapHalf2", star_name(names.half2));
@@ -158,6 +172,24 @@ std::string validation_json(const Findings& findings, const DepositionNames& nam
         {"fsc_xml", or_null(names.fsc_xml)},
         {"postprocess_star", or_null(names.postprocess_star)}}}};
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+bool is_own_fsc_xml(std::string_view text) {
+  return text.substr(0, text.find('\n')).find(kXmlMark) != std::string_view::npos;
+}
+
+bool is_own_postprocess_star(std::string_view text) {
+  return text.starts_with(kStarStart) && text.substr(kStarStart.size()).starts_with("_rlnFinalResolution");
+}
+
+std::optional<std::string> output_named_in_json(std::string_view text) {
+  const Json json = Json::parse(text, nullptr, false);
+  if (!json.contains("format_version") || !json.contains("cfar") || !json.contains("files")) return std::nullopt;
+  const Json& files = json["files"];
+  for (const char* key : {"map", "sharpened"}) {
+    if (files.contains(key) && files[key].is_string()) return files[key].get<std::string>();
+  }
+  return "";
 }
 
 }  // namespace recfourier::analysis

@@ -25,6 +25,41 @@ double ratio(double dividend, double divisor) {
   return dividend == 0 ? 0 : kInfinity;
 }
 
+int last_shell_of(const FscCurve& curve) {
+  return std::min(curve.last_shell, static_cast<int>(curve.correlation.size()) - 1);
+}
+
+/// Shells taken together. For noise, the score has a standard deviation of about 0.8.
+class Pool {
+ public:
+  void add(double correlation, double voxels) {
+    sum_ += correlation * voxels;
+    voxels_ += voxels;
+  }
+  double score() const { return voxels_ > 0 ? sum_ / std::sqrt(voxels_) : 0; }
+
+ private:
+  double sum_ = 0;
+  double voxels_ = 0;
+};
+
+/// How much more the shells' scores scatter than those of noise without a symmetry, whose voxels are all independent.
+double excess_scatter(const FscCurve& curve, std::span<const double> sizes) {
+  constexpr int kLeastShells = 4;
+  const auto score = [&](int shell) { return curve.correlation[shell] * std::sqrt(sizes[shell]); };
+  const int last = last_shell_of(curve);
+  if (last < kLeastShells) return 1;
+  // A signal is smooth but for a few steps, so most second differences are the noise's, with six times its variance.
+  std::vector<double> bends;
+  for (int shell = 2; shell < last; ++shell) {
+    bends.push_back(std::abs(score(shell - 1) - 2 * score(shell) + score(shell + 1)));
+  }
+  const auto median = bends.begin() + std::ssize(bends) / 2;
+  std::ranges::nth_element(bends, median);
+  constexpr double kNormalMedian = 0.6745;
+  return std::max(*median / (kNormalMedian * std::sqrt(6.0)) / 0.8, 1.0);
+}
+
 /// Adds up `terms(map value, reference value)` over the inscribed sphere, in a fixed order.
 template <std::size_t kCount, class Terms>
 std::array<double, kCount> sum_in_sphere(const Volume& map, const Volume& reference, int threads, Terms terms) {
@@ -54,71 +89,144 @@ std::array<double, kCount> sum_in_sphere(const Volume& map, const Volume& refere
 
 }  // namespace
 
-FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads, Faces faces) {
+FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads, Faces faces, int last_shell) {
   check_same_box(a, b);
   analysis::Transform transform(a.box, threads);
   analysis::Spectrum spectrum_a(a.box);
   analysis::Spectrum spectrum_b(a.box);
   transform.forward(a, spectrum_a, faces);
   transform.forward(b, spectrum_b, faces);
-  return {a.box, a.voxel_angstrom, fsc_of(spectrum_a, spectrum_b, threads)};
+  return {a.box, a.voxel_angstrom, fsc_of(shell_cross_power(spectrum_a, spectrum_b, threads), last_shell), last_shell};
 }
 
 bool faces_cut_density(const Volume& half1, const Volume& half2) {
   // The covariance of the halves is the power of their signal.
   struct Sums {
-    double count = 0, first = 0, second = 0, product = 0;
-    double covariance() const { return product / count - first * second / (count * count); }
+    double count = 0, first = 0, second = 0;
+    analysis::CrossPower products{};
+
+    void add(double a, double b) {
+      *this = {count + 1, first + a, second + b, products};
+      products.add({a * b, a * a, b * b});
+    }
+    analysis::CrossPower about_means() const {
+      analysis::CrossPower central;
+      central.add(products, 1 / count);
+      central.add({first * second, first * first, second * second}, -1 / (count * count));
+      return central;
+    }
   };
-  std::array<Sums, 2> sums{};  // Inside, and on the faces.
-  const auto is_end = [&](int i) { return i == 0 || i == half1.box - 1; };
-  for (int z = 0; z < half1.box; ++z) {
-    for (int y = 0; y < half1.box; ++y) {
-      for (int x = 0; x < half1.box; ++x) {
-        Sums& own = sums[is_end(x) || is_end(y) || is_end(z) ? 1 : 0];
-        const double a = half1.at(x, y, z);
-        const double b = half2.at(x, y, z);
-        own = {own.count + 1, own.first + a, own.second + b, own.product + a * b};
-      }
+  const int box = half1.box;
+  Sums inside;
+  Sums faces;
+  const auto add = [&](Sums& sums, int x, int y, int z) { sums.add(half1.at(x, y, z), half2.at(x, y, z)); };
+  const int step = (box + 63) / 64;
+  for (int i = 0; i < box; i += step) {
+    for (int j = 0; j < box; j += step) {
+      for (int k = 0; k < box; k += step) add(inside, k, j, i);
     }
   }
-  return sums[1].covariance() > 0.02 * std::abs(sums[0].covariance());
+  for (int i = 0; i < box * box; ++i) {
+    for (const int end : {0, box - 1}) {
+      add(faces, end, i % box, i / box);
+      add(faces, i % box, end, i / box);
+      add(faces, i % box, i / box, end);
+    }
+  }
+  const analysis::CrossPower on_faces = faces.about_means();
+  return on_faces.cross > 0.02 * std::abs(inside.about_means().cross) &&
+         on_faces.correlation() * std::sqrt(faces.count) > 4;
 }
 
-int last_shell_above(std::span<const double> correlation, double threshold) {
-  int shell = 0;
-  while (shell + 1 < std::ssize(correlation) && correlation[shell + 1] >= threshold) ++shell;
+Faces faces_for(const Volume& half1, const Volume& half2, int threads, int last_shell) {
+  if (!faces_cut_density(half1, half2)) return Faces::kept;
+  const FscCurve kept = fourier_shell_correlation(half1, half2, threads, Faces::kept, last_shell);
+  const FscCurve faded = fourier_shell_correlation(half1, half2, threads, Faces::faded, last_shell);
+  // The window leaves less noise, so an honest curve crosses later under it, and is near 0 from there on.
+  const Resolution with_window = half_map_resolution(faded);
+  if (!with_window.crossed || !std::isfinite(with_window.angstrom)) return Faces::kept;
+  const auto shell_of = [&](const Resolution& resolution) {
+    return kept.box * kept.voxel_angstrom / resolution.angstrom;
+  };
+  if (shell_of(half_map_resolution(kept)) > shell_of(with_window) - 0.5) return Faces::faded;
+  const std::vector<double> sizes = analysis::shell_sizes(kept.box);
+  const auto resolved = static_cast<int>(shell_of(with_window));
+  Pool excess;
+  for (int shell = resolved + 1; shell <= last_shell_of(kept); ++shell) {
+    excess.add(kept.correlation[shell] - std::max(faded.correlation[shell], 0.0) - 0.04, sizes[shell]);
+  }
+  return excess.score() > 4 ? Faces::faded : Faces::kept;
+}
+
+int last_shell_above(std::span<const double> correlation, double threshold, ShellRange shells) {
+  int shell = shells.first - 1;
+  while (shell < shells.last && shell + 1 < std::ssize(correlation) && correlation[shell + 1] >= threshold) ++shell;
   return shell;
 }
 
-bool shares_signal(const FscCurve& unmasked) {
-  // The FSC of noise has a deviation of about 1 / √(2n). No pair of 2,000 noise maps came this high.
-  constexpr double kLeastScore = 5;
+std::optional<int> first_shell_of_signal(const FscCurve& unmasked) {
   const std::vector<double> sizes = analysis::shell_sizes(unmasked.box);
-  for (int shell = last_shell_above(unmasked.correlation); shell > 0; --shell) {
-    if (unmasked.correlation[shell] * std::sqrt(sizes.at(shell)) > kLeastScore) return true;
+  const double least_score = 5 * excess_scatter(unmasked, sizes);
+  Pool all;
+  Pool run;
+  int first = 1;
+  for (int shell = 1; shell <= last_shell_of(unmasked); ++shell) {
+    const double value = unmasked.correlation[shell];
+    all.add(value, sizes.at(shell));
+    run.add(value, sizes.at(shell));
+    if (!(value >= kHalfMapThreshold)) {
+      run = {};
+      first = shell + 1;
+    } else if (std::max(all.score(), run.score()) > least_score) {
+      return first;
+    }
   }
-  return false;
+  return std::nullopt;
 }
 
 Resolution half_map_resolution(const FscCurve& unmasked) {
-  return shares_signal(unmasked) ? resolution_at(unmasked) : Resolution{kInfinity, true};
+  const std::optional<int> first = first_shell_of_signal(unmasked);
+  return first ? resolution_at(unmasked, kHalfMapThreshold, *first) : Resolution{kInfinity, true};
 }
 
-Resolution resolution_at(const FscCurve& curve, double threshold) {
+Resolution resolution_at(const FscCurve& curve, double threshold, int first_shell) {
   const std::vector<double>& values = curve.correlation;
-  if (values.size() < 2 || !(values[1] >= threshold)) return {kInfinity, true};
-  for (std::size_t shell = 2; shell < values.size(); ++shell) {
-    if (values[shell] >= threshold) continue;
-    const double beyond = (values[shell - 1] - threshold) / (values[shell - 1] - values[shell]);
-    return {1 / curve.frequency_per_angstrom(static_cast<double>(shell - 1) + beyond), true};
+  const int shell = last_shell_above(values, threshold, {first_shell, curve.last_shell});
+  if (shell < first_shell) return {kInfinity, true};
+  if (shell == last_shell_of(curve)) return {1 / curve.frequency_per_angstrom(shell), false, shell < curve.box / 2};
+  const double beyond = (values[shell] - threshold) / (values[shell] - values[shell + 1]);
+  return {1 / curve.frequency_per_angstrom(shell + beyond), true};
+}
+
+std::optional<std::string> describe_dip(const FscCurve& curve, int first_shell, double independent_share) {
+  const std::vector<double>& values = curve.correlation;
+  const std::vector<double> sizes = analysis::shell_sizes(curve.box);
+  int last_run = first_shell;  // Where the last run begins that is above the threshold by more than chance.
+  int start = first_shell;
+  Pool run;
+  for (int shell = first_shell; shell <= last_shell_of(curve); ++shell) {
+    run.add(values[shell] - kHalfMapThreshold, sizes[shell] * independent_share);
+    if (values[shell] < kHalfMapThreshold) {
+      run = {};
+      start = shell + 1;
+    } else if (run.score() > 1.5) {
+      last_run = start;
+    }
   }
-  return {1 / curve.frequency_per_angstrom(static_cast<double>(values.size() - 1)), false};
+  // A dip in the first two shells means nothing, for they hold so few voxels.
+  const int from = last_run > first_shell ? first_shell : std::min(first_shell, 3);
+  if (last_run == from) return std::nullopt;
+  const Resolution dip = resolution_at(curve, kHalfMapThreshold, from);
+  return fmt::format("dips below {} at {:.2f} Å, recovers, and ends at {}. Its resolution is the {} of these",
+                     kHalfMapThreshold, std::min(dip.angstrom, 1 / curve.frequency_per_angstrom(from)),
+                     to_string(resolution_at(curve, kHalfMapThreshold, last_run)),
+                     from == first_shell ? "first" : "second");
 }
 
 std::string to_string(const Resolution& resolution) {
   if (!std::isfinite(resolution.angstrom)) return "none (the maps do not correlate)";
-  return fmt::format("{:.2f} Å{}", resolution.angstrom, resolution.crossed ? "" : " (the sampling limit)");
+  const char* limit = resolution.cut_short ? " (the last shell with data)" : " (the sampling limit)";
+  return fmt::format("{:.2f} Å{}", resolution.angstrom, resolution.crossed ? "" : limit);
 }
 
 MapError map_error(const Volume& map, const Volume& reference, int threads) {

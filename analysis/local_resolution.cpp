@@ -1,5 +1,7 @@
 #include "analysis/local_resolution.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -8,6 +10,7 @@
 
 #include "analysis/curves.hpp"
 #include "analysis/spectrum.hpp"
+#include "recfourier/core/error.hpp"
 
 namespace recfourier::analysis {
 namespace {
@@ -165,6 +168,7 @@ std::vector<float> window_frequencies(const Volume& half1, const Volume& half2, 
   const double width_angstrom = half1.box * half1.voxel_angstrom;
   const int first_shell = static_cast<int>(std::min(width_angstrom / kRandomizeFromAngstrom, 1.0 * half1.box));
   const std::array<Volume, 2> randomized = randomized_halves(half1, half2, first_shell, settings.threads);
+  const double coarsest_angstrom = std::max(kCoarsestAngstrom, width_angstrom / settings.last_shell);
   const Window window(lattice);
   const ShellSampler sampler(lattice);
   const int workers = lattice.workers(settings.threads);
@@ -176,13 +180,26 @@ std::vector<float> window_frequencies(const Volume& half1, const Volume& half2, 
     const std::vector<double> masked = pairs[worker]->fsc(half1, half2, centres[index], window, sampler);
     const std::vector<double> random =
         pairs[worker]->fsc(randomized[0], randomized[1], centres[index], window, sampler);
-    const int last_shell = last_shell_above(correct_for_mask(masked, random, first_shell));
-    frequencies[index] = static_cast<float>(std::max(last_shell / width_angstrom, 1 / kCoarsestAngstrom));
+    const int last_shell = last_shell_above(correct_for_mask(masked, random, first_shell), kHalfMapThreshold,
+                                            {.last = settings.last_shell});
+    frequencies[index] = static_cast<float>(std::max(last_shell / width_angstrom, 1 / coarsest_angstrom));
   });
   return frequencies;
 }
 
 }  // namespace
+
+void check_local_spacing(double spacing_angstrom, int box, double voxel_angstrom) {
+  constexpr int kMostWindowsAcross = 128;  // A million in the sphere, at a millisecond each.
+  const int least_step = (box + kMostWindowsAcross - 1) / kMostWindowsAcross;
+  if (spacing_angstrom >= (1 - 1e-6) * voxel_angstrom &&
+      Lattice(box, voxel_angstrom, spacing_angstrom).step >= least_step)
+    return;
+  throw UsageError(fmt::format(
+      "--local_resolution needs a spacing of at least {:.4g} Å for this map, not {:g}: windows are at least a voxel "
+      "apart, and at most {} lie across the box",
+      std::ceil(10 * least_step * voxel_angstrom) / 10, spacing_angstrom, kMostWindowsAcross));
+}
 
 Volume local_resolution(const Volume& half1, const Volume& half2, const ValidationSettings& settings) {
   const int box = half1.box;

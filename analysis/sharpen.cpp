@@ -55,7 +55,8 @@ double interpolate(std::span<const MtfPoint> mtf, double frequency_per_angstrom)
 
 void fit_guinier(Findings& findings, int last_shell) {
   Guinier& guinier = findings.guinier;
-  const int first = std::max(static_cast<int>(std::ceil(findings.box * findings.voxel_angstrom / kFitFromAngstrom)), 1);
+  const int first = std::max(static_cast<int>(std::ceil(findings.box * findings.voxel_angstrom / kFitFromAngstrom)),
+                             findings.fsc.shells.first);
   std::vector<double> frequencies_sq;
   std::vector<double> logarithms;
   for (int shell = first; shell <= last_shell && guinier.weighted[shell] > 0; ++shell) {
@@ -116,12 +117,12 @@ Volume sharpen(Transform& transform, Spectrum& mean, const ValidationSettings& s
     });
   }
   const std::vector<double>& fsc = findings.fsc.corrected;
-  const int last_weighted = last_shell_above(fsc, 1e-4);
+  const int last_weighted = last_shell_above(fsc, 1e-4, findings.fsc.shells);
   guinier.weighted = apply([&](double /*radius*/, int shell) {
-    return shell <= last_weighted ? std::sqrt(2 * fsc[shell] / (1 + fsc[shell])) : 0;
+    return shell <= last_weighted && fsc[shell] > 0 ? std::sqrt(2 * fsc[shell] / (1 + fsc[shell])) : 0;
   });
 
-  const int last_shell = last_shell_above(fsc);
+  const int last_shell = findings.fsc.resolved_shell();
   fit_guinier(findings, last_shell);
   choose_b_factor(settings, last_shell, findings);
   const double b_factor = findings.b_factor_angstrom_sq.value_or(0);

@@ -139,12 +139,12 @@ Volume Transform::inverse(Spectrum& spectrum, int reach, double voxel_angstrom) 
   return map;
 }
 
-void Transform::multiply(Spectrum& spectrum, const Volume& mask) {
+void Transform::multiply(Spectrum& spectrum, const Volume& mask, Faces faces) {
   const auto scale = static_cast<float>(1 / std::pow(box_, 3));
-  const RowVisitor apply = [&](int y, int z, float* row) {
+  const RowVisitor apply = with_faces(faces, box_, [&](int y, int z, float* row) {
     const float* weights = row_of(mask, y, z);
     for (int x = 0; x < box_; ++x) row[x] *= scale * weights[x];
-  };
+  });
   along_z(columns_inverse_, spectrum, box_ / 2);
   parallel_for(box_, threads_, [&](int z, int worker) {
     plane_inverse(spectrum, z, box_ / 2, worker);
@@ -215,8 +215,9 @@ std::vector<double> correlations(std::span<const CrossPower> shells) {
   return curve;
 }
 
-std::vector<double> fsc_of(const Spectrum& a, const Spectrum& b, int threads) {
-  std::vector<double> curve = correlations(shell_cross_power(a, b, threads));
+std::vector<double> fsc_of(std::span<const CrossPower> shells, int last_shell) {
+  std::vector<double> curve = correlations(shells);
+  if (last_shell < std::ssize(curve)) std::fill(curve.begin() + last_shell + 1, curve.end(), 0);
   curve[0] = 1;
   return curve;
 }

@@ -61,7 +61,7 @@ class Transform {
   void inverse(Spectrum& spectrum, int reach, const RowVisitor& take);
   Volume inverse(Spectrum& spectrum, int reach, double voxel_angstrom);
   /// Becomes the transform of its map times `mask`.
-  void multiply(Spectrum& spectrum, const Volume& mask);
+  void multiply(Spectrum& spectrum, const Volume& mask, Faces faces);
 
  private:
   Complex* sheet(int worker) { return &sheets_[static_cast<std::size_t>(worker) * box_ * row_length_]; }
@@ -121,8 +121,8 @@ void add_cross_power(const Spectrum& a, const Spectrum& b, int z, std::span<cons
                      std::span<CrossPower> bins);
 std::vector<CrossPower> shell_cross_power(const Spectrum& a, const Spectrum& b, int threads);
 std::vector<double> correlations(std::span<const CrossPower> shells);
-/// By shell. It is 1 in shell 0, as in RELION.
-std::vector<double> fsc_of(const Spectrum& a, const Spectrum& b, int threads);
+/// By shell. It is 1 in shell 0, as in RELION, and 0 beyond `last_shell`.
+std::vector<double> fsc_of(std::span<const CrossPower> shells, int last_shell);
 
 /// Turns every coefficient at |k| >= first_shell by a uniform phase that depends only on k and `seed`.
 void randomize_phases(Spectrum& spectrum, int first_shell, int seed, int threads);

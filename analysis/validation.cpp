@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "analysis/anisotropy.hpp"
 #include "analysis/curves.hpp"
@@ -12,6 +11,7 @@
 #include "analysis/mask.hpp"
 #include "analysis/sharpen.hpp"
 #include "analysis/spectrum.hpp"
+#include "analysis/verdicts.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::analysis {
@@ -43,20 +43,22 @@ class HalfSpectra {
   }
 
   std::vector<CrossPower> shells() const { return shell_cross_power(first, second, transform.threads()); }
-  std::vector<double> fsc() const { return fsc_of(first, second, transform.threads()); }
+  std::vector<double> fsc(int last_shell) const { return fsc_of(shells(), last_shell); }
 
   /// Adds the other curves to the unmasked one, and leaves the spectra of the masked halves.
   void apply(const Volume& mask, FscCurves& curves) {
     const int first_shell = last_shell_above(curves.unmasked, kRandomizeBelowFsc) + 1;
-    if (first_shell < std::ssize(curves.unmasked)) {
-      curves.randomized = randomized_fsc(mask, first_shell);
+    const int last_shell = curves.shells.last;
+    if (first_shell <= std::min(last_shell, mask.box / 2)) {
+      curves.randomized = randomized_fsc(mask, first_shell, last_shell);
       curves.randomized_from_shell = first_shell;
     }
     transform.forward(*half1_, mask, first, faces_);
     transform.forward(*half2_, mask, second, faces_);
-    curves.masked = fsc();
-    std::vector<double> corrected = correct_for_mask(curves.masked, curves.randomized, first_shell);
-    curves.uses_mask = last_shell_above(corrected) >= last_shell_above(curves.unmasked);
+    curves.masked = fsc(last_shell);
+    std::vector<double> corrected =
+        curves.randomized.empty() ? curves.masked : correct_for_mask(curves.masked, curves.randomized, first_shell);
+    curves.uses_mask = last_shell_above(corrected, kHalfMapThreshold, curves.shells) >= curves.resolved_shell();
     if (curves.uses_mask) curves.corrected = std::move(corrected);
   }
 
@@ -77,17 +79,18 @@ class HalfSpectra {
 
  private:
   /// Small shells make a noisy curve, so a small box takes the mean of several draws, which costs it little.
-  std::vector<double> randomized_fsc(const Volume& mask, int first_shell) {
+  std::vector<double> randomized_fsc(const Volume& mask, int first_shell, int last_shell) {
     const int draws = static_cast<int>(std::clamp(std::pow(160.0 / mask.box, 3), 1.0, 8.0));
     std::vector<double> mean(mask.box / 2 + 1);
     for (int draw = 0; draw < draws; ++draw) {
       for (const int half : {0, 1}) {
         Spectrum& spectrum = half == 0 ? first : second;
-        if (draw > 0) transform.forward(half == 0 ? *half1_ : *half2_, spectrum, faces_);
+        // The fading is a part of the mask, so it comes after the random phases.
+        if (draw > 0 || faces_ == Faces::faded) transform.forward(half == 0 ? *half1_ : *half2_, spectrum);
         randomize_phases(spectrum, first_shell, 2 * draw + half, transform.threads());
-        transform.multiply(spectrum, mask);
+        transform.multiply(spectrum, mask, faces_);
       }
-      std::ranges::transform(mean, fsc(), mean.begin(), std::plus{});
+      std::ranges::transform(mean, fsc(last_shell), mean.begin(), std::plus{});
     }
     for (double& value : mean) value /= draws;
     return mean;
@@ -110,84 +113,8 @@ Volume copy_of(const Volume& mask, double voxel_angstrom, int threads) {
   return copy;
 }
 
-void judge_mask(Findings& findings, const MaskShares& shares, bool automatic) {
-  const FscCurves& fsc = findings.fsc;
-  constexpr std::string_view kCure = "Give a wider mask with a softer edge in --mask";
-  if (!fsc.uses_mask) {
-    const std::string remark = fmt::format(
-        "the mask lowers the resolution, so the unmasked FSC is used: it is too tight, or cuts the particle. {}",
-        kCure);
-    // Between two noisy curves, one shell is chance.
-    const int lost =
-        last_shell_above(fsc.unmasked) -
-        last_shell_above(correct_for_mask(fsc.masked, fsc.randomized,
-                                          fsc.randomized.empty() ? findings.box : fsc.randomized_from_shell));
-    if (automatic && lost == 1) {
-      findings.notices.emplace_back("the mask does not improve the resolution, so the unmasked FSC is used");
-    } else {
-      findings.warnings.push_back(remark);
-    }
-    return;
-  }
-  const int shell = last_shell_above(fsc.corrected);
-  if (fsc.randomized.empty() || shell < fsc.randomized_from_shell + kSpreadShells) return;
-  // The automatic mask is soft, so it is blamed only for what chance does not give in a shell of this size.
-  const double chance = automatic ? 3 / std::sqrt(4 * std::numbers::pi * shell * shell * shares.independent) : 0;
-  if (fsc.randomized[shell] > 0.1 + chance) {
-    findings.warnings.push_back(fmt::format(
-        "the mask is too tight or too sharp: with random phases the masked halves still correlate by {:.2f} "
-        "at the resolution, which may be overstated. {}",
-        fsc.randomized[shell], kCure));
-  }
-}
-
-/// The axis about which the poor cones gather. The single worst one is a matter of chance.
-Vector3 weakest_direction(const std::vector<Cone>& cones) {
-  double mean_shell = 0;
-  for (const Cone& cone : cones) mean_shell += cone.crossing_shell / static_cast<double>(cones.size());
-  Matrix3 moments{};
-  for (const Cone& cone : cones) {
-    for (int i = 0; i < 9; ++i)
-      moments[i / 3][i % 3] += (mean_shell - cone.crossing_shell) * cone.axis[i / 3] * cone.axis[i % 3];
-  }
-  return std::ranges::max(cones, {}, [&](const Cone& cone) { return dot(cone.axis, multiply(moments, cone.axis)); })
-      .axis;
-}
-
-/// The limits are cryoSPARC's. Few particles lower both figures by chance, which must not read as a fault.
-void judge_directions(Findings& findings, const std::optional<ConicalFsc>& conical,
-                      const std::optional<Sampling>& sampling, bool helix) {
-  constexpr double kLeastCfar = 0.5;
-  constexpr double kLeastScf = 0.81;       // 8 / π², which side views alone give.
-  constexpr double kLeastHelixScf = 0.65;  // A filament has only those.
-  constexpr double kChanceScore = 4;
-  constexpr std::string_view kCure = "Add particles from the missing views, for instance from a tilted stage";
-
-  const bool uneven = sampling && sampling->scf < (helix ? kLeastHelixScf : kLeastScf) * sampling->scf_if_even;
-  const std::string views =
-      uneven ? fmt::format("the views are uneven (SCF* {:.2f}, below {})", sampling->scf, kLeastScf) : "";
-  const bool low = conical && conical->cfar < kLeastCfar;
-  if (low && (uneven || (!helix && conical->significance > kChanceScore))) {
-    const auto [worst, best] = std::ranges::minmax(conical->cones, {}, &Cone::crossing_shell);
-    Vector3 weak = weakest_direction(conical->cones);
-    for (double& part : weak) part = std::round(10 * part) / 10 + 0.0;  // Never "-0.0".
-    findings.warnings.push_back(fmt::format(
-        "the map is anisotropic: its resolution is {:.1f} Å in the best direction and {:.1f} Å in the worst (cFAR "
-        "{:.2f}, below {}){}{}. Expect density that is smeared along (x, y, z) = ({:.1f}, {:.1f}, {:.1f}). {}",
-        1 / findings.frequency_per_angstrom(best.crossing_shell),
-        1 / findings.frequency_per_angstrom(std::max(worst.crossing_shell, 1.0)), conical->cfar, kLeastCfar,
-        uneven ? ", and " : "", views, weak[0], weak[1], weak[2], kCure));
-  } else if (uneven) {
-    findings.warnings.push_back(fmt::format("{}, so the map may be anisotropic. {}", views, kCure));
-  } else if (low) {
-    findings.notices.push_back(fmt::format(
-        "cFAR is {:.2f}, below {}, but {}", conical->cfar, kLeastCfar,
-        helix ? "a helix has its signal on layer lines, which lowers it" : "so weak a signal can give that by chance"));
-  }
-}
-
-void add_local_resolution(const Volume& half1, const Volume& half2, const ValidationSettings& settings,
-                          Validation& result) {
+void add_local_resolution(const Volume& half1, const Volume& half2, ValidationSettings settings, Validation& result) {
+  settings.last_shell = result.findings.fsc.shells.last;
   result.local_resolution = local_resolution(half1, half2, settings);
   result.findings.local_resolution = local_spread(result.local_resolution, result.mask);
   if (result.local_resolution.box == 0) {
@@ -204,22 +131,32 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   Findings& findings = result.findings;
   FscCurves& fsc = findings.fsc;
   const auto curve = [&](std::vector<double> values) {
-    return FscCurve{half1.box, half1.voxel_angstrom, std::move(values)};
+    return FscCurve{half1.box, half1.voxel_angstrom, std::move(values), fsc.shells.last};
   };
 
   HalfSpectra spectra(half1, half2, settings.threads, settings.faces);
-  fsc.corrected = fsc.unmasked = spectra.fsc();
+  const std::vector<CrossPower> raw = spectra.shells();
+  Treatment treatment;
+  fsc.shells.last = settings.last_shell;
+  if (settings.foreign_halves) {
+    const std::optional<int> filter = low_pass_shell(raw, half1.box);
+    treatment.is_filtered = filter.has_value();
+    fsc.shells.last = filter.value_or(fsc.shells.last);
+    treatment.one_holds_the_other = one_holds_the_other(raw, std::min(fsc.shells.last, half1.box / 2));
+  }
+  fsc.corrected = fsc.unmasked = fsc_of(raw, fsc.shells.last);
   if (!settings.independent) {
     findings.notices.emplace_back("the halves are not independent, so there is no mask, B factor or sharpened map");
     return std::nullopt;
   }
-  if (!shares_signal(curve(fsc.unmasked))) {
+  const std::optional<int> first_shell = first_shell_of_signal(curve(fsc.unmasked));
+  if (!first_shell) {
     findings.warnings.emplace_back(
         "no resolution: the half maps agree no better than noise does, so there is no mask, B factor or sharpened map "
         "either. Check the poses, and that there are enough particles");
     return std::nullopt;
   }
-  findings.unmasked_resolution = resolution_at(curve(fsc.unmasked));
+  fsc.shells.first = *first_shell;
   settings.poll();
 
   result.mask = settings.mask != nullptr ? copy_of(*settings.mask, half1.voxel_angstrom, settings.threads)
@@ -228,27 +165,44 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   MaskShares shares;
   if (result.mask.box > 0) {
     shares = mask_shares(result.mask, settings.threads);
-    findings.mask_share = shares.above_half;
     spectra.apply(result.mask, fsc);
+  }
+  if (settings.foreign_halves) {
+    treatment.flat = flat_shares(half1, half2, result.mask);
+    if (!judge_treatment(findings, treatment, settings.allowed)) {
+      fsc = {.unmasked = fsc.unmasked, .corrected = fsc.unmasked, .shells = fsc.shells};
+      result.mask = {};
+      return std::nullopt;
+    }
+  }
+  if (result.mask.box > 0) {
+    findings.mask_share = shares.above_half;
     judge_mask(findings, shares, settings.mask == nullptr);
   } else {
-    findings.warnings.emplace_back(
-        "no mask: no density stands out of the noise at 15 Å, so the resolution and the sharpened map come from the "
-        "unmasked FSC, and there is no postprocess.star. Give a mask with --mask");
+    findings.notices.emplace_back(
+        "no automatic mask: no density stands out of the noise at 15 Å, so the resolution and the sharpened map come "
+        "from the unmasked FSC, and there is no postprocess.star. --mask gives one by hand");
   }
-  findings.resolution = resolution_at(curve(fsc.corrected));
+  findings.unmasked_resolution = resolution_at(curve(fsc.unmasked), kHalfMapThreshold, *first_shell);
+  findings.resolution = resolution_at(curve(fsc.corrected), kHalfMapThreshold, *first_shell);
+  // <w²>² / <w⁴> of a Hann window, along three axes.
+  const double independent = shares.independent * (settings.faces == Faces::faded ? std::pow(18.0 / 35, 3) : 1);
+  if (auto dip = describe_dip(curve(fsc.corrected), *first_shell, fsc.uses_mask ? independent : 1)) {
+    findings.notices.push_back("the FSC " + *dip);
+  } else if (dip = describe_dip(curve(fsc.unmasked), *first_shell); dip) {
+    findings.notices.push_back("the unmasked FSC " + *dip);
+  }
   settings.poll();
 
-  ConicalFsc conical =
-      conical_fsc(spectra.first, spectra.second, spectra.shells(), shares.independent, settings.threads);
+  std::vector<CrossPower> shells = spectra.shells();
+  shells.resize(std::min(fsc.shells.last, half1.box / 2) + 1);
+  ConicalFsc conical = conical_fsc(spectra.first, spectra.second, shells, independent, settings.threads);
   findings.cones = conical.cones;
   findings.cfar = conical.cfar;
   settings.poll();
   result.sharpened = sharpen(spectra.transform, spectra.mean(), settings, findings);
   return conical;
 }
-
-bool same_size(double a_angstrom, double b_angstrom) { return std::abs(a_angstrom / b_angstrom - 1) <= 1e-3; }
 
 }  // namespace
 
@@ -265,7 +219,7 @@ Validation validate_halves(const Volume& half1, const Volume& half2, const Valid
   std::optional<Sampling> sampling;
   if (!views.directions.empty())
     result.findings.scf = sampling.emplace(sampling_compensation(views, settings.threads)).scf;
-  judge_directions(result.findings, conical, sampling, settings.helix);
+  judge_directions(result.findings, conical, sampling, settings.helix, views.operators.size() > 1);
   if (conical && settings.local_spacing_angstrom) add_local_resolution(half1, half2, settings, result);
   return result;
 }
@@ -283,18 +237,20 @@ std::size_t validation_bytes(int box, double voxel_angstrom, const ValidationSet
 }
 
 std::optional<Resolution> resolution_under(const Volume& mask, const Volume& half1, const Volume& half2, int threads,
-                                           Faces faces) {
+                                           Faces faces, int last_shell) {
   HalfSpectra spectra(half1, half2, threads, faces);
   FscCurves fsc;
-  fsc.corrected = fsc.unmasked = spectra.fsc();
-  if (!shares_signal({half1.box, half1.voxel_angstrom, fsc.unmasked})) return std::nullopt;
+  fsc.corrected = fsc.unmasked = spectra.fsc(last_shell);
+  const std::optional<int> first = first_shell_of_signal({half1.box, half1.voxel_angstrom, fsc.unmasked, last_shell});
+  if (!first) return std::nullopt;
+  fsc.shells = {*first, last_shell};
   if (mask.box == half1.box) spectra.apply(mask, fsc);
-  return resolution_at({half1.box, half1.voxel_angstrom, fsc.corrected});
+  return resolution_at({half1.box, half1.voxel_angstrom, fsc.corrected, last_shell}, kHalfMapThreshold, *first);
 }
 
 void add_reslog(Findings& findings, std::vector<ResLogPoint> points) {
   constexpr std::size_t kLeastPoints = 3;
-  const int last_shell = findings.box / 2;
+  const int last_shell = std::min(findings.fsc.shells.last, findings.box / 2);
   std::vector<double> logarithms;
   std::vector<double> frequencies_sq;
   for (const auto& [particles, resolution_angstrom] : points) {
@@ -314,9 +270,11 @@ void add_reslog(Findings& findings, std::vector<ResLogPoint> points) {
   }
 }
 
+bool same_voxel(double a_angstrom, double b_angstrom) { return std::abs(a_angstrom / b_angstrom - 1) <= 1e-3; }
+
 void check_mask(const Volume& mask, const std::string& name, int box, double voxel_angstrom) {
   if (mask.box != box) throw Error(fmt::format("the mask {} has a box of {}, and the map has {}", name, mask.box, box));
-  if (!same_size(mask.voxel_angstrom, voxel_angstrom)) {
+  if (!same_voxel(mask.voxel_angstrom, voxel_angstrom)) {
     throw Error(fmt::format("the mask {} has a voxel of {:.5g} Å, and the map has {:.5g} Å", name, mask.voxel_angstrom,
                             voxel_angstrom));
   }
@@ -330,15 +288,19 @@ void check_mask(const Volume& mask, const std::string& name, int box, double vox
   if (values.maximum <= kRounding) throw Error(fmt::format("the mask {} is empty: it is 0 everywhere", name));
 }
 
-void check_halves(const Volume& half1, const std::string& name1, const Volume& half2, const std::string& name2) {
+void check_half_sizes(const HalfSize& half1, const HalfSize& half2) {
   if (half1.box != half2.box) {
-    throw Error(fmt::format("the half maps differ in size: {} has a box of {}, and {} has {}", name1, half1.box, name2,
-                            half2.box));
+    throw Error(fmt::format("the half maps differ in size: {} has a box of {}, and {} has {}", half1.name, half1.box,
+                            half2.name, half2.box));
   }
-  if (!same_size(half1.voxel_angstrom, half2.voxel_angstrom)) {
-    throw Error(fmt::format("the half maps differ in voxel size: {} has {:.5g} Å, and {} has {:.5g} Å", name1,
-                            half1.voxel_angstrom, name2, half2.voxel_angstrom));
+  if (!same_voxel(half1.voxel_angstrom, half2.voxel_angstrom)) {
+    throw Error(fmt::format("the half maps differ in voxel size: {} has {:.5g} Å, and {} has {:.5g} Å", half1.name,
+                            half1.voxel_angstrom, half2.name, half2.voxel_angstrom));
   }
+}
+
+void check_halves(const Volume& half1, const std::string& name1, const Volume& half2, const std::string& name2) {
+  check_half_sizes({name1, half1.box, half1.voxel_angstrom}, {name2, half2.box, half2.voxel_angstrom});
   for (const auto& [half, name] : {std::pair(&half1, &name1), std::pair(&half2, &name2)}) {
     const Statistics values = statistics(*half);
     if (!std::isfinite(values.mean)) throw Error(fmt::format("the half map {} holds NaN or infinity", *name));

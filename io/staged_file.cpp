@@ -8,6 +8,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <map>
@@ -158,7 +159,7 @@ void StagedFile::append(std::span<const std::byte> bytes) {
 }
 
 void StagedFile::sync() {
-  if (fsync(descriptor_) != 0 && errno != EINVAL) cannot_write(path_, system_message());
+  if (descriptor_ >= 0 && fsync(descriptor_) != 0 && errno != EINVAL) cannot_write(path_, system_message());
 }
 
 void StagedFile::close() {
@@ -199,6 +200,11 @@ void commit_durably(std::span<StagedFile> files) {
   }
   commit_all(files);
   for (const fs::path& folder : folders) sync_folder(folder);
+}
+
+std::size_t open_output_limit() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? std::min<rlim_t>(limit.rlim_cur / 4, 1024) : 16;
 }
 
 void check_writable(const std::string& path, std::uint64_t bytes) { StagedFile(path).reserve(bytes); }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "io/image_file.hpp"
+#include "io/map_labels.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
 #include "recfourier/core/text.hpp"
@@ -11,8 +12,6 @@
 
 namespace recfourier::io {
 namespace {
-
-constexpr std::string_view kProgram = "reconstruct-fourier";
 
 std::optional<FileFormat> map_format(std::string_view word) {
   if (word == "h5" || word == "hdf" || word == "hdf5") return FileFormat::hdf5;
@@ -25,7 +24,7 @@ void write_record(hdf5::Node& root, const MapRecord& record, const Volume& volum
   hdf5::Node group = root.create_group("reconstruction", true);
   if (!record.warnings.empty()) group.set_texts("warnings", record.warnings);
   group.set_number<std::int32_t>("format_version", kMapFormatVersion);
-  group.set_text("program", std::string(kProgram));
+  group.set_text("program", std::string(kProgramName));
   group.set_text("program_version", record.program_version);
   group.set_text("options", record.options);
   group.set_text("input", record.input_name);
@@ -65,6 +64,7 @@ std::uint64_t write_hdf5_structure(StagedFile& file, const Volume& volume, const
   hdf5::FileBuilder builder(file);
   write_eman_attributes(builder.root(), volume, stats);
   write_record(builder.root(), record, volume);
+  put_labels(builder.root(), record);
   const std::uint64_t offset = builder.reserve_floats(eman_dataset(0), hdf5::Shape(3, volume.box));
   builder.finish();
   return offset;
@@ -87,6 +87,17 @@ ImageFile open_map(const std::string& name) {
   const std::optional<VolumeName> parsed = parse_volume_name(name);
   if (!parsed || parsed->path == name || file_identity(name)) return open_image_file(name, {}, {});
   return open_image_file(parsed->path, std::string_view(name).substr(parsed->path.size() + 1), {});
+}
+
+int box_of(const ImageFile& file, const std::string& name) {
+  const Layout& layout = file.layout;
+  if (layout.nz > 1 && layout.count > 1) throw Error(fmt::format("{} holds {} volumes, not one", name, layout.count));
+  const std::uint64_t depth = layout.nz * layout.count;
+  if (layout.nx != layout.ny || depth != layout.nx || depth > limits::kMaxBox) {
+    throw Error(fmt::format("{} has {} x {} x {} voxels, and a map must be a cube of at most {} a side", name,
+                            layout.nx, layout.ny, depth, limits::kMaxBox));
+  }
+  return static_cast<int>(depth);
 }
 
 void read_sections(const ImageFile& file, Volume& volume) {
@@ -128,10 +139,11 @@ void write_volume(StagedFile& file, FileFormat format, const Volume& volume, con
   const auto voxels = std::as_bytes(std::span(volume.voxels.data(), volume.voxels.size()));
   if (format == FileFormat::hdf5) return file.write_at(write_hdf5_structure(file, volume, stats, record), voxels);
 
-  const std::string label = fmt::format("{} {}", kProgram, record.program_version);
-  const std::vector<std::byte> header =
+  const std::string label = fmt::format("{} {}", kProgramName, record.program_version);
+  std::vector<std::byte> header =
       format == FileFormat::mrc ? make_mrc_header({volume.box, volume.box, false, volume.voxel_angstrom, stats, label})
                                 : make_spider_header(volume.box, volume.voxel_angstrom, stats);
+  put_labels(header, format, record);
   file.reserve(header.size() + voxels.size());
   file.write_at(0, header);
   file.write_at(header.size(), voxels);
@@ -145,22 +157,22 @@ void write_volume(const std::string& name, const Volume& volume, const MapRecord
   file.commit();
 }
 
+MapHeader read_map_header(const std::string& name) {
+  const ImageFile file = open_map(name);
+  MapHeader map{.format = file.format, .box = box_of(file, name), .voxel_angstrom = file.layout.pixel_angstrom};
+  read_labels(file, map);
+  return map;
+}
+
 Volume read_volume(const std::string& name) {
   const ImageFile file = open_map(name);
-  const Layout& layout = file.layout;
-  if (layout.nz > 1 && layout.count > 1) throw Error(fmt::format("{} holds {} volumes, not one", name, layout.count));
-  const std::uint64_t depth = layout.nz * layout.count;
-  if (layout.nx != layout.ny || depth != layout.nx || depth > limits::kMaxBox) {
-    throw Error(fmt::format("{} has {} x {} x {} voxels, and a map must be a cube of at most {} a side", name,
-                            layout.nx, layout.ny, depth, limits::kMaxBox));
-  }
-  Volume volume(static_cast<int>(depth), layout.pixel_angstrom > 0 ? layout.pixel_angstrom : 1);
+  Volume volume(box_of(file, name), file.layout.pixel_angstrom > 0 ? file.layout.pixel_angstrom : 1);
   if (file.format == FileFormat::hdf5) {
     const hdf5::Node root = hdf5::Node::open_file(file.path);
     open_record(root, file.path);
     const std::string dataset = file.dataset.empty() ? eman_dataset(0) : file.dataset;
     const std::span voxels(volume.voxels.data(), volume.voxels.size());
-    root.open(dataset).read(0, depth, voxels);
+    root.open(dataset).read(0, volume.box, voxels);
     restore_eman_range(root, file.path, dataset, voxels);
   } else {
     read_sections(file, volume);
@@ -184,14 +196,18 @@ std::optional<MapRecord> read_map_record(const std::string& name) {
   record.warnings = group->texts("warnings");
   record.solver_steps = group->number<std::int32_t>("solver_steps");
   record.solver_residual = group->number<double>("solver_residual");
+  MapHeader header;
+  read_labels(file, header);
+  record.role = header.role.value_or("");
+  record.placement = header.placement;
   return record;
 }
 
 void write_mrc_stack_header(StagedFile& file, int box_px, std::uint32_t count, double pixel_angstrom, PixelType type) {
   // MRC2014's marks for unknown: a maximum below the minimum, a mean below both, and a negative deviation.
   constexpr Statistics kUnknown{0, -1, -2, -1};
-  file.write_at(0, make_mrc_header(
-                       {box_px, static_cast<int>(count), true, pixel_angstrom, kUnknown, std::string(kProgram), type}));
+  file.write_at(0, make_mrc_header({box_px, static_cast<int>(count), true, pixel_angstrom, kUnknown,
+                                    std::string(kProgramName), type}));
 }
 
 }  // namespace recfourier::io

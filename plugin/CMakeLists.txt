@@ -11,7 +11,8 @@ recfourier_library(plugin
   pipeline/input/selection/half_split.cpp pipeline/input/selection/selection.cpp
   pipeline/input/selection/tilt_series.cpp
   pipeline/maps/class_maps.cpp pipeline/maps/map_form.cpp pipeline/maps/volumes_of_sums.cpp pipeline/maps/reslog.cpp
-  pipeline/maps/validator.cpp
+  pipeline/maps/given_mask.cpp pipeline/maps/validator.cpp
+  pipeline/output/earlier_files.cpp pipeline/output/map_names.cpp
   pipeline/output/outputs.cpp pipeline/output/result_collector.cpp
   relion/known_options.cpp)
 target_link_libraries(recfourier_plugin

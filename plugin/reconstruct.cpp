@@ -64,7 +64,7 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
     outputs.write_map(maps);
     outputs.wait();
   }
-  return outputs.commit();
+  return outputs.commit(outputs.stale(result.input_files).own);
 }
 
 std::vector<std::string> run(const Options& options, Observer& observer) {

@@ -315,4 +315,8 @@ def shell_products(a, b):
 
 
 def fsc(a, b):
-    return shell_products(a, b) / np.sqrt(shell_products(a, a) * shell_products(b, b))
+    """As RELION's: every voxel of the half transform counts once."""
+    shells = np.rint(np.fft.ifftshift(radii(len(a))))[..., : len(a) // 2 + 1].astype(int).ravel()
+    fa, fb = np.fft.rfftn(a).ravel(), np.fft.rfftn(b).ravel()
+    cross, power_a, power_b = (np.bincount(shells, (u * v.conj()).real) for u, v in ((fa, fb), (fa, fa), (fb, fb)))
+    return (cross / np.sqrt(power_a * power_b))[: len(a) // 2 + 1]

@@ -190,7 +190,7 @@ std::string fsc_chart(const analysis::Findings& findings) {
 
 std::string guinier_chart(const analysis::Findings& findings) {
   const analysis::Guinier& guinier = findings.guinier;
-  const int resolved = last_shell_above(findings.fsc.corrected);
+  const int resolved = findings.fsc.resolved_shell();
   const int last = std::min(resolved + resolved / 8 + 1, findings.box / 2);
   const std::vector<Series> all{{"curve faint", "As reconstructed", guinier.original},
                                 {"curve third", "Without the MTF", guinier.without_mtf},

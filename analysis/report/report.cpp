@@ -145,7 +145,7 @@ std::string resolution_text(const MapSection& map) {
     return to_string(*findings.resolution) + (findings.fsc.uses_mask ? "" : " (unmasked)");
   }
   if (!map.fsc) return "–";
-  return shares_signal(*map.fsc) ? to_string(resolution_at(*map.fsc)) + " (unmasked)" : "no resolution";
+  return shares_signal(*map.fsc) ? to_string(half_map_resolution(*map.fsc)) + " (unmasked)" : "no resolution";
 }
 
 std::string b_factor_text(const MapSection& map) {
@@ -194,9 +194,10 @@ std::string validation_panels(const MapSection& map) {
   std::string html = panel("Fourier shell correlation", fsc_chart(findings));
   if (!findings.resolution) return html + views_panel(map.views);
   html += panel("Guinier plot", guinier_chart(findings), findings.guinier.fit ? "The dashed line is the fit." : "");
-  html += panel("Resolution by direction", direction_chart(findings),
-                "Where the FSC within 20° of each direction falls to 0.143. A view informs the directions at right "
-                "angles to it.");
+  html += panel(
+      "Resolution by direction", direction_chart(findings),
+      "Where the FSC within 20° of each direction falls to 0.143 for good. A view informs the directions at right "
+      "angles to it.");
   html += views_panel(map.views);
   html +=
       panel("Sharpened map", picture_row("Sharpened map", pictures.sharpened_png, map.pictures, pictures.mask_outline),

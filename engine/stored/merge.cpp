@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <sstream>
 #include <unordered_map>
 
 #include "engine/passes.hpp"
@@ -209,6 +210,11 @@ SavedSums::SavedSums(std::vector<std::string> paths) : files(std::move(paths)) {
   const Plan plan = finishing_plan(parameters);
   settings = plan.settings();
   optics = plan.optics();
+  if (const auto point = parameters.values.find("recenter"); point != parameters.values.end()) {
+    std::istringstream words(point->second);
+    for (double& coordinate : recenter_angstrom.emplace()) words >> coordinate;
+    if (!words) throw Error(fmt::format("{} is damaged: its --recenter is '{}'", files.front(), point->second));
+  }
 }
 
 std::vector<int> SavedSums::classes(const MergeSelection& selection) const {

@@ -10,7 +10,7 @@
 namespace {
 
 using Json = nlohmann::json;
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 
 /// For std::optional and std::shared_ptr.
 template <class Holder, class Value>
@@ -43,14 +43,16 @@ struct nlohmann::adl_serializer<recfourier::Volume> {
 
 namespace recfourier {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Resolution, angstrom, crossed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FscCurve, box, voxel_angstrom, correlation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Resolution, angstrom, crossed, cut_short)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShellRange, first, last)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MapPlacement, origin_angstrom, start_voxels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Convergence, steps, residual)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageTime, name, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Argument, name, values)
 
 namespace analysis {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FscCurves, unmasked, masked, randomized, corrected, randomized_from_shell, uses_mask)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FscCurves, unmasked, masked, randomized, corrected, randomized_from_shell, uses_mask,
+                                   shells)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Line, slope, intercept, correlation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Guinier, original, without_mtf, weighted, sharpened, fit, first_fitted_shell,
                                    last_fitted_shell)
@@ -66,11 +68,25 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, findings, mask, sharpened, local_
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reconstruction, class_number, images, half_images, map, halves, fsc,
                                    resolution_angstrom, independent_halves, convergence, half_convergence, validation,
-                                   faces)
+                                   faces, last_shell, mask_is_moved, placement)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, table_rows, input_files, classes, notices, timings, backend_timings,
                                    warnings)
 
 namespace python {
+namespace {
+
+/// Gives a class of version 1 or 2 the members that came later.
+void add_later_members(Json& maps) {
+  maps.update({{"last_shell", kEveryShell}, {"mask_is_moved", false}, {"placement", MapPlacement{}}});
+  if (maps.at("validation").is_null()) return;
+  Json& findings = maps["validation"].at("findings");
+  findings.at("fsc")["shells"] = ShellRange{};
+  for (const char* key : {"resolution", "unmasked_resolution"}) {
+    if (!findings.at(key).is_null()) findings[key]["cut_short"] = false;
+  }
+}
+
+}  // namespace
 
 // CBOR keeps infinities, and file names that are not UTF-8.
 std::vector<std::uint8_t> describe_result(const Result& result) {
@@ -83,8 +99,11 @@ std::vector<std::uint8_t> describe_result(const Result& result) {
 
 Result described_result(std::span<const std::uint8_t> description) {
   try {
-    const Json json = Json::from_cbor(description.begin(), description.end());
+    Json json = Json::from_cbor(description.begin(), description.end());
     if (json.at("format_version") > kFormatVersion) throw Error("this Result was pickled by a later release");
+    if (json.at("format_version") < 3) {
+      for (Json& maps : json.at("result").at("classes")) add_later_members(maps);
+    }
     Result result;
     json.at("result").get_to(result);
     result.options = make_options(json.at("arguments").get<std::vector<Argument>>());

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "plugin/pipeline/output/outputs.hpp"
+#include "plugin/pipeline/output/map_names.hpp"
 #include "plugin/printable.hpp"
 #include "recfourier/io/input_file.hpp"
 
@@ -14,6 +14,8 @@ namespace recfourier::relion {
 namespace {
 
 constexpr std::string_view kAbortRequest = "RELION_JOB_ABORT_NOW";
+constexpr std::string_view kSuccessMark = "RELION_JOB_EXIT_SUCCESS";
+constexpr std::string_view kFailureMark = "RELION_JOB_EXIT_FAILURE";
 constexpr std::string_view kAbortedMark = "RELION_JOB_EXIT_ABORTED";
 constexpr int kFailed = 1;
 constexpr int kAborted = 2;
@@ -27,6 +29,11 @@ JobControl::JobControl(const Line& line)
     : folder_(line.job_folder()), prefix_(line.has("--pipeline_control") ? line.text("--pipeline_control") : folder_) {
   std::error_code found_by_the_check_of_outputs;
   if (!folder_.empty()) std::filesystem::create_directories(folder_, found_by_the_check_of_outputs);
+  if (prefix_.empty()) return;
+  // The pipeline would take an earlier run's mark for the end of this one.
+  for (const std::string_view name : {kSuccessMark, kFailureMark, kAbortedMark}) {
+    std::filesystem::remove(prefix_ + std::string(name), found_by_the_check_of_outputs);
+  }
 }
 
 bool JobControl::exists(std::string_view name) const {
@@ -44,13 +51,13 @@ void JobControl::poll() {
 
 int JobControl::succeed(const Product& product) const {
   if (!folder_.empty()) write_nodes(product);
-  return mark("RELION_JOB_EXIT_SUCCESS", 0);
+  return mark(kSuccessMark, 0);
 }
 
 int JobControl::fail(bool is_writer) const {
   // An abort ends the other ranks too, which is no failure.
   if (!is_writer && !prefix_.empty() && (exists(kAbortRequest) || exists(kAbortedMark))) return kAborted;
-  if (!aborted_) return mark("RELION_JOB_EXIT_FAILURE", kFailed);
+  if (!aborted_) return mark(kFailureMark, kFailed);
   const int status = mark(kAbortedMark, kAborted);
   std::error_code already_gone;
   std::filesystem::remove(prefix_ + std::string(kAbortRequest), already_gone);
@@ -71,15 +78,16 @@ void JobControl::write_nodes(const Product& product) const {
       "data_output_nodes\n\nloop_\n_rlnPipeLineNodeName #1\n_rlnPipeLineNodeType #2\n_rlnPipeLineNodeTypeLabel #3\n";
   const auto add = [&](const std::string& file, int type, std::string_view label) {
     if (std::ranges::count(product.files, file) == 0) return;
-    const bool needs_quotes = file.find_first_of(" \t") != std::string::npos;
-    text += fmt::format("{0}{1}{0} {2} {3}\n", needs_quotes ? "\"" : "", file, type, label);
+    text += fmt::format("{} {} {}\n", analysis::star_value(file), type, label);
   };
   for (const Reconstruction& maps : product.result.classes) {
     const MapNames names = map_names(product.result.options, maps.class_number);
     add(names.map.path, 6, "DensityMap.mrc");
     add(names.validation.half1, 10, "DensityMap.mrc.halfmap");
     add(names.validation.mask, 7, "Mask3D.mrc");
+    add(names.moved_mask, 7, "Mask3D.mrc");
     add(names.validation.sharpened, 6, "DensityMap.mrc");
+    add(names.validation.local_resolution, 12, "Image3D.mrc.relion.localresmap");
     add(names.validation.postprocess_star, 14, "ProcessData.star.relion.postprocess");
   }
   std::vector<io::StagedFile> files;

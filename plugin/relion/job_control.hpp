@@ -13,7 +13,7 @@ namespace recfourier::relion {
 /// Outside the pipeline there are none, and it only gives RELION's exit statuses.
 class JobControl {
  public:
-  /// Makes the folder of an External job, if it is missing.
+  /// Makes the folder of an External job, if it is missing, and removes an earlier run's exit mark.
   explicit JobControl(const Line& line);
 
   /// Throws Cancelled once the pipeline has asked for that.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The options of relion_reconstruct 3.1 and 5, and what becomes of each.
+// The options of relion_reconstruct 3.1 to 5.1, and what becomes of each.
 
 #include <span>
 #include <string_view>

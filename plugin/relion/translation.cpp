@@ -16,7 +16,10 @@ namespace {
 /// Scipion rounds the pixel size to three decimals.
 constexpr double kSameSize = 1e-3;
 
-bool corrects_ctf(const Line& line) { return line.has("--ctf") || line.has("--ewald") || !line.job_folder().empty(); }
+bool corrects_ctf(const Line& line) {
+  const bool declined = std::ranges::count(line.own_arguments(), "--no_ctf", &Argument::name) > 0;
+  return line.has("--ctf") || line.has("--ewald") || (!line.job_folder().empty() && !declined);
+}
 
 void refuse_options(const Line& line) {
   for (const KnownOption& option : known_options()) {
@@ -165,6 +168,8 @@ Request translate(const Line& line) {
   line.check();
   refuse_options(line);
   Request request{.options = make_options(arguments_of(line), Personality::relion)};
+  // RELION's Browse button shows no other name.
+  if (!line.job_folder().empty()) request.options.postprocess_star = line.job_folder() + "postprocess.star";
   if (line.number("--class") == 0) request.options.conditions.emplace_back("rlnClassNumber=0");
   request.read_table = [&line](Options& options, Observer& observer) {
     remark_on_line(line, options, observer);

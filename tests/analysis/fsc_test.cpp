@@ -47,7 +47,7 @@ TEST(Fsc, HasTheSameBitsForAnyThreadCount) {
 }
 
 TEST(Fsc, IsZeroAgainstABlankMap) {
-  EXPECT_EQ(fourier_shell_correlation(noise(8, 1), Volume(8, 2)).correlation, std::vector<double>(5, 0.0));
+  EXPECT_EQ(fourier_shell_correlation(noise(8, 1), Volume(8, 2)).correlation, (std::vector<double>{1, 0, 0, 0, 0}));
 }
 
 TEST(Fsc, RefusesDifferentBoxes) {

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <random>
@@ -52,6 +54,26 @@ TEST(Signal, IsNeverFoundInNoise) {
   EXPECT_GT(crossings, 20);
 }
 
+TEST(Signal, IsFoundInShellsThatAreEachTooWeak) {
+  FscCurve curve{32, 12, std::vector<double>(17)};
+  std::ranges::copy(std::array{1.0, 0.8, 0.6, 0.45, 0.26, 0.24, 0.1}, curve.correlation.begin());
+  EXPECT_NEAR(half_map_resolution(curve).angstrom, 384 / (5 + 0.097 / 0.14), 1e-9);
+  curve.correlation[1] = -0.2;  // So few voxels can give anything.
+  EXPECT_EQ(first_shell_of_signal(curve), 2);
+}
+
+TEST(Signal, IsNeverFoundInNoiseWithASymmetry) {
+  // Of 60 copies only one is free, so a shell's FSC scatters √60 times as far.
+  const std::vector<double> sizes = shell_sizes(64);
+  std::mt19937 random(1);
+  std::normal_distribution<double> normal;
+  for (int draw = 0; draw < 200; ++draw) {
+    FscCurve curve{64, 2, {}};
+    for (const double size : sizes) curve.correlation.push_back(std::tanh(normal(random) * std::sqrt(30 / size)));
+    EXPECT_FALSE(shares_signal(curve)) << draw;
+  }
+}
+
 TEST(Scf, IsEightOverPiSquaredForSideViews) {
   Views views;
   for (int i = 0; i < 25'000; ++i) views.directions.push_back({std::cos(i), std::sin(i), 0});
@@ -63,7 +85,7 @@ TEST(Validation, CopesWithTheSmallestBoxes) {
   for (int box = 1; box <= 9; ++box) {
     const Volume map = noise(box, 1);
     const Validation result = validate_halves(map, map, {.local_spacing_angstrom = 25, .threads = 2});
-    EXPECT_EQ(result.findings.resolution.has_value(), box >= 5) << box;
+    EXPECT_EQ(result.findings.resolution.has_value(), box >= 4) << box;
     EXPECT_TRUE(std::isfinite(statistics(result.sharpened).mean)) << box;
   }
 }

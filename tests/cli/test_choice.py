@@ -219,7 +219,7 @@ def test_a_class_too_small_to_halve_gets_its_full_map(write, run, reconstruct, t
     merged = run("merge", "sums.h5", "--class", "all", option, "-o", "merged.mrc")
     expected = reconstruct(table, "--class", 3, "--sym", sym)
     for stem, each in (("all", done), ("merged", merged)):
-        assert "Notice: class 3 is too small to halve" in each.stderr
+        assert "Warning: class 3 is too small to halve" in each.stderr
         assert [path.name for path in tmp_path.glob(f"{stem}_class003*")] == [f"{stem}_class003.mrc"]
         assert phantom.difference(phantom.read_map(tmp_path / f"{stem}_class003.mrc"), expected) < 1e-4
         assert (tmp_path / f"{stem}_class002_half2.mrc").exists()

@@ -1,7 +1,9 @@
 """validate=True and recfourier.validate(), against the command line."""
 
 import json
+import pickle
 
+import mrcfile
 import numpy as np
 import pytest
 
@@ -55,3 +57,25 @@ def test_a_reconstructor_validates_its_arrays(data, tmp_path):
     assert np.array_equal(result.validation.sharpened, again.validation.sharpened)
     assert result.validation.scf == pytest.approx(recfourier.reconstruct(data.star, validate=True).validation.scf)
     assert recfourier.reconstruct(data.star, backend="cpu", half_maps=True).validation is None
+
+
+def test_save_keeps_the_origin_and_the_users_map_also_after_pickling(data, tmp_path):
+    recfourier.reconstruct(data.star, backend="cpu", local_resolution=True).save(tmp_path / "map.mrc")
+    before = (tmp_path / "map.mrc").read_bytes()
+    halves = [tmp_path / f"map_half{half}.mrc" for half in (1, 2)]
+    for half in halves:
+        with mrcfile.open(half, "r+") as file:
+            file.header.origin, file.nstart = (1.5, -2, 3), (4, 5, -6)
+    pickle.loads(pickle.dumps(recfourier.validate(*halves))).save(tmp_path / "map.mrc")
+    with mrcfile.open(tmp_path / "map_sharp.mrc") as file:
+        assert (file.header.origin.tolist(), file.nstart.tolist()) == ((1.5, -2, 3), (4, 5, -6))
+    assert (tmp_path / "map.mrc").read_bytes() == before
+    assert not (tmp_path / "map_locres.mrc").exists()
+
+
+def test_a_reconstructors_curve_ends_at_max_resolution(data):
+    reconstructor = recfourier.Reconstructor(32, sampling=2, backend="cpu", half_maps=True, max_resolution=0.125)
+    reconstructor.insert(data.images, data.angles, shifts=data.shifts)
+    result = reconstructor.finish()
+    assert result.resolution == 16
+    assert not result.fsc[5:].any()

@@ -144,7 +144,7 @@ def test_a_missing_column_is_not_made_up_for(small_set, run):
 def test_what_is_ignored_is_told(data, run):
     line = "--ctf --j 4 --CTF --pad 3 --pad 2 --NN --skip_weighting --reverse_curvature --o a.map"
     told = run("relion", "--i", data.star, *line.split()).stderr
-    for start in ("--j is not an option", "--CTF is not an option", "--pad is given more than once"):
+    for start in ("--CTF is not an option", "--pad is given more than once"):
         assert f"Warning: {start}" in told
     for start in ("--NN has no", "--skip_weighting has no", "--reverse_curvature has no", "a.map is written as MRC"):
         assert f"Notice: {start}" in told

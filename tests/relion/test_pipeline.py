@@ -1,6 +1,7 @@
 """RELION's pipeline: its marks, its request to abort, External jobs, and the real relion_pipeliner."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -57,7 +58,7 @@ def nodes(folder):
 def test_an_external_job_validates_with_its_mask(noisy, run, tmp_path, command):
     phantom.write_mrc(tmp_path / "mask.mrc", np.clip((15 - phantom.radii(32)) / 5, 0, 1), noisy.pixel, is_volume=True)
     inputs = ["--in_parts", noisy.star, "--in_3dref", "unused.mrc", "--in_mask", "mask.mrc"]
-    done = run(*command, "--o", "External/job7/", *inputs, "--b_factor", -50, "--j", 2)
+    done = run(*command, "--o", "External/job7/", *inputs, "--b_factor", -50, "--local_resolution", "--j", 2)
     run(noisy.star, "-o", "own.mrc", "--ctf", "--mask", "mask.mrc", "--b_factor", -50)
     folder = tmp_path / "External/job7"
     assert marks(folder) == ["EXIT_SUCCESS"]
@@ -69,8 +70,32 @@ def test_an_external_job_validates_with_its_mask(noisy, run, tmp_path, command):
         "External/job7/map_half1.mrc": ["10", "DensityMap.mrc.halfmap"],
         "External/job7/map_mask.mrc": ["7", "Mask3D.mrc"],
         "External/job7/map_sharp.mrc": ["6", "DensityMap.mrc"],
-        "External/job7/map_postprocess.star": ["14", "ProcessData.star.relion.postprocess"],
+        "External/job7/map_locres.mrc": ["12", "Image3D.mrc.relion.localresmap"],
+        "External/job7/postprocess.star": ["14", "ProcessData.star.relion.postprocess"],
     }
+    assert [file.name for file in folder.glob("*postprocess*")] == ["postprocess.star"]
+
+
+@pytest.mark.parametrize("folder", ["my job/", "#job/", "_job/", "'it's/", '"a" b/'])
+def test_the_nodes_paths_stay_whole(noisy, run, tmp_path, folder):
+    run("relion", "--o", folder, "--in_parts", noisy.star)
+    rows = (tmp_path / folder / "RELION_OUTPUT_NODES.star").read_text().splitlines()[6:]
+    names = [shlex.split(row, comments=True)[0] for row in rows]
+    assert len(names) == 5
+    assert all(row[0] in "'\"" for row in rows)
+    assert all((tmp_path / name).is_file() for name in names)
+
+
+def test_an_earlier_runs_mark_is_cleared(noisy, run, tmp_path):
+    for words, status, mark in (([], 0, "SUCCESS"), (["--class", 9], 1, "FAILURE"), (["--no_ctf"], 0, "SUCCESS")):
+        run("relion", "--o", "job/", "--in_parts", noisy.star, *words, status=status)
+        assert marks(tmp_path / "job") == [f"EXIT_{mark}"]
+
+
+def test_j_is_the_number_of_threads(data, run):
+    told = run("relion", "--i", data.star, "--j", 3, "--backend", "cpu").stderr
+    assert "cpu, 3 threads" in told
+    assert "--j" not in told
 
 
 @pytest.mark.gpu

@@ -45,14 +45,6 @@ def make_halves(folder, truth, pixel, noise, name="given", seed=2):
     return Halves(files, truth, pixel)
 
 
-def fsc(a, b):
-    """As RELION's: every stored voxel counts once."""
-    shells = np.rint(np.linalg.norm(frequencies(len(a)), axis=-1)).astype(int).ravel()
-    fa, fb = np.fft.rfftn(a).ravel(), np.fft.rfftn(b).ravel()
-    cross, power_a, power_b = (np.bincount(shells, (u * v.conj()).real) for u, v in ((fa, fb), (fa, fa), (fb, fb)))
-    return (cross / np.sqrt(power_a * power_b))[: len(a) // 2 + 1]
-
-
 def crossing(curve, level):
     below = 1 + np.argmax(curve[1:] < level)
     return below - (level - curve[below]) / (curve[below - 1] - curve[below])

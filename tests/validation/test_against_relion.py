@@ -43,7 +43,7 @@ def test_figures_are_those_of_relion_postprocess(run, relion, particles, tmp_pat
     sharp, mask = (phantom.read_map(tmp_path / f"map_{name}.mrc") for name in ("sharp", "mask"))
     assert phantom.difference(sharp, phantom.read_map(tmp_path / "relion/map.mrc")) < 0.1
 
-    with_truth = halves.fsc(phantom.read_map(tmp_path / "map.mrc") * mask, particles.truth * mask)
+    with_truth = phantom.fsc(phantom.read_map(tmp_path / "map.mrc") * mask, particles.truth * mask)
     assert 96 / figures["resolution_angstrom"] == pytest.approx(halves.crossing(with_truth, 0.5), abs=1)
 
 

@@ -21,12 +21,12 @@ def test_figures_and_files_follow_the_known_volume(run, given, tmp_path):
     assert mask[given.truth > given.truth.max() / 5].min() == 1
     assert mask.mean() < 0.35
     assert table["FourierShellCorrelationMaskedMaps"][1:] == pytest.approx(
-        halves.fsc(first * mask, second * mask)[1:], abs=2e-5
+        phantom.fsc(first * mask, second * mask)[1:], abs=2e-5
     )
-    shell = halves.crossing(halves.fsc(mean * mask, given.truth * mask), 0.5)
+    shell = halves.crossing(phantom.fsc(mean * mask, given.truth * mask), 0.5)
     assert 96 / figures["resolution_angstrom"] == pytest.approx(shell, abs=1)
     assert 96 / figures["unmasked_resolution_angstrom"] == pytest.approx(
-        halves.crossing(halves.fsc(first, second), 0.143), abs=1e-3
+        halves.crossing(phantom.fsc(first, second), 0.143), abs=1e-3
     )
     assert (figures["format_version"], figures["scf"]) == (1, None)
     assert f"Resolution at FSC 0.143: {figures['resolution_angstrom']:.2f} Å (masked" in done.stdout
@@ -44,34 +44,35 @@ def test_mask_and_cfar_are_those_of_the_independent_check(run, shared, given, tm
     run("validate", *given.files, "-o", "map.mrc")
     command = [sys.executable, shared / "tools/validate.py", *given.files, "--pixel", "2", "-o", tmp_path / "check"]
     words = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert halves.summary(tmp_path)["cfar"] == pytest.approx(float(words[words.index("cfar") + 1]), abs=1e-4)
+    assert halves.summary(tmp_path)["cfar"] == pytest.approx(float(words[words.index("cfar_steady") + 1]), abs=1e-4)
     ours, theirs = (phantom.read_map(tmp_path / f"{name}_mask.mrc") for name in ("map", "check"))
     assert np.abs(ours - theirs).max() < 1e-6
 
 
 @pytest.mark.parametrize("box", [32, 33])
-def test_a_missing_cone_gets_its_cfar_and_a_warning(run, box, tmp_path):
+def test_a_missing_cone_gets_its_cfar_and_a_notice(run, box, tmp_path):
     k = halves.frequencies(box)
     radii = np.linalg.norm(k, axis=-1)
     spectrum = np.fft.rfftn(halves.blurred(halves.atoms(box), 200, 3)) * np.exp(-(np.abs(k[..., 0]) ** 2) / 12)
     data = halves.make_halves(tmp_path, np.fft.irfftn(spectrum, (box,) * 3, (0, 1, 2)), 3, 0.03)
-    done = run("validate", *data.files, "-o", "map.mrc")
-    assert "Warning: the map is anisotropic" in done.stderr
-    assert ", 1.0). Add particles" in done.stderr  # It is smeared along z.
+    done = run("validate", *data.files, "-o", "map.mrc", "--strict")  # Half maps tell nothing of the views.
+    assert "Notice: the map is anisotropic" in done.stderr
+    assert ", 1.0). Only the" in done.stderr  # It is smeared along z.
 
     mask = phantom.read_map(tmp_path / "map_mask.mrc")
     a, b = (np.fft.rfftn(half * mask) for half in data.read())
     copies = np.where(2 * k[..., 2] % box == 0, 1, 2)
     terms = np.stack([(a * b.conj()).real, abs(a) ** 2, abs(b) ** 2], axis=-1) * copies[..., None]
-    areas, alive = np.zeros(1536), np.ones(1536, bool)
+    curves = [np.zeros(1536)]
     for shell in range(1, box // 2 + 1):
         here = np.rint(radii) == shell
         inside = np.abs(halves.spiral(1536) @ k[here].T) >= radii[here] * np.cos(np.radians(20))
         cross, power_a, power_b = (inside @ terms[here]).T
         held = inside.any(axis=1)
-        curve = cross / np.sqrt(np.where(held, power_a * power_b, 1))
-        alive &= ~held | (curve >= 0.143)
-        areas += alive * curve * shell**2
+        curves.append(np.where(held, cross / np.sqrt(np.where(held, power_a * power_b, 1)), 0.143))
+    shells = np.arange(len(curves))[:, None]
+    ends = np.argmax(np.cumsum(shells * (np.array(curves) - 0.143), axis=0), axis=0)
+    areas = (shells**2 * curves * (shells <= ends)).sum(axis=0)
     assert halves.summary(tmp_path)["cfar"] == pytest.approx(areas.min() / areas.max(), abs=1e-4)
 
 
@@ -165,7 +166,7 @@ def test_without_a_mask_the_rest_is_still_written(run, tmp_path):
     # Signal that fills the box, and is as strong as the noise.
     texture = halves.blurred(np.random.default_rng(5).standard_normal((32, 32, 32)), 100, 2)
     done = run("validate", *halves.make_halves(tmp_path, texture, 2, 1.2).files, "-o", "map.mrc", "--report", "r.html")
-    assert "Warning: no mask: no density stands out" in done.stderr
+    assert "Notice: no automatic mask: no density stands out" in done.stderr
     assert "Å (unmasked)" in done.stdout
     files = halves.summary(tmp_path)["files"]
     assert (files["mask"], files["postprocess_star"], files["sharpened"]) == (None, None, "map_sharp.mrc")

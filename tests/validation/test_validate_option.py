@@ -66,7 +66,9 @@ def test_few_even_views_get_no_warning(run, count, seed, tmp_path):
 
 def test_plain_half_maps_of_noise_get_no_resolution(run, tmp_path):
     data = phantom.make_set(tmp_path, snr=1e-8)
-    assert "Resolution at FSC 0.143: no resolution" in run("-i", data.star, "-o", "map.mrc", "--half_maps").stdout
+    done = run("-i", data.star, "-o", "map.mrc", "--half_maps")
+    assert "Resolution at FSC 0.143: no resolution" in done.stdout
+    assert "Warning: no resolution" in done.stderr
 
 
 def test_every_class_is_validated_also_after_a_merge(run, noisy_set, tmp_path):
@@ -112,9 +114,10 @@ def test_reslog_is_that_of_separate_subsets_from_one_pass(run, noisy_set, fast_b
 def test_a_wrong_mask_is_refused_before_the_images_are_read(run, command, tmp_path):
     data = phantom.make_set(tmp_path, count=10)
     phantom.write_mrc(data.stack, np.full_like(data.images, np.nan), data.pixel)
-    phantom.write_mrc(tmp_path / "mask.mrc", np.ones((24, 24, 24)), data.pixel, is_volume=True)
+    phantom.write_mrc(tmp_path / "mask.mrc", np.ones((20, 20, 20)), data.pixel, is_volume=True)
     message = run(*command, "-i", data.star, "-o", "map.mrc", "--box", 16, "--mask", "mask.mrc", status=1).stderr
-    assert "mask.mrc has a box of 24, and the map has 16" in message
+    assert "mask.mrc has a box of 20, and the map has 16" in message
+    assert "or the refinement's, of 24³ voxels of 4 Å" in message
     message = run(*command, "-i", data.star, "-o", "mask.mrc", "--mask", "mask.mrc", status=1).stderr
     assert "mask.mrc" in message
     assert "NaN" not in message

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "recfourier/analysis/fsc.hpp"
+#include "recfourier/core/allow.hpp"
 #include "recfourier/core/particle.hpp"
 #include "recfourier/core/pose.hpp"
 #include "recfourier/core/volume.hpp"
@@ -34,6 +35,9 @@ struct ValidationSettings {
   int threads = 1;
   std::function<void()> poll = [] {};  ///< Called between the long steps, on the caller's thread. It may throw.
   Faces faces = Faces::kept;           ///< For the FSCs.
+  int last_shell = kEveryShell;        ///< The last that holds data. Every curve, fit, cone and window ends there.
+  bool foreign_halves = false;         ///< Someone may have masked or filtered them, or given the full map for one.
+  Allowed allowed{};                   ///< Check::halves gives such maps their figures all the same.
 };
 
 /// Each as FscCurve::correlation.
@@ -44,6 +48,10 @@ struct FscCurves {
   std::vector<double> corrected{};
   int randomized_from_shell = 0;
   bool uses_mask = false;  ///< False if there is none, or it does harm: `corrected` is then `unmasked`.
+  ShellRange shells{};
+
+  /// The last before `corrected` crosses.
+  int resolved_shell() const { return last_shell_above(corrected, kHalfMapThreshold, shells); }
 };
 
 struct Line {
@@ -66,7 +74,7 @@ struct Guinier {
 /// The FSC within 20° of an axis.
 struct Cone {
   Vector3 axis{};
-  double crossing_shell = 0;  ///< Where it first falls below 0.143, interpolated.
+  double crossing_shell = 0;  ///< Where it falls below 0.143 for good, interpolated.
 };
 
 /// Inside the mask, in angstroms.
@@ -129,14 +137,27 @@ std::size_t validation_bytes(int box, double voxel_angstrom, const ValidationSet
 
 /// The resolution of other halves of the same map, under its mask if it has one. It takes less memory than the above.
 std::optional<Resolution> resolution_under(const Volume& mask, const Volume& half1, const Volume& half2, int threads,
-                                           Faces faces = Faces::kept);
+                                           Faces faces = Faces::kept, int last_shell = kEveryShell);
 
 /// Fits the points that have a resolution short of the sampling limit, and adds the result or a notice.
 void add_reslog(Findings& findings, std::vector<ResLogPoint> points);
 
+/// Throws UsageError unless windows this far apart are a voxel apart, and few enough to end in reasonable time.
+void check_local_spacing(double spacing_angstrom, int box, double voxel_angstrom);
+
+/// To the digits that headers keep.
+bool same_voxel(double a_angstrom, double b_angstrom);
+
 /// Throws Error, with the file's name, unless the mask suits maps of this box and voxel size.
 void check_mask(const Volume& mask, const std::string& name, int box, double voxel_angstrom);
-/// Throws Error, with the files' names, unless these can be two halves of one map.
+
+struct HalfSize {
+  std::string name;
+  int box = 0;
+  double voxel_angstrom = 1;
+};
+// Both throw Error, with the files' names, unless these can be two halves of one map.
+void check_half_sizes(const HalfSize& half1, const HalfSize& half2);
 void check_halves(const Volume& half1, const std::string& name1, const Volume& half2, const std::string& name2);
 
 }  // namespace recfourier::analysis

@@ -107,6 +107,7 @@ struct SavedSums {
   std::map<int, std::array<std::size_t, 2>> half_particles;  ///< By class, if every file has halves.
   /// Such as "a.h5: the warning", from files of a release in which a warning could mean a wrong map.
   std::vector<std::string> doubts;
+  std::optional<Vector3> recenter_angstrom;  ///< The point of --recenter, if the sums were made with it.
 
   /// The classes that get maps. Of all classes, those are left out that lack the selected half.
   std::vector<int> classes(const MergeSelection& selection) const;

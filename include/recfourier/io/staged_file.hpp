@@ -34,7 +34,7 @@ class StagedFile {
   /// Writes after what was appended before.
   void append(std::span<const std::byte> bytes);
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
-  /// Waits until the bytes are on the disk, for a file that has to survive a power cut.
+  /// Waits until the bytes are on the disk, for a file that has to survive a power cut. After close() it does nothing.
   void sync();
 
   /// Ends the writing and frees the descriptor. The file can still be committed.
@@ -55,9 +55,12 @@ class StagedFile {
 
 /// Commits the files only after all of them were written and closed without error.
 void commit_all(std::span<StagedFile> files);
-/// The same for files that must survive a power cut, and are not yet closed. All their bytes are on the disk before the
-/// first gets its name, and all the names before it returns.
+/// The same for files that must survive a power cut. One that is closed must have been synced. All their bytes are on
+/// the disk before the first gets its name, and all the names before it returns.
 void commit_durably(std::span<StagedFile> files);
+
+/// How many files a caller may keep open until it commits them. It should sync and close the others.
+std::size_t open_output_limit();
 
 /// Throws what StagedFile's constructor would, or if the disk has fewer than `bytes` free. Leaves nothing behind.
 void check_writable(const std::string& path, std::uint64_t bytes = 0);

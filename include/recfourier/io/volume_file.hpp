@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "recfourier/core/map_placement.hpp"
 #include "recfourier/core/volume.hpp"
 #include "recfourier/io/stack.hpp"
 #include "recfourier/io/staged_file.hpp"
@@ -16,16 +17,18 @@ namespace recfourier::io {
 /// The version of /reconstruction that this release writes, and the newest that it reads.
 inline constexpr int kMapFormatVersion = 1;
 
-/// How a map was made. HDF5 keeps all of it under /reconstruction, MRC only the version, and SPIDER nothing.
+/// How a map was made. HDF5 keeps all of it, MRC the version, the role and the placement, and SPIDER only the role.
 struct MapRecord {
   std::string program_version{};
   std::string options{};  ///< The options in effect, as a command line.
   std::string input_name{};
   std::vector<std::pair<std::string, std::int64_t>> counts{};  ///< Such as {"particles", 5000}. Read back by name.
   std::vector<double> fsc{};                   ///< The half maps' FSC for shells 0 to box / 2, or empty.
-  std::vector<std::string> warnings{};         ///< Why the map is probably wrong. They head the record.
+  std::vector<std::string> warnings{};         ///< Those of the run. They head the record.
   std::optional<std::int32_t> solver_steps{};  ///< How many steps the solver took, if it ran.
   std::optional<double> solver_residual{};     ///< Its last residual, relative to the data.
+  std::string role{};                          ///< As what it was written, such as "mask".
+  MapPlacement placement{};
   bool operator==(const MapRecord&) const = default;
 };
 
@@ -45,6 +48,16 @@ void write_volume(StagedFile& file, FileFormat format, const Volume& volume, con
 /// Writes and commits, in the format that the name asks for. Throws UsageError if it asks for none.
 void write_volume(const std::string& name, const Volume& volume, const MapRecord& record = {}, int threads = 1);
 
+struct MapHeader {
+  FileFormat format = FileFormat::mrc;
+  int box = 0;
+  double voxel_angstrom = 0;  ///< 0 if the file states none.
+  MapPlacement placement{};
+  std::optional<std::string> role{};  ///< That of its record, and nothing if another program wrote the file.
+};
+
+/// Throws Error unless the file holds one cubic map. It reads no voxels.
+MapHeader read_map_header(const std::string& name);
 /// Reads a cubic map in any of the three formats. The voxel size is 1 where the file states none.
 Volume read_volume(const std::string& name);
 /// Nothing unless `name` is an HDF5 map with /reconstruction.

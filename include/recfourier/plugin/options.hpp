@@ -81,6 +81,7 @@ struct Options : Settings {
   double detector_pixel_angstrom = 0;              ///< Of `mtf`. 0 is the images' pixel.
   std::optional<double> local_spacing_angstrom{};  ///< --local_resolution, which takes 25 by default.
   bool reslog = false;
+  std::string postprocess_star{};           ///< In place of MAP_postprocess.star. Only RELION's External job sets it.
   std::vector<std::string> given_halves{};  ///< Set by validate_half_maps(), whose halves are files already.
 
   Allowed allowed{};    ///< --allow. A run adds those of RECFOURIER_ALLOW.

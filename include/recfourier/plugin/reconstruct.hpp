@@ -18,6 +18,7 @@
 
 #include "recfourier/analysis/validation.hpp"
 #include "recfourier/core/backend.hpp"
+#include "recfourier/core/map_placement.hpp"
 #include "recfourier/core/observer.hpp"
 #include "recfourier/core/volume.hpp"
 #include "recfourier/plugin/options.hpp"
@@ -39,7 +40,11 @@ struct Reconstruction {
   std::array<Convergence, 2> half_convergence{};
   /// With `validate`: the mask, the sharpened map and the figures. `resolution_angstrom` is then the corrected one.
   std::shared_ptr<analysis::Validation> validation{};
-  Faces faces = Faces::kept;  ///< How the halves were compared: `faded` where a crop cuts through density.
+  Faces faces = Faces::kept;     ///< How the halves were compared: `faded` where the box cuts through density.
+  int last_shell = kEveryShell;  ///< The last that holds data, if that is short of box / 2. Every curve is 0 beyond it.
+  bool mask_is_moved =
+      false;                 ///< The validation's mask is that of `mask`, brought from the table's frame to the map's.
+  MapPlacement placement{};  ///< That of given half maps, for every map that is written.
 };
 
 struct Result {
@@ -66,6 +71,7 @@ Result validate_half_maps(const std::string& half1, const std::string& half2, co
 Result validate_half_maps(const std::string& half1, const std::string& half2, const Options& options = {});
 
 /// Writes a result's maps, FSC and validation as run() would with `-o path`: all of them, or none. Returns their names.
+/// Like run(), it removes an earlier run's files that would pass for these.
 std::vector<std::string> save(const Result& result, const std::string& path);
 
 /// Does what the command line does: reconstructs, and writes every output that the options name. Returns their names.

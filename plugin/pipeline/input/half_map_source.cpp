@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "plugin/pipeline/maps/class_maps.hpp"
@@ -37,6 +38,7 @@ Options checked_options(const Request& request) {
     options.sampling_angstrom = std::exchange(options.voxel_size_angstrom, {});
   }
   options.flip_hand = false;
+  options.recenter_angstrom.reset();
   options.input = options.given_halves;
   options.class_number = 0;
   options.regularize = false;
@@ -54,18 +56,56 @@ Options checked_options(const Request& request) {
   return options;
 }
 
-/// `half` is in memory already.
-void check_memory(const Options& options, const Volume& half) {
-  const std::size_t map_bytes = half.voxels.size() * sizeof(float);
-  const double voxel_angstrom = options.sampling_angstrom.value_or(half.voxel_angstrom);
+void check_memory(const Options& options, double voxel_angstrom) {
+  const std::size_t map_bytes = sizeof(float) * options.box * options.box * options.box;
   // The mean is made after the validation has freed more than it takes.
-  const std::size_t needed = 2 * map_bytes + validation_bytes(options, half.box, voxel_angstrom, false);
-  const std::size_t free = engine::available_host_bytes() + map_bytes;
+  const std::size_t needed = 2 * map_bytes + validation_bytes(options, options.box, voxel_angstrom, false);
+  const std::size_t free = engine::available_host_bytes();
   const bool capped = options.max_memory_bytes > 0 && options.max_memory_bytes < free;
   if (const std::size_t available = capped ? options.max_memory_bytes : free; needed > available) {
     throw Error(fmt::format("not enough host memory: half maps of box {} need {} bytes ({}), and {} are available ({})",
-                            half.box, needed, engine::format_bytes(needed), engine::format_bytes(available),
+                            options.box, needed, engine::format_bytes(needed), engine::format_bytes(available),
                             capped ? "--max_memory" : "what is free"));
+  }
+}
+
+double stated_voxel_angstrom(const io::MapHeader& half) { return half.voxel_angstrom > 0 ? half.voxel_angstrom : 1; }
+
+/// The resolution, the mask and the sharpening all depend on it.
+void judge_voxel_size(const io::MapHeader& half, const Options& options, Observer& observer) {
+  if (options.sampling_angstrom || stated_voxel_angstrom(half) != 1) return;
+  // Xmipp and EMAN2 write 1 where they know none.
+  if (half.voxel_angstrom == 0 || (half.format != io::FileFormat::mrc && !half.role)) {
+    options.allowed.raise(
+        {Check::pixel_size,
+         fmt::format("{} states no voxel size, so every figure would assume 1 Å: give the size with --sampling",
+                     options.given_halves[0])},
+        observer);
+  } else {
+    observer.notice("the half maps state a voxel of exactly 1 Å. If that is not their size, give it in --sampling");
+  }
+}
+
+/// The first half's. An origin is in angstroms, so it follows a new voxel size.
+MapPlacement placement_of(const std::array<io::MapHeader, 2>& halves, double voxel_angstrom, Observer& observer) {
+  if (halves[0].placement != halves[1].placement) {
+    observer.notice(
+        "the half maps have different origins: they are compared voxel by voxel, and the outputs lie on the first");
+  }
+  MapPlacement placement = halves[0].placement;
+  if (halves[0].voxel_angstrom == 0) return placement;
+  for (double& origin : placement.origin_angstrom) origin *= voxel_angstrom / halves[0].voxel_angstrom;
+  return placement;
+}
+
+void remark_on_outputs(const Options& options, const MapPlacement& placement, Observer& observer) {
+  const MapNames names = map_names(options, 0);
+  if (keeps_earlier_map(options, names)) {
+    observer.notice(fmt::format("{} is there already and stays as it is, so the mean of the halves is not written",
+                                names.map.path));
+  }
+  if (names.map.format == io::FileFormat::spider && placement != MapPlacement{}) {
+    observer.warning("SPIDER files have no origin, so the outputs will not lie on the half maps: end -o in .mrc");
   }
 }
 
@@ -98,24 +138,33 @@ Product validate_given_halves(const Request& request, Observer& observer, Stopwa
   RunLog log(observer, options.strict, {}, std::move(stopwatch));
   const std::vector<std::string>& names = options.given_halves;
 
-  Reconstruction read;
-  check_memory(options, read.halves.emplace_back(io::read_volume(names[0])));
-  log.poll();
-  read.halves.push_back(io::read_volume(names[1]));
-  const double stated_angstrom = read.halves[0].voxel_angstrom;
-  for (Volume& half : read.halves) half.voxel_angstrom = options.sampling_angstrom.value_or(half.voxel_angstrom);
-  analysis::check_halves(read.halves[0], names[0], read.halves[1], names[1]);
-  options.box = read.halves[0].box;
-  const double voxel_angstrom = read.halves[0].voxel_angstrom;
-  const std::optional<Validator> validator(std::in_place, options, options.box, voxel_angstrom, stated_angstrom);
+  // All that the headers can tell comes before the voxels.
+  const std::array headers{io::read_map_header(names[0]), io::read_map_header(names[1])};
+  const auto voxel_of = [&](int half) {
+    return options.sampling_angstrom.value_or(stated_voxel_angstrom(headers.at(half)));
+  };
+  const double voxel_angstrom = voxel_of(0);
+  analysis::check_half_sizes({names[0], headers[0].box, voxel_angstrom}, {names[1], headers[1].box, voxel_of(1)});
+  options.box = headers[0].box;
+  check_memory(options, voxel_angstrom);
+  judge_voxel_size(headers[0], options, log);
+  const std::optional<Validator> validator(std::in_place, options, options.box, voxel_angstrom,
+                                           stated_voxel_angstrom(headers[0]));
 
   const HalfMapSource source(options);
   if (request.write_files) check_outputs(planned_outputs(options, std::array{0}), source.files(), options.box);
   log.tell({{"Half maps", fmt::format("{}", fmt::join(names, " and "))},
             {"Map", fmt::format("{}³ voxels of {:.5g} Å", options.box, voxel_angstrom)}});
-  if (voxel_angstrom == 1 && !options.sampling_angstrom) {
-    log.notice("the half maps state a voxel of 1 Å, or none. If that is not their size, give it in --sampling");
+
+  Reconstruction read;
+  read.placement = placement_of(headers, voxel_angstrom, log);
+  if (request.write_files) remark_on_outputs(options, read.placement, log);
+  for (const std::string& name : names) {
+    log.poll();
+    read.halves.emplace_back(io::read_volume(name)).voxel_angstrom = voxel_angstrom;
   }
+  analysis::check_halves(read.halves[0], names[0], read.halves[1], names[1]);
+  read.faces = faces_for(read.halves[0], read.halves[1], options.threads);
   log.lap("read_maps");
 
   ResultCollector collector(request, source, options, log);

@@ -29,6 +29,7 @@ class SavedSumsSource final : public SumSource {
       throw UsageError("--no_ctf cannot be used on these sums, which were made with the CTF");
     }
     options_.input = files;
+    options_.recenter_angstrom = saved_.recenter_angstrom;
     options_.symmetry = saved_.provenance.symmetry;
     options_.use_weights = saved_.provenance.weighted.value_or(false);
   }

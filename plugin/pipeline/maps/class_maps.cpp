@@ -11,20 +11,36 @@ namespace {
 
 /// The unmasked one. It is found in the background, while the full map is finished.
 std::shared_future<FscCurve> start_fsc(const Reconstruction& maps, int threads) {
-  return std::async(std::launch::async,
-                    [&halves = maps.halves, validation = maps.validation, faces = maps.faces, threads] {
-                      if (!validation) return fourier_shell_correlation(halves.at(0), halves.at(1), threads, faces);
-                      return FscCurve{halves.at(0).box, halves.at(0).voxel_angstrom, validation->findings.fsc.unmasked};
-                    });
+  return std::async(std::launch::async, [&halves = maps.halves, validation = maps.validation, faces = maps.faces,
+                                         last_shell = maps.last_shell, threads] {
+    if (!validation) return fourier_shell_correlation(halves.at(0), halves.at(1), threads, faces, last_shell);
+    return FscCurve{halves.at(0).box, halves.at(0).voxel_angstrom, validation->findings.fsc.unmasked, last_shell};
+  });
 }
 
 std::optional<Resolution> resolution_of(const Reconstruction& maps, const FscCurve& unmasked) {
   if (maps.validation) return maps.validation->findings.resolution;
-  return maps.independent_halves && shares_signal(unmasked) ? std::optional(resolution_at(unmasked)) : std::nullopt;
+  return maps.independent_halves && shares_signal(unmasked) ? std::optional(half_map_resolution(unmasked))
+                                                            : std::nullopt;
 }
 
-std::string describe(const std::optional<Resolution>& resolution, const Reconstruction& maps) {
+/// What a validation would have said of this curve.
+analysis::Findings remarks_on(const FscCurve& unmasked) {
+  analysis::Findings findings;
+  if (const std::optional<int> first_shell = first_shell_of_signal(unmasked); !first_shell) {
+    findings.warnings.emplace_back(
+        "no resolution: the half maps agree no better than noise does. Check the poses, and that there are enough "
+        "particles");
+  } else if (const auto dip = describe_dip(unmasked, *first_shell)) {
+    findings.notices.push_back("the FSC " + *dip);
+  }
+  return findings;
+}
+
+std::string describe(const std::optional<Resolution>& resolution, const Reconstruction& maps,
+                     const FscCurve& unmasked) {
   if (!maps.independent_halves) return "none (the halves are not independent)";
+  if (!resolution && shares_signal(unmasked)) return "no resolution (these are not raw half maps)";
   if (!resolution) return "no resolution (the half maps share no signal)";
   if (!maps.validation || !maps.validation->findings.fsc.uses_mask) return to_string(*resolution) + " (unmasked)";
   return fmt::format("{} (masked and corrected; {} unmasked)", to_string(*resolution),
@@ -36,15 +52,20 @@ void add_and_tell_figures(Reconstruction& maps, const FscCurve& unmasked, const 
   maps.fsc = unmasked.correlation;
   if (resolution) maps.resolution_angstrom = resolution->angstrom;
   if (maps.faces == Faces::faded) {
-    observer.notice(
-        "the crop cuts through density, which would pass for resolution, so the FSC is of half maps that fade towards "
-        "their faces. The files do not fade: another program needs a soft mask for them");
+    observer.notice(fmt::format(
+        "the {} cuts through density, which would pass for resolution, so the FSC is of half maps that fade towards "
+        "their faces. The files do not fade: another program needs a soft mask for them",
+        options.crop > 0 && options.given_halves.empty() ? "crop" : "box"));
   }
   const int class_number = options.class_number == kAllClasses ? maps.class_number : 0;
   observer.outcome(fmt::format("Resolution{} at FSC {}: {}",
                                class_number == 0 ? "" : fmt::format(" of class {}", class_number), kHalfMapThreshold,
-                               describe(resolution, maps)));
-  if (maps.validation) tell_findings(maps.validation->findings, class_number, observer);
+                               describe(resolution, maps, unmasked)));
+  if (maps.validation) {
+    tell_findings(maps.validation->findings, class_number, observer);
+  } else if (maps.independent_halves) {
+    tell_findings(remarks_on(unmasked), class_number, observer);
+  }
 }
 
 }  // namespace

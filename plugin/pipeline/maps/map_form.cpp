@@ -41,10 +41,12 @@ Volume in_box(const Volume& map, int box, int threads) {
 }  // namespace
 
 MapForm::MapForm(const Options& options, const Plan& plan)
-    : plan_box_(plan.map_box()),
+    : plan_(&plan),
+      plan_box_(plan.map_box()),
       box_(options.crop > 0 ? options.crop : plan_box_),
       voxel_angstrom_(options.voxel_size_angstrom.value_or(plan.voxel_angstrom())),
       is_relabelled_(voxel_angstrom_ != plan.voxel_angstrom()),
+      is_recentred_(options.recenter_angstrom.value_or(Vector3{}) != Vector3{}),
       flip_hand_(options.flip_hand),
       density_scale_(static_cast<float>(options.density_scale)),
       threads_(thread_count(options)) {
@@ -80,10 +82,15 @@ report::Facts MapForm::facts() const {
   return {{"Written", fmt::format("{}", fmt::join(steps, ", "))}};
 }
 
-Volume MapForm::apply(Volume map) const {
+Volume MapForm::reframe(Volume map) const {
   map.voxel_angstrom = voxel_angstrom_;
   if (flip_hand_) mirror_z(map, threads_);
   if (box_ != plan_box_) map = in_box(map, box_, threads_);
+  return map;
+}
+
+Volume MapForm::apply(Volume map) const {
+  map = reframe(std::move(map));
   if (density_scale_ == 1) return map;
   for (float& value : map.voxels) value *= density_scale_;
   return map;

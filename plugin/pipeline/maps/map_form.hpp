@@ -13,6 +13,7 @@ namespace recfourier {
 class MapForm {
  public:
   /// Reads the curve of --fsc. Throws UsageError or Error for what does not suit the plan's maps.
+  /// The plan must outlive it.
   MapForm(const Options& options, const Plan& plan);
 
   int box() const { return box_; }
@@ -24,6 +25,12 @@ class MapForm {
   report::Facts facts() const;
 
   Volume apply(Volume map) const;
+  /// The same without the grey scale.
+  Volume reframe(Volume map) const;
+
+  const Plan& plan() const { return *plan_; }
+  /// Whether an option may have put density on the faces of the box.
+  bool moves_faces() const { return crops() || is_recentred_; }
 
   /// From the shells of the maps that apply() gives to those that FinishRequest::regularizing_fsc takes.
   std::vector<double> on_plan_shells(std::span<const double> fsc) const;
@@ -33,10 +40,12 @@ class MapForm {
  private:
   void read_filter(const std::string& path);
 
+  const Plan* plan_;
   int plan_box_;
   int box_;
   double voxel_angstrom_;
   bool is_relabelled_;
+  bool is_recentred_;
   bool flip_hand_;
   float density_scale_;
   int threads_;

@@ -54,8 +54,9 @@ void add_reslog(Reconstruction& maps, const engine::ClassSums& sums, const MapFo
     if (pair % 2 == 0 || count == maps.images || (!points.empty() && count == points.back().particles)) continue;
     if (subset.particles[0] == 0 || subset.particles[1] == 0) continue;  // Its few images were constant.
     const Reconstruction few = make_half_maps(subset, form, observer);
-    const std::optional<Resolution> resolution = analysis::resolution_under(
-        whole.mask, few.halves.at(0), few.halves.at(1), validation_threads(options), maps.faces);
+    const std::optional<Resolution> resolution =
+        analysis::resolution_under(whole.mask, few.halves.at(0), few.halves.at(1), validation_threads(options),
+                                   maps.faces, std::min(few.last_shell, maps.last_shell));
     points.push_back({count, resolution ? std::optional(resolution->angstrom) : std::nullopt});
   }
   points.push_back({maps.images, whole.findings.resolution->angstrom});

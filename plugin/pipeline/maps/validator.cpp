@@ -20,7 +20,8 @@ analysis::ValidationSettings settings_of(const Options& options) {
   return {.helix = options.helix.has_value(),
           .b_factor_angstrom_sq = options.b_factor_angstrom_sq,
           .local_spacing_angstrom = options.local_spacing_angstrom,
-          .threads = validation_threads(options)};
+          .threads = validation_threads(options),
+          .allowed = options.allowed};
 }
 
 /// The point group, and a helix's turns.
@@ -55,19 +56,21 @@ std::optional<Validator> Validator::for_plan(const Options& options, const Plan&
     of_plan.detector_pixel_angstrom =
         plan.optics().front().pixel_angstrom * (form.voxel_angstrom() / plan.voxel_angstrom());
   }
-  Validator validator(of_plan, form.box(), form.voxel_angstrom(), plan.voxel_angstrom());
+  Validator validator(of_plan, form.box(), form.voxel_angstrom());
+  validator.mask_ = GivenMask(options, plan, form);
   validator.operators_ = view_operators(plan.settings());
   return validator;
 }
 
 Validator::Validator(const Options& options, int box, double voxel_angstrom, double stated_voxel_angstrom)
-    : settings_(settings_of(options)) {
-  if (!options.mask.empty()) {
-    mask_ = io::read_volume(options.mask);
-    // Where an option relabels the halves, it relabels a mask made from them too.
-    if (std::abs(mask_.voxel_angstrom / stated_voxel_angstrom - 1) < 1e-5) mask_.voxel_angstrom = voxel_angstrom;
-    analysis::check_mask(mask_, options.mask, box, voxel_angstrom);
-  }
+    : Validator(options, box, voxel_angstrom) {
+  mask_ = GivenMask(options.mask, box, voxel_angstrom, stated_voxel_angstrom);
+  settings_.foreign_halves = true;
+}
+
+Validator::Validator(const Options& options, int box, double voxel_angstrom) : settings_(settings_of(options)) {
+  if (options.local_spacing_angstrom)
+    analysis::check_local_spacing(*options.local_spacing_angstrom, box, voxel_angstrom);
   if (options.mtf.empty()) return;
   settings_.mtf = metadata::read_mtf_file(options.mtf);
   for (MtfPoint& point : settings_.mtf) {
@@ -78,7 +81,10 @@ Validator::Validator(const Options& options, int box, double voxel_angstrom, dou
 
 void Validator::validate(Reconstruction& maps, std::span<const EulerAngles> angles, Observer& observer) const {
   analysis::ValidationSettings settings = settings_;
-  if (mask_.box > 0) settings.mask = &mask_;
+  const GivenMask::Choice mask = mask_.for_halves(maps.halves.at(0), maps.halves.at(1));
+  settings.mask = mask.mask;
+  maps.mask_is_moved = mask.is_moved;
+  settings.last_shell = maps.last_shell;
   settings.independent = maps.independent_halves;
   settings.faces = maps.faces;
   settings.poll = [&] { observer.poll(); };
@@ -87,6 +93,9 @@ void Validator::validate(Reconstruction& maps, std::span<const EulerAngles> angl
   for (const EulerAngles& pose : angles) views.directions.push_back(euler_matrix(pose)[2]);
   maps.validation =
       std::make_shared<analysis::Validation>(validate_halves(maps.halves.at(0), maps.halves.at(1), settings, views));
+  analysis::Findings& findings = maps.validation->findings;
+  if (!mask.notice.empty() && findings.resolution) findings.notices.push_back(mask.notice);
+  maps.last_shell = findings.fsc.shells.last;
 }
 
 std::vector<std::string> with_finishing_inputs(std::vector<std::string> files, const Options& options) {
@@ -107,9 +116,10 @@ std::size_t validation_bytes(const Options& options, int box, double voxel_angst
   analysis::ValidationSettings settings = settings_of(options);
   settings.threads = kMostThreads;
   const std::size_t products = options.local_spacing_angstrom ? 3 : 2;
-  // A mask that was given, the previous class's products while they are written, and a subset's halves beside the
-  // products of the whole set.
-  const std::size_t maps = (options.mask.empty() ? 0 : 1) + (several_classes ? products : 0) + (options.reslog ? 3 : 0);
+  const std::size_t masks = options.mask.empty() ? 0 : options.flip_hand || options.recenter_angstrom ? 2 : 1;
+  // A mask that was given, in one frame or two, the previous class's products while they are written, and a subset's
+  // halves beside the products of the whole set.
+  const std::size_t maps = masks + (several_classes ? products : 0) + (options.reslog ? 3 : 0);
   return analysis::validation_bytes(box, voxel_angstrom, settings) + maps * sizeof(float) * box * box * box;
 }
 

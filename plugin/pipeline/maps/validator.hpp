@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "plugin/pipeline/maps/given_mask.hpp"
 #include "plugin/pipeline/maps/map_form.hpp"
 #include "recfourier/analysis/validation.hpp"
 #include "recfourier/core/plan.hpp"
@@ -26,8 +27,10 @@ class Validator {
   void validate(Reconstruction& maps, std::span<const EulerAngles> angles, Observer& observer) const;
 
  private:
+  Validator(const Options& options, int box, double voxel_angstrom);
+
   analysis::ValidationSettings settings_;
-  Volume mask_;
+  GivenMask mask_;
   std::vector<Matrix3> operators_{kIdentity3};
 };
 

@@ -24,7 +24,7 @@ class VolumesOfSums final : public ClassVolumes {
                 Finish finish_full_map = {})
       : sums_(sums), form_(form), options_(options), observer_(observer), finish_(std::move(finish_full_map)) {}
 
-  Reconstruction halves() override { return make_half_maps(sums_, form_, observer_); }
+  Reconstruction halves() override;
   void extend_validation(Reconstruction& maps) override;
   void add_full_map(Reconstruction& maps, const std::vector<double>& regularizing_fsc) override;
 

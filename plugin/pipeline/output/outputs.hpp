@@ -1,6 +1,6 @@
 #pragma once
 
-// The files of a run: their names, the checks made before the work, and writing them all or not at all.
+// The files of a run: the checks made before the work, and writing them all or not at all.
 
 #include <cstddef>
 #include <deque>
@@ -12,32 +12,13 @@
 #include <utility>
 #include <vector>
 
-#include "recfourier/analysis/deposition.hpp"
+#include "plugin/pipeline/output/earlier_files.hpp"
+#include "plugin/pipeline/output/map_names.hpp"
 #include "recfourier/io/staged_file.hpp"
 #include "recfourier/io/volume_file.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
 
 namespace recfourier {
-
-/// The files of one class.
-struct MapNames {
-  io::VolumeName map;
-  std::vector<io::VolumeName> halves{};
-  std::string fsc{};
-  analysis::DepositionNames validation{};  ///< With --validate. Its maps have the format of `map`.
-  std::string validation_json{};
-  bool mask_is_given = false;  ///< --mask names the very file that the mask would go to, so it is left alone.
-};
-
-/// Throws UsageError if -o names no format.
-MapNames map_names(const Options& options, int class_number);
-
-/// The files that a run writes for these classes of maps.
-struct PlannedOutputs {
-  std::vector<std::string> maps;
-  std::vector<std::string> others;
-};
-PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes);
 
 /// Throws Error if an output is an input or another output, cannot be written, or will not fit on its disk.
 void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> inputs, int map_box);
@@ -59,14 +40,20 @@ class Outputs {
   std::size_t started() const { return writing_.size(); }
   /// Waits until the first `count` of them are written, and throws what their writing threw.
   void wait(std::size_t count = std::numeric_limits<std::size_t>::max());
-  /// Gives every file its name, and returns the names.
-  std::vector<std::string> commit();
+  /// The earlier files that would pass for these. Call it when all were begun.
+  StaleFiles stale(std::span<const std::string> inputs) const;
+  /// Gives every file its name, removes `stale`, and returns the names.
+  std::vector<std::string> commit(std::span<const std::string> stale);
 
  private:
-  void write_validation(const Reconstruction& maps, const MapNames& names);
+  void write_validation(const Reconstruction& maps, const MapNames& names, bool wrote_map);
+  /// Beyond the limit on open files, the newest has to be closed once it is written.
+  bool must_close() const { return files_.size() > open_limit_; }
   void write_volume(const io::VolumeName& name, const Volume& volume, io::MapRecord record);
 
   const Result* result_;
+  std::size_t open_limit_ = io::open_output_limit();
+  std::vector<int> classes_;
   std::deque<io::StagedFile> files_;
   std::deque<std::future<void>> writing_;  ///< After files_, so that the writers end before their files go.
 };

@@ -45,7 +45,8 @@ report::MapSection report_section(const Reconstruction& maps, const Options& opt
   if (maps.class_number != 0) section.title = fmt::format("Class {}", maps.class_number);
   section.file = map_names(options, maps.class_number).map.path;
   section.pictures = report::take_pictures(maps.map, options.threads);
-  if (!maps.fsc.empty() && maps.independent_halves) section.fsc = {maps.map.box, maps.map.voxel_angstrom, maps.fsc};
+  if (!maps.fsc.empty() && maps.independent_halves)
+    section.fsc = {maps.map.box, maps.map.voxel_angstrom, maps.fsc, maps.last_shell};
   if (maps.validation) section.validation = report::take_pictures(*maps.validation);
   for (EulerAngles angles : source.views(maps.class_number)) {
     if (options.flip_hand) angles.rot_deg += 180;
@@ -62,7 +63,7 @@ ResultCollector::ResultCollector(const Request& request, const MapSource& input,
   result_.table_rows = input.table_rows();
   if (request.write_files && options.validate && options.given_halves.empty() &&
       map_names(options, 0).map.format == io::FileFormat::hdf5) {
-    log.notice("RELION and EMDB do not take HDF5 maps: for them, end -o in .mrc");
+    log.tell({{"Format", "HDF5, which RELION and EMDB do not take: for them, end -o in .mrc"}});
   }
   if (!request.keep_maps) return;
   result_.input_files = input.files();
@@ -105,6 +106,13 @@ Product ResultCollector::commit(engine::Engine& engine) {
   // Only the writer has had any classes.
   const bool writes = request_.write_files && !finished_.empty();
   if (writes) log_.lap("write");
+  const StaleFiles stale = outputs_.stale(input_.files());
+  for (const std::string& path : stale.kept) {
+    log_.warning(
+        fmt::format("{} is not from this run, and stays since it is write-protected or another program's: do not take "
+                    "it for an output",
+                    path));
+  }
   log_.copy_to(result_);
   if (writes && !result_.options.report.empty()) write_report();
   if (writes && !result_.options.timings.empty()) {
@@ -115,7 +123,8 @@ Product ResultCollector::commit(engine::Engine& engine) {
   if (auto sums = engine.take_saved_sums()) outputs_.adopt(std::move(*sums));
 
   log_.poll();  // The last chance to cancel.
-  std::vector<std::string> files = Error::about(Subject::output_file, [&] { return outputs_.commit(); });
+  std::vector<std::string> files = Error::about(Subject::output_file, [&] { return outputs_.commit(stale.own); });
+  for (const std::string& path : stale.own) log_.summary(fmt::format("Removed {}, which an earlier run wrote", path));
   engine.remove_checkpoint();
   if (writes) log_.lap("commit");
   log_.copy_to(result_);

@@ -1,0 +1,202 @@
+#include "plugin/pipeline/maps/given_mask.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "recfourier/analysis/validation.hpp"
+#include "recfourier/core/error.hpp"
+#include "recfourier/core/parallel.hpp"
+#include "recfourier/io/volume_file.hpp"
+
+namespace recfourier {
+namespace {
+
+struct MapSize {
+  int box;
+  double voxel_angstrom;
+  double stated_voxel_angstrom;  ///< Where an option relabels the maps, it relabels a mask made from them too.
+
+  bool suits(const io::MapHeader& mask) const {
+    return mask.box == box && (mask.voxel_angstrom == 0 || analysis::same_voxel(mask.voxel_angstrom, voxel_angstrom) ||
+                               analysis::same_voxel(mask.voxel_angstrom, stated_voxel_angstrom));
+  }
+};
+
+/// `other` tells what else would do.
+[[noreturn]] void refuse(const std::string& name, const io::MapHeader& mask, const MapSize& map,
+                         std::string_view other = {}) {
+  const std::string difference = mask.box != map.box ? fmt::format("a box of {}, and the map has {}", mask.box, map.box)
+                                                     : fmt::format("a voxel of {:.5g} Å, and the map has {:.5g} Å",
+                                                                   mask.voxel_angstrom, map.voxel_angstrom);
+  throw Error(fmt::format("the mask {} has {}: give one of {}³ voxels of {:.5g} Å{}", name, difference, map.box,
+                          map.voxel_angstrom, other));
+}
+
+Volume read_mask(const std::string& name, double voxel_angstrom) {
+  Volume mask = io::read_volume(name);
+  mask.voxel_angstrom = voxel_angstrom;
+  analysis::check_mask(mask, name, mask.box, voxel_angstrom);
+  return mask;
+}
+
+/// The same field of view in another box, with `centre_angstrom` in its middle. It is trilinear, and 0 outside.
+Volume resampled(const Volume& mask, int box, const Vector3& centre_angstrom, int threads) {
+  struct Tap {
+    int index;
+    float weight;
+  };
+  const double step = 1.0 * mask.box / box;
+  std::array<std::vector<std::array<Tap, 2>>, 3> taps;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int middle = mask.box / 2;
+    const double offset = middle + centre_angstrom[axis] / mask.voxel_angstrom;
+    for (int i = -box / 2; i < box - box / 2; ++i) {
+      const double at = offset + i * step;
+      const auto tap = [&](double index) {
+        if (index < 0 || index >= mask.box) return Tap{0, 0};
+        return Tap{static_cast<int>(index), static_cast<float>(1 - std::abs(at - index))};
+      };
+      taps.at(axis).push_back({tap(std::floor(at)), tap(std::floor(at) + 1)});
+    }
+  }
+  Volume result(box, mask.voxel_angstrom * step);
+  parallel_for(box, threads, [&](int z, int /*worker*/) {
+    for (int y = 0; y < box; ++y) {
+      for (int x = 0; x < box; ++x) {
+        float value = 0;
+        for (const Tap& c : taps[2][z]) {
+          for (const Tap& b : taps[1][y]) {
+            for (const Tap& a : taps[0][x])
+              value += a.weight * b.weight * c.weight * mask.at(a.index, b.index, c.index);
+          }
+        }
+        result.at(x, y, z) = std::min(value, 1.0F);
+      }
+    }
+  });
+  return result;
+}
+
+/// Means over cubes, about 32 along an axis, which leave little of a map's noise.
+std::vector<double> coarse(const Volume& map) {
+  const int step = std::max(map.box / 32, 1);
+  const int side = map.box / step;
+  std::vector<double> means(std::size_t{1} * side * side * side);
+  const double share = 1.0 / (step * step * step);
+  for (int z = 0; z < side * step; ++z) {
+    for (int y = 0; y < side * step; ++y) {
+      double* row = &means[(std::size_t{1} * (z / step) * side + y / step) * side];
+      for (int x = 0; x < side * step; ++x) row[x / step] += share * map.at(x, y, z);
+    }
+  }
+  return means;
+}
+
+/// The power that the halves share above the solvent's level, in those cubes.
+std::vector<double> signal_power(const Volume& half1, const Volume& half2) {
+  std::vector<double> power;
+  for (const Volume* half : {&half1, &half2}) {
+    const std::vector<double> density = coarse(*half);
+    std::vector<double> sorted = density;
+    const auto median = sorted.begin() + std::ssize(sorted) / 2;
+    std::ranges::nth_element(sorted, median);
+    power.resize(density.size(), 1);
+    for (std::size_t i = 0; i < power.size(); ++i) power[i] *= density[i] - *median;
+  }
+  return power;
+}
+
+double covered_share(const Volume& mask, const std::vector<double>& power) {
+  const std::vector<double> weights = coarse(mask);
+  double covered = 0;
+  double total = 0;
+  for (std::size_t i = 0; i < power.size(); ++i) {
+    covered += weights[i] * power[i];
+    total += power[i];
+  }
+  return total > 0 ? covered / total : 0;
+}
+
+/// From the box's centre to the mask's centre of mass.
+double offset_voxels(const Volume& mask) {
+  const int centre = mask.box / 2;
+  Vector3 moment{};
+  double mass = 0;
+  for (int z = 0; z < mask.box; ++z) {
+    for (int y = 0; y < mask.box; ++y) {
+      for (int x = 0; x < mask.box; ++x) {
+        const double value = mask.at(x, y, z);
+        moment = {moment[0] + value * (x - centre), moment[1] + value * (y - centre), moment[2] + value * (z - centre)};
+        mass += value;
+      }
+    }
+  }
+  return std::sqrt(dot(moment, moment)) / mass;
+}
+
+}  // namespace
+
+GivenMask::GivenMask(const std::string& name, int box, double voxel_angstrom, double stated_voxel_angstrom) {
+  if (name.empty()) return;
+  const MapSize map{box, voxel_angstrom, stated_voxel_angstrom};
+  if (const io::MapHeader header = io::read_map_header(name); !map.suits(header)) refuse(name, header, map);
+  as_given_ = read_mask(name, voxel_angstrom);
+}
+
+GivenMask::GivenMask(const Options& options, const Plan& plan, const MapForm& form) : name_(options.mask) {
+  if (name_.empty()) return;
+  const io::MapHeader header = io::read_map_header(name_);
+  const Vector3 centre_angstrom = options.recenter_angstrom.value_or(Vector3{});
+  is_recentred_ = centre_angstrom != Vector3{};
+  options_ = is_recentred_ && options.flip_hand ? "--recenter and --flip_hand"
+             : is_recentred_                    ? "--recenter"
+                                                : "--flip_hand";
+
+  const MapSize map{form.box(), form.voxel_angstrom(), plan.voxel_angstrom()};
+  // A tomography project's own box lies between those of its images and its map.
+  const int images_box = plan.optics().front().box_px;
+  const int table_box = std::clamp(header.box, plan.map_box(), images_box);
+  const double finer = 1.0 * plan.map_box() / table_box;
+  const MapSize table{table_box, finer * map.voxel_angstrom, finer * map.stated_voxel_angstrom};
+  if (!map.suits(header) && !table.suits(header)) {
+    const Optics& images = plan.optics().front();
+    const bool same = map.box == images_box && plan.map_box() == images_box;
+    refuse(
+        name_, header, map,
+        same ? "" : fmt::format(", or the refinement's, of {}³ voxels of {:.5g} Å", images_box, images.pixel_angstrom));
+  }
+
+  Volume mask = read_mask(name_, table.stated_voxel_angstrom);
+  // After --box, a mask of the map's size cannot be the refinement's.
+  const bool may_move = table_box == images_box && (options.flip_hand || is_recentred_);
+  if (table.suits(header) && (may_move || !map.suits(header))) {
+    moved_ = form.reframe(resampled(mask, plan.map_box(), centre_angstrom, thread_count(options)));
+    if (statistics(moved_).maximum <= 0) moved_ = {};
+  }
+  if (map.suits(header)) as_given_ = std::move(mask);
+  if (as_given_.box == 0 && moved_.box == 0) {
+    throw Error(fmt::format("the mask {} is 0 in all of the map's box: check --recenter and --crop", name_));
+  }
+}
+
+GivenMask::Choice GivenMask::for_halves(const Volume& half1, const Volume& half2) const {
+  if (moved_.box == 0) return {as_given_.box > 0 ? &as_given_ : nullptr};
+  if (as_given_.box == 0) return {&moved_, true};
+
+  const std::vector<double> power = signal_power(half1, half2);
+  const double as_given = covered_share(as_given_, power);
+  const double moved = covered_share(moved_, power);
+  // A mask around one part may cover more in the wrong place, but that part is what --recenter is for.
+  const bool is_focused = is_recentred_ && std::max(as_given, moved) < 0.6;
+  if (is_focused ? offset_voxels(moved_) < offset_voxels(as_given_) : moved > as_given) {
+    return {&moved_, true, fmt::format("the mask {} is in the table's frame, so it follows {}", name_, options_)};
+  }
+  return {&as_given_, false,
+          fmt::format("the mask {} suits the map after {}, so it is used as it is", name_, options_)};
+}
+
+}  // namespace recfourier

@@ -1,0 +1,53 @@
+#pragma once
+
+// What a run's files are called.
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recfourier/analysis/deposition.hpp"
+#include "recfourier/io/volume_file.hpp"
+#include "recfourier/plugin/options.hpp"
+
+namespace recfourier {
+
+/// As what a map was written (io::MapRecord::role). Users' files hold these words, so they must stay.
+namespace role {
+inline constexpr std::string_view kMap = "map";
+inline constexpr std::string_view kClassMap = "class map";
+inline constexpr std::string_view kMean = "mean of half maps";
+inline constexpr std::string_view kHalf = "half map";
+inline constexpr std::string_view kMask = "mask";
+inline constexpr std::string_view kSharpened = "sharpened map";
+inline constexpr std::string_view kLocalResolution = "local resolution";
+}  // namespace role
+
+/// Every name that one class's files can have, whatever the options ask for.
+struct MapNames {
+  io::VolumeName map;  ///< The other maps have its format.
+  std::string fsc{};
+  analysis::DepositionNames validation{};  ///< Its halves are the given ones, if there are any.
+  std::string moved_mask{};                ///< For a mask of the name validation.mask that had to follow the map.
+  std::string validation_json{};
+};
+
+/// Throws UsageError if -o names no format.
+MapNames map_names(const Options& options, int class_number);
+/// The two that a run with these options writes, or none.
+std::vector<io::VolumeName> half_names(const Options& options, const MapNames& names);
+/// The classes that have files beside -o, from any run.
+std::vector<int> classes_on_disk(const Options& options);
+
+/// Whether --mask names the very file that the mask would go to, which is then left alone.
+bool mask_is_in_place(const Options& options, const MapNames& names);
+
+/// The files that a run writes for these classes of maps, if each has all that is asked for.
+struct PlannedOutputs {
+  std::vector<std::string> maps;
+  std::vector<std::string> others;
+};
+PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes);
+
+}  // namespace recfourier
