@@ -37,6 +37,11 @@ class Loop {
   void add_text(std::string_view label, std::function<void(std::string&, std::size_t)> append) {
     columns_.emplace_back(label, std::move(append));
   }
+  void add(std::span<const Column> more) {
+    for (const Column& column : more) {
+      add_text(column.label, [&column](std::string& text, std::size_t row) { text += column.cell(row); });
+    }
+  }
 
   void write(io::StagedFile& file, std::string text, std::size_t row_count, bool number_labels) const {
     text += "loop_\n";
@@ -163,7 +168,7 @@ void write_optics_block(io::StagedFile& file, const std::vector<Optics>& all) {
 
 }  // namespace
 
-void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set) {
+void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set, std::span<const Column> more) {
   const std::vector<Particle>& all = set.particles;
   refuse_if_any(file, set.optics, "RELION's higher-order optics", [](const Optics& optics) {
     return optics.premultiplied || is_magnified(optics) || is_tilted(optics) || !optics.odd_zernike_rad.empty() ||
@@ -182,10 +187,11 @@ void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set) {
              {"angleRot", "angleTilt", "anglePsi", "ctfDefocusU", "ctfDefocusV", "ctfDefocusAngle", "weight", "ref3d"},
              set);
   if (set.has_ctf) add_xmipp_ctf(loop, set);
+  loop.add(more);
   loop.write(file, "# XMIPP_STAR_1 *\n#\ndata_particles\n", all.size(), false);
 }
 
-void write_relion_table(io::StagedFile& file, const ProjectionSet& set) {
+void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::span<const Column> more) {
   const std::vector<Particle>& all = set.particles;
   refuse_if_any(file, all, "a particle's scale", is_scaled);
   refuse_if_any(file, set.optics, "an MTF curve or Xmipp's CTF envelope",
@@ -206,6 +212,7 @@ void write_relion_table(io::StagedFile& file, const ProjectionSet& set) {
     loop.add("rlnCtfBfactor", [&all](std::size_t i) { return all[i].ctf.bfactor_angstrom2; });
     loop.add("rlnCtfScalefactor", [&all](std::size_t i) { return all[i].ctf.scale; });
   }
+  loop.add(more);
   loop.write(file, "\n\n# version 30001\n\ndata_particles\n\n", all.size(), true);
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <boost/random/uniform_real_distribution.hpp>
 #include <cmath>
+#include <utility>
 
 #include "recfourier/core/ctf.hpp"
 #include "recfourier/core/grid.hpp"
@@ -77,12 +78,24 @@ int quick_fft_size(int size) {
   }
 }
 
+void draw(std::span<const Figure> figures, int size, float* pixels) {
+  std::fill_n(pixels, size * size, 0.F);
+  for (const auto& [phantom, particle, contrast] : figures) {
+    const Matrix3 pose = euler_matrix(particle.angles);
+    for (const auto& [centre, sigma, height] : phantom->gaussians) {
+      add_spot(pixels, size, {dot(pose[0], centre) - particle.shift_x_px, sigma, size},
+               {dot(pose[1], centre) - particle.shift_y_px, sigma, size},
+               contrast * height * sigma * std::sqrt(2 * kPi));
+    }
+  }
+}
+
 }  // namespace
 
 Phantom random_phantom(std::mt19937_64& random, double radius_px, int count, std::span<const Matrix3> group) {
   boost::random::uniform_real_distribution<double> sigma_px(kLeastSigmaPx, kMostSigmaPx);
   boost::random::uniform_real_distribution<double> height(0.5, 1.5);
-  Phantom phantom{{}, radius_px + kCutSigmas * kMostSigmaPx};
+  Phantom phantom{{}, radius_px, radius_px + kCutSigmas * kMostSigmaPx};
   Vector3 centre{};
   Vector3 heading{};
   const int unique_count = std::max(1, count / static_cast<int>(group.size()));
@@ -97,6 +110,39 @@ Phantom random_phantom(std::mt19937_64& random, double radius_px, int count, std
       phantom.gaussians.push_back(gaussian);
     }
   }
+  return phantom;
+}
+
+Phantom random_helix(std::mt19937_64& random, int box, double twist_deg, double rise_px, int count,
+                     std::span<const Matrix3> group) {
+  const double distance_px = 0.16 * box;
+  const double unit_radius_px = 0.1 * box;
+  const auto per_unit = static_cast<int>(count * std::abs(rise_px) / box / static_cast<double>(group.size()));
+  const Phantom unit = random_phantom(random, unit_radius_px, std::max(per_unit, 4), {&kIdentity3, 1});
+  Phantom phantom{{}, distance_px + unit_radius_px, 1.0 * box};
+  const auto farthest = static_cast<int>(box / std::abs(rise_px));
+  for (int step = -farthest; step <= farthest; ++step) {
+    const Matrix3 turn = rotation_about({0, 0, 1}, radians(step * twist_deg));
+    for (const Matrix3& symmetry : group) {
+      for (Gaussian gaussian : unit.gaussians) {
+        const Vector3 centre = multiply(symmetry, plus(gaussian.centre_px, distance_px, {1, 0, 0}));
+        gaussian.centre_px = plus(multiply(turn, centre), step * rise_px, {0, 0, 1});
+        phantom.gaussians.push_back(gaussian);
+      }
+    }
+  }
+  return phantom;
+}
+
+Phantom in_water(Phantom phantom) {
+  constexpr double kNarrowing = 0.55;
+  constexpr double kDisplacedMass = 0.7;
+  std::vector<Gaussian> all;
+  for (const auto& [centre, sigma, height] : phantom.gaussians) {
+    all.push_back({centre, kNarrowing * sigma, height});
+    all.push_back({centre, kMostSigmaPx, -kDisplacedMass * height * std::pow(kNarrowing * sigma / kMostSigmaPx, 3)});
+  }
+  phantom.gaussians = std::move(all);
   return phantom;
 }
 
@@ -135,21 +181,24 @@ Projector::Projector(const Phantom& phantom, const Optics& optics, double most_s
 }
 
 void Projector::project(const Particle& particle, std::span<float> image) {
-  const int box = optics_.box_px;
-  if (frame_.empty()) return draw(particle, box, image.data());
-  draw(particle, frame_px_, frame_.data());
+  const Figure figure{phantom_, particle};
+  if (frame_.empty()) return draw({&figure, 1}, optics_.box_px, image.data());
+  expose({&figure, 1});
   apply_ctf(particle);
-  const std::size_t margin = frame_px_ / 2 - box / 2;
-  for (int y = 0; y < box; ++y) std::copy_n(&frame_[(margin + y) * frame_px_ + margin], box, &image[y * box]);
+  develop(image);
 }
 
-void Projector::draw(const Particle& particle, int size, float* pixels) const {
-  std::fill_n(pixels, size * size, 0.F);
-  const Matrix3 pose = euler_matrix(particle.angles);
-  for (const auto& [centre, sigma, height] : phantom_->gaussians) {
-    add_spot(pixels, size, {dot(pose[0], centre) - particle.shift_x_px, sigma, size},
-             {dot(pose[1], centre) - particle.shift_y_px, sigma, size}, height * sigma * std::sqrt(2 * kPi));
-  }
+std::span<std::complex<float>> Projector::expose(std::span<const Figure> figures) {
+  draw(figures, frame_px_, frame_.data());
+  fftwf_execute(forward_.get());
+  return spectrum_;
+}
+
+void Projector::develop(std::span<float> image) {
+  fftwf_execute(inverse_.get());
+  const int box = optics_.box_px;
+  const std::size_t margin = frame_px_ / 2 - box / 2;
+  for (int y = 0; y < box; ++y) std::copy_n(&frame_[(margin + y) * frame_px_ + margin], box, &image[y * box]);
 }
 
 const std::vector<float>& Projector::dose_weights(float dose_per_angstrom2) {
@@ -173,7 +222,7 @@ void Projector::apply_ctf(const Particle& particle) {
   // χ / 2π = constant + along · u² + across · v² - spherical · (u² + v²)², with u the index along defocus U.
   const double lambda = wavelength_angstrom(optics_.voltage_kv);
   const double step_sq = std::pow(frame_px_ * optics_.pixel_angstrom, -2);
-  const auto constant = static_cast<float>(std::asin(optics_.amplitude_contrast) / (2 * kPi));
+  const auto constant = static_cast<float>((std::asin(optics_.amplitude_contrast) + ctf.phase_shift_rad) / (2 * kPi));
   const auto along = static_cast<float>(lambda * ctf.defocus_u_angstrom * step_sq / 2);
   const auto across = static_cast<float>(lambda * ctf.defocus_v_angstrom * step_sq / 2);
   const auto spherical =
@@ -182,7 +231,6 @@ void Projector::apply_ctf(const Particle& particle) {
   const auto sine = static_cast<float>(std::sin(radians(ctf.defocus_angle_deg)));
   const float normalization = ctf.scale / static_cast<float>(frame_.size());
 
-  fftwf_execute(forward_.get());
   const Grid frame{frame_px_};
   const int length = frame.row_length();
   for (int row = 0; row < frame_px_; ++row) {
@@ -199,7 +247,6 @@ void Projector::apply_ctf(const Particle& particle) {
       parts[2 * x + 1] *= factor;
     }
   }
-  fftwf_execute(inverse_.get());
 }
 
 }  // namespace recfourier::tools

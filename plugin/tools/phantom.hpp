@@ -20,11 +20,26 @@ struct Gaussian {
 /// A sum of Gaussians. Its projections are known in closed form, so no interpolation takes part in them.
 struct Phantom {
   std::vector<Gaussian> gaussians;
+  double radius_px = 0;  ///< Its centres are within this distance from the origin, or from a helix's axis.
   double extent_px = 0;  ///< It is zero beyond this distance from the origin.
 };
 
 /// Short chains of about `count` Gaussians in all, centred within `radius_px`, with the symmetry of `group`.
 Phantom random_phantom(std::mt19937_64& random, double radius_px, int count, std::span<const Matrix3> group);
+
+/// Copies of such chains about the z axis, as far as a box can show. About `count` Gaussians are inside the box.
+Phantom random_helix(std::mt19937_64& random, int box, double twist_deg, double rise_px, int count,
+                     std::span<const Matrix3> group);
+
+/// With a spectrum like a protein's: finer grains, and water around them that takes most of the coarse contrast.
+Phantom in_water(Phantom phantom);
+
+/// A phantom as one image shows it.
+struct Figure {
+  const Phantom* phantom;
+  Particle particle;
+  double contrast = 1;
+};
 
 Volume sample_volume(const Phantom& phantom, int box, double voxel_angstrom, int threads);
 
@@ -36,9 +51,14 @@ class Projector {
 
   void project(const Particle& particle, std::span<float> image);
 
- private:
-  void draw(const Particle& particle, int size, float* pixels) const;
+  // The same in three steps, for images with a CTF. The spectrum is that of the frame, and may be changed between them.
+  std::span<std::complex<float>> expose(std::span<const Figure> figures);
+  /// It also divides by the number of the frame's pixels.
   void apply_ctf(const Particle& particle);
+  void develop(std::span<float> image);
+  int frame_px() const { return frame_px_; }
+
+ private:
   /// The dose weight at each frequency of the frame.
   const std::vector<float>& dose_weights(float dose_per_angstrom2);
 

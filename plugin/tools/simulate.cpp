@@ -11,8 +11,10 @@
 #include <exception>
 #include <filesystem>
 #include <numeric>
+#include <optional>
 #include <ostream>
 
+#include "plugin/tools/realism.hpp"
 #include "plugin/tools/simulate_parts.hpp"
 #include "recfourier/core/symmetry.hpp"
 #include "recfourier/io/volume_file.hpp"
@@ -45,6 +47,7 @@ metadata::ProjectionSet random_set(const Simulation& simulation) {
   metadata::ProjectionSet set;
   set.has_ctf = simulation.ctf;
   set.has_halves = true;
+  set.has_classes = simulation.classes > 1;
   set.pixel_source = metadata::PixelSource::table;
   set.optics = {simulated_optics(simulation)};
   std::mt19937_64 random = random_stream(simulation.seed, Stream::particles);
@@ -57,8 +60,11 @@ metadata::ProjectionSet random_set(const Simulation& simulation) {
                           .count = count,
                           .format = {simulation.float16 ? PixelType::float16 : PixelType::float32}});
     for (std::uint32_t image = 0; image < count; ++image) {
-      set.rows.push_back({.half = static_cast<std::uint32_t>(set.particles.size() % 2 + 1)});
-      set.particles.push_back(random_particle(simulation, random));
+      // A tube's segments share their half and their class.
+      const auto row = static_cast<std::uint32_t>(set.particles.size());
+      const std::uint32_t unit = simulation.helix ? row / kSegmentsPerTube : row;
+      set.rows.push_back({.class_number = unit / 2 % simulation.classes + 1, .half = unit % 2 + 1});
+      set.particles.emplace_back(random_particle(simulation, random)).id = row;
       set.images.push_back({index, image});
     }
   }
@@ -74,11 +80,57 @@ void shuffle_rows(metadata::ProjectionSet& set, std::mt19937_64 random) {
   }
 }
 
+/// Where the particles were picked, under one format's labels. A format may have none for the tube.
+std::vector<metadata::Column> site_columns(const Simulation& simulation, const metadata::ProjectionSet& set,
+                                           const std::array<std::string_view, 4>& labels) {
+  if (!simulation.realistic && !simulation.helix) return {};
+  const auto site = [&](std::size_t row) { return site_of(simulation, set.particles[row].id); };
+  std::vector<metadata::Column> columns{
+      {labels[0], [site](std::size_t row) { return fmt::format("micrograph{:04}.mrc", site(row).micrograph + 1); }},
+      {labels[1], [site](std::size_t row) { return fmt::format("{}", site(row).position_px[0]); }},
+      {labels[2], [site](std::size_t row) { return fmt::format("{}", site(row).position_px[1]); }}};
+  if (simulation.helix && !labels[3].empty()) {
+    columns.push_back({labels[3], [&set](std::size_t row) {
+                         return fmt::format("{}", set.particles[row].id / kSegmentsPerTube + 1);
+                       }});
+  }
+  return columns;
+}
+
+/// One for each class.
+std::vector<Phantom> random_phantoms(const Simulation& simulation) {
+  const auto group = point_group(simulation.symmetry);
+  if (!group) throw UsageError(fmt::format("--sym: '{}' is not a point group", simulation.symmetry));
+  if (simulation.helix &&
+      std::ranges::any_of(*group, [](const Matrix3& g) { return std::abs(g[2][2]) < 0.999 || determinant(g) < 0; })) {
+    throw UsageError("--helix goes only with --sym cN or dN");
+  }
+  // Shifted images keep three sigmas of the outermost Gaussians inside the box, unless that leaves no particle.
+  const double box = simulation.box_px;
+  const double radius_px = std::clamp(box / 2 - 6 - std::sqrt(2) * simulation.shift_px, 0.1 * box, 0.32 * box);
+  std::vector<Phantom> phantoms;
+  for (int index = 0; index < simulation.classes; ++index) {
+    std::mt19937_64 random = random_stream(simulation.seed, Stream::phantom, index);
+    const std::optional<Helix>& helix = simulation.helix;
+    phantoms.push_back(helix ? random_helix(random, simulation.box_px, helix->twist_deg,
+                                            helix->rise_angstrom / simulation.pixel_angstrom, simulation.gaussians,
+                                            *group)
+                             : random_phantom(random, radius_px, simulation.gaussians, *group));
+    if (simulation.realistic) phantoms.back() = in_water(std::move(phantoms.back()));
+  }
+  return phantoms;
+}
+
 /// Makes a set's images and writes its stacks, from all threads at once. Its arguments must outlive it.
 class StackMaker {
  public:
-  StackMaker(const Simulation& simulation, const Phantom& phantom, const metadata::ProjectionSet& set)
-      : simulation_(simulation), phantom_(phantom), set_(set), pixels_(simulation.box_px * simulation.box_px) {
+  StackMaker(const Simulation& simulation, std::span<const Phantom> phantoms, const metadata::ProjectionSet& set,
+             std::span<const Truth> truths)
+      : simulation_(simulation),
+        phantoms_(phantoms),
+        set_(set),
+        truths_(truths),
+        pixels_(simulation.box_px * simulation.box_px) {
     if (simulation.snr > 0) noise_sigma_ = static_cast<float>(std::sqrt(signal_variance() / simulation.snr));
   }
 
@@ -111,10 +163,26 @@ class StackMaker {
     std::size_t count;
   };
 
-  Projector make_projector() const {
+  /// One thread's.
+  struct Cameras {
+    std::vector<Projector> plain;  ///< For each class.
+    std::optional<RealisticCamera> realistic;
+  };
+
+  Cameras make_cameras() const {
+    Cameras cameras;
+    if (simulation_.realistic) {
+      cameras.realistic.emplace(simulation_, make_projector(), noise_sigma_);
+    } else {
+      for (std::size_t index = 0; index < phantoms_.size(); ++index) cameras.plain.push_back(make_projector(index));
+    }
+    return cameras;
+  }
+
+  Projector make_projector(std::size_t class_index = 0) const {
     Optics optics = set_.optics.front();
     if (!simulation_.ctf) optics.voltage_kv = 0;
-    return {phantom_, optics, simulation_.shift_px, kMostDefocusAngstrom + kHalfAstigmatismAngstrom};
+    return {phantoms_[class_index], optics, simulation_.shift_px, kMostDefocusAngstrom + kHalfAstigmatismAngstrom};
   }
 
   /// Over the whole box, in the first few images.
@@ -133,10 +201,12 @@ class StackMaker {
     return std::max(0.0, squares / total - sum * sum / (total * total));
   }
 
-  void make_image(Projector& projector, std::size_t row, std::span<float> image) const {
-    projector.project(set_.particles[row], image);
+  void make_image(Cameras& cameras, std::size_t row, std::span<float> image) const {
+    const std::size_t class_index = set_.rows[row].class_number - 1;
+    if (!cameras.realistic) cameras.plain[class_index].project(set_.particles[row], image);
     if (noise_sigma_ == 0) return;
     std::mt19937_64 random = random_stream(simulation_.seed, Stream::noise, row);
+    if (cameras.realistic) return cameras.realistic->take(phantoms_[class_index], truths_[row], random, image);
     boost::random::normal_distribution<float> noise(0, noise_sigma_);
     for (float& pixel : image) pixel += noise(random);
   }
@@ -146,13 +216,13 @@ class StackMaker {
     std::exception_ptr failure;
 #pragma omp parallel num_threads(simulation_.threads)
     try {
-      Projector projector = make_projector();
+      Cameras cameras = make_cameras();
       std::vector<float> images;
       for (std::size_t index = next++; index < runs.size(); index = next++) {
         if (poll) poll();
         const auto [first_row, count] = runs[index];
         images.resize(count * pixels_);
-        for (std::size_t i = 0; i < count; ++i) make_image(projector, first_row + i, {&images[i * pixels_], pixels_});
+        for (std::size_t i = 0; i < count; ++i) make_image(cameras, first_row + i, {&images[i * pixels_], pixels_});
         const auto [stack, image] = set_.images[first_row];
         write_pixels(files[stack], io::kMrcHeaderBytes + image * set_.stacks[stack].image_bytes(), images,
                      set_.stacks[stack].format.type);
@@ -166,8 +236,9 @@ class StackMaker {
   }
 
   const Simulation& simulation_;
-  const Phantom& phantom_;
+  std::span<const Phantom> phantoms_;
   const metadata::ProjectionSet& set_;
+  std::span<const Truth> truths_;  ///< Only with --realistic.
   std::size_t pixels_;
   float noise_sigma_ = 0;
 };
@@ -185,7 +256,7 @@ Optics simulated_optics(const Simulation& simulation) {
           .pixel_angstrom = simulation.pixel_angstrom,
           .voltage_kv = 300,
           .spherical_aberration_mm = 2.7,
-          .amplitude_contrast = 0.1};
+          .amplitude_contrast = simulation.stain ? 0.8 : 0.1};
 }
 
 Particle random_particle(const Simulation& simulation, std::mt19937_64& random) {
@@ -196,6 +267,8 @@ Particle random_particle(const Simulation& simulation, std::mt19937_64& random) 
   Particle particle;
   particle.angles = {uniform(-180, 180), static_cast<float>(degrees(std::acos(uniform(least_cosine, 1)))),
                      uniform(-180, 180)};
+  // Tubes lie in the ice.
+  if (simulation.helix) particle.angles.tilt_deg = 90 + (particle.angles.tilt_deg - 90) / 10;
   particle.shift_x_px = uniform(-simulation.shift_px, simulation.shift_px);
   particle.shift_y_px = uniform(-simulation.shift_px, simulation.shift_px);
   const float defocus = uniform(kLeastDefocusAngstrom, kMostDefocusAngstrom);
@@ -212,8 +285,10 @@ void write_pixels(io::StagedFile& file, std::uint64_t offset, std::span<const fl
   file.write_at(offset, std::as_bytes(std::span(halves)));
 }
 
-io::StagedFile write_truth(const Simulation& simulation, const Phantom& phantom, std::uint64_t images_bytes) {
-  io::StagedFile truth(simulation.prefix + "_truth.mrc");
+io::StagedFile write_truth(const Simulation& simulation, const Phantom& phantom, std::uint64_t images_bytes,
+                           int class_number) {
+  io::StagedFile truth(simulation.prefix +
+                       (class_number == 1 ? "_truth.mrc" : fmt::format("_truth_class{:03}.mrc", class_number)));
   const std::uint64_t box = simulation.box_px;
   io::check_writable(truth.path(), images_bytes + sizeof(float) * box * box * box);
   io::write_volume(truth, io::FileFormat::mrc,
@@ -223,29 +298,37 @@ io::StagedFile write_truth(const Simulation& simulation, const Phantom& phantom,
 }
 
 void simulate(const Simulation& simulation, std::ostream& out, const std::function<void()>& poll) {
-  const auto group = point_group(simulation.symmetry);
-  if (!group) throw UsageError(fmt::format("--sym: '{}' is not a point group", simulation.symmetry));
-  // Shifted images keep three sigmas of the outermost Gaussians inside the box, unless that leaves no particle.
-  const double box = simulation.box_px;
-  const double radius_px = std::clamp(box / 2 - 6 - std::sqrt(2) * simulation.shift_px, 0.1 * box, 0.32 * box);
-  std::mt19937_64 random = random_stream(simulation.seed, Stream::phantom);
-  const Phantom phantom = random_phantom(random, radius_px, simulation.gaussians, *group);
-  if (simulation.tilts > 0) return simulate_tilt_series(simulation, phantom, out, poll);
+  const std::vector<Phantom> phantoms = random_phantoms(simulation);
+  if (simulation.tilts > 0) return simulate_tilt_series(simulation, phantoms.front(), out, poll);
   metadata::ProjectionSet set = random_set(simulation);
+  const std::vector<Truth> truths =
+      simulation.realistic ? make_realistic(simulation, set.particles) : std::vector<Truth>{};
 
   io::StagedFile xmd(simulation.prefix + ".xmd");
   io::StagedFile star(simulation.prefix + ".star");
-  io::StagedFile truth = write_truth(simulation, phantom, set.stacks.front().image_bytes() * simulation.count);
-  std::vector<io::StagedFile> files = StackMaker(simulation, phantom, set).write(poll);
+  std::vector<io::StagedFile> volumes;
+  for (const Phantom& phantom : phantoms) {
+    const int class_number = static_cast<int>(volumes.size()) + 1;
+    volumes.push_back(
+        write_truth(simulation, phantom, set.stacks.front().image_bytes() * simulation.count, class_number));
+    volumes.back().close();
+  }
+  std::vector<io::StagedFile> files = StackMaker(simulation, phantoms, set, truths).write(poll);
   if (simulation.shuffle) shuffle_rows(set, random_stream(simulation.seed, Stream::row_order));
-  metadata::write_xmipp_table(xmd, set);
-  metadata::write_relion_table(star, set);
+  if (simulation.phase_plate) set.optics.front().xmipp.phase_plate_radius_per_angstrom = 0.001;  // A constant shift.
+  metadata::write_xmipp_table(xmd, set, site_columns(simulation, set, {"micrograph", "xcoor", "ycoor", ""}));
+  set.optics.front().xmipp = {};
+  metadata::write_relion_table(
+      star, set,
+      site_columns(simulation, set, {"rlnMicrographName", "rlnCoordinateX", "rlnCoordinateY", "rlnHelicalTubeID"}));
 
   const std::string stacks = files.front().path() + (files.size() > 1 ? " to " + files.back().path() : "");
   const std::string summary =
       fmt::format("images: {} ({} of box {}, {} Å pixels)\ntables: {}, {}\ntrue volume: {}\n", stacks, simulation.count,
-                  simulation.box_px, simulation.pixel_angstrom, xmd.path(), star.path(), truth.path());
-  for (io::StagedFile* file : {&truth, &xmd, &star}) files.push_back(std::move(*file));
+                  simulation.box_px, simulation.pixel_angstrom, xmd.path(), star.path(),
+                  volumes.front().path() + (volumes.size() > 1 ? " to " + volumes.back().path() : ""));
+  for (io::StagedFile& volume : volumes) files.push_back(std::move(volume));
+  for (io::StagedFile* file : {&xmd, &star}) files.push_back(std::move(*file));
   io::commit_all(files);
   out << summary;
 }

@@ -3,7 +3,10 @@
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
+#include <optional>
 #include <string>
+
+#include "recfourier/core/settings.hpp"
 
 namespace recfourier::tools {
 
@@ -25,6 +28,11 @@ struct Simulation {
   bool shuffle = false;
   int threads = 1;
   int tilts = 0;  ///< 0 makes single particles.
+  int classes = 1;
+  std::optional<Helix> helix{};
+  bool realistic = false;  ///< The two below need it.
+  bool stain = false;
+  bool phase_plate = false;
 };
 
 /// Writes all of the set's files, or none. Their bytes do not depend on the number of threads.

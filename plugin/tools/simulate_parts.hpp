@@ -18,7 +18,7 @@ inline constexpr double kLeastDefocusAngstrom = 6000;
 inline constexpr double kMostDefocusAngstrom = 16000;
 inline constexpr double kHalfAstigmatismAngstrom = 400;
 
-enum class Stream : std::uint32_t { phantom, particles, row_order, noise };
+enum class Stream : std::uint32_t { phantom, particles, row_order, noise, micrograph, truth, frost };
 
 /// Separate streams, so that one option does not change what another gives, nor one thread another's noise.
 std::mt19937_64 random_stream(std::int64_t seed, Stream stream, std::uint32_t index = 0);
@@ -29,7 +29,8 @@ Particle random_particle(const Simulation& simulation, std::mt19937_64& random);
 /// As float32 or float16.
 void write_pixels(io::StagedFile& file, std::uint64_t offset, std::span<const float> pixels, PixelType type);
 /// Throws Error first if the disk has no room for the images too.
-io::StagedFile write_truth(const Simulation& simulation, const Phantom& phantom, std::uint64_t images_bytes);
+io::StagedFile write_truth(const Simulation& simulation, const Phantom& phantom, std::uint64_t images_bytes,
+                           int class_number = 1);
 
 void simulate_tilt_series(const Simulation& simulation, const Phantom& phantom, std::ostream& out,
                           const std::function<void()>& poll);

@@ -10,6 +10,7 @@
 #include <numeric>
 #include <ostream>
 
+#include "plugin/tools/realism.hpp"
 #include "plugin/tools/simulate_parts.hpp"
 #include "recfourier/core/parallel.hpp"
 #include "recfourier/io/volume_file.hpp"
@@ -36,6 +37,7 @@ struct Tilt {
 struct Placed {
   Particle particle;    ///< Its shift is the origin that the table gives.
   Vector3 position_px;  ///< From the tomogram's centre.
+  Truth truth{particle};
 };
 
 struct Series {
@@ -56,6 +58,7 @@ class Project {
     for (int index = 0; index < simulation.stacks; ++index) {
       series_.push_back({fmt::format("TS_{:02}", index + 1), random_tilts(random), {}});
     }
+    std::mt19937_64 faults = random_stream(simulation.seed, Stream::truth);
     for (int i = 0; i < simulation.count; ++i) {
       std::vector<Placed>& particles = series_[i % simulation.stacks].particles;
       // Columns are twice as far apart as rows, so that no particles overlap at the highest tilt.
@@ -63,6 +66,7 @@ class Project {
       particles.push_back(
           {random_particle(simulation, random),
            {(2 * column + 1 - columns_) * spacing_px_, (row + 0.5 - columns_) * spacing_px_, depth_px_}});
+      if (simulation.realistic) particles.back().truth = random_truth(simulation, particles.back().particle, faults);
     }
   }
 
@@ -113,7 +117,7 @@ class Project {
     std::vector<std::string> rows;
     for (const Series& series : series_) {
       for (std::size_t i = 0; i < series.particles.size(); ++i) {
-        const auto& [particle, at] = series.particles[i];
+        const auto& [particle, at, truth] = series.particles[i];
         rows.push_back(fmt::format("{0} {0}/{1} 1 {2} {3:f} {4:f} {5:f} {6:f} {7:f} 0.0 {8:f} {9:f} {10:f}\n",
                                    series.name, i + 1, rows.size() % 2 + 1, (at[0] + particle.shift_x_px) * pixel,
                                    (at[1] + particle.shift_y_px) * pixel, at[2] * pixel, particle.shift_x_px * pixel,
@@ -203,10 +207,11 @@ class Camera {
   std::span<float> take(const Series& series, const Tilt& tilt) {
     std::ranges::fill(image_, 0);
     for (const Placed& placed : series.particles) {
+      if (placed.truth.kind != Kind::particle) continue;
       const auto [left, top] = draw_patch(placed, tilt);
       for (int y = std::max(top, 0); y < std::min(top + patch_px_, side_px_); ++y) {
         for (int x = std::max(left, 0); x < std::min(left + patch_px_, side_px_); ++x) {
-          image_[std::size_t{1} * y * side_px_ + x] -= patch_[(y - top) * patch_px_ + x - left];
+          image_[std::size_t{1} * y * side_px_ + x] -= placed.truth.contrast * patch_[(y - top) * patch_px_ + x - left];
         }
       }
     }
@@ -235,7 +240,7 @@ class Camera {
     const Vector3 seen = multiply(tilt.matrix, placed.position_px);
     const double x = seen[0] + tilt.shift_px[0];
     const double y = seen[1] + tilt.shift_px[1];
-    Particle particle{.angles = euler_angles(multiply(tilt.matrix, euler_matrix(placed.particle.angles))),
+    Particle particle{.angles = euler_angles(multiply(tilt.matrix, euler_matrix(placed.truth.particle.angles))),
                       .shift_x_px = static_cast<float>(std::round(x) - x),
                       .shift_y_px = static_cast<float>(std::round(y) - y),
                       .ctf = tilt.ctf,
@@ -273,7 +278,11 @@ void write_images(const Simulation& simulation, const Phantom& phantom, const Pr
       if (variance > 0) {
         std::mt19937_64 random = random_stream(simulation.seed, Stream::noise, images_before + tilt);
         boost::random::normal_distribution<float> noise(0, static_cast<float>(std::sqrt(variance)));
-        for (float& pixel : image) pixel += noise(random);
+        if (simulation.realistic) {
+          add_coloured_noise(image, project.side_px(), noise.sigma(), random);
+        } else {
+          for (float& pixel : image) pixel += noise(random);
+        }
       }
       write_pixels(file, io::kMrcHeaderBytes + tilt * project.image_bytes(), image, project.pixel_type());
     });

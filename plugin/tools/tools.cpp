@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <boost/program_options.hpp>
+#include <cmath>
 #include <filesystem>
 #include <limits>
+#include <optional>
 #include <ostream>
+#include <sstream>
 
 #include "plugin/tools/compare.hpp"
 #include "plugin/tools/simulate.hpp"
@@ -43,6 +46,20 @@ class Parser {
     };
     options_.add_options()(name, po::value<T>()->value_name(std::is_integral_v<T> ? "N" : "X")->notifier(store),
                            fmt::format(fmt::runtime(help), value).c_str());
+  }
+
+  void helix(std::optional<Helix>& value, const char* help) {
+    const auto store = [&value](const std::string& text) {
+      Helix given;
+      char comma = 0;
+      std::istringstream words(text);
+      if (!(words >> given.twist_deg >> comma >> given.rise_angstrom) || comma != ',' || !words.eof()) {
+        throw UsageError(
+            fmt::format("--helix takes TWIST,RISE in degrees and angstroms, such as 22,5.5, not '{}'", text));
+      }
+      value = given;
+    };
+    options_.add_options()("helix", po::value<std::string>()->value_name("TWIST,RISE")->notifier(store), help);
   }
 
   void threads(int& value) {
@@ -101,6 +118,14 @@ void run_simulate(const std::vector<std::string>& arguments, std::ostream& out, 
   parser.flag("ctf", job.ctf, "Apply CTFs: 300 kV, Cs 2.7 mm, defocus 0.6 to 1.6 micrometres, with astigmatism.");
   parser.number("snr", job.snr, 0, 1e12,
                 "Add white noise, at this ratio of signal variance to noise variance. The default, {}, adds none.");
+  parser.flag("realistic", job.realistic,
+              "Add junk, neighbours, ice, coloured noise and errors in the poses, and give the tables micrographs and "
+              "coordinates. Implies --ctf, and --snr then defaults to 0.05.");
+  parser.flag("stain", job.stain, "With --realistic: negative stain, at an amplitude contrast of 0.8.");
+  parser.flag("phase_plate", job.phase_plate,
+              "With --realistic: phase shifts of 30 to 130 degrees, at a defocus of 0.2 to 0.6 micrometres.");
+  parser.number("classes", job.classes, 1, 1000, "Classes, each with a volume of its own. The default is {}.");
+  parser.helix(job.helix, "Segments of helical tubes along z, with this twist in degrees and rise in angstroms.");
   parser.number("seed", job.seed, 0, std::numeric_limits<std::int64_t>::max(), "Random seed. The default is {}.");
   parser.flag("float16", job.float16, "Store the images as float16 (MRC mode 12).");
   parser.number("stacks", job.stacks, 1, 1'000'000,
@@ -119,6 +144,18 @@ void run_simulate(const std::vector<std::string>& arguments, std::ostream& out, 
   if (count > 0) job.count = count;
   if (job.stacks > job.count) throw UsageError("--stacks must not be above --count");
   if (job.snr > 0 && job.snr < 1e-12) throw UsageError("--snr must be 0, or at least 1e-12");
+  if ((job.stain || job.phase_plate) && !job.realistic) throw UsageError("--stain and --phase_plate need --realistic");
+  if (job.tilts > 0 && (job.stain || job.phase_plate || job.helix || job.classes > 1)) {
+    throw UsageError("--tilts cannot be used with --stain, --phase_plate, --helix or --classes");
+  }
+  const double rise_px = job.helix ? std::abs(job.helix->rise_angstrom) / job.pixel_angstrom : 1;
+  if (rise_px < 0.1 || rise_px > job.box_px)
+    throw UsageError("the rise of --helix must be from a tenth of a pixel to the box");
+  if (job.realistic) {
+    constexpr double kRealisticSnr = 0.05;
+    job.ctf = true;
+    if (job.snr == 0) job.snr = kRealisticSnr;
+  }
   simulate(job, out, poll);
 }
 

@@ -106,6 +106,11 @@ def test_many_stacks_with_shuffled_rows_hold_the_same_set(run, reconstruct, tmp_
         ("-o set --count 3 --stacks 4", "--stacks"),
         ("-o set --cou 3", "--cou"),
         ("-o set 64", "'64'"),
+        ("-o set --stain", "--realistic"),
+        ("-o set --helix 22", "TWIST,RISE"),
+        ("-o set --helix 22,0", "rise"),
+        ("-o set --helix 22,5 --sym t", "cN or dN"),
+        ("-o set --tilts 3 --classes 2", "--tilts"),
     ],
 )
 def test_wrong_usage_is_named(run, arguments, message, tmp_path):
@@ -117,3 +122,57 @@ def test_a_failure_leaves_no_file(run, tmp_path):
     (tmp_path / "set_0002.mrcs").mkdir()
     assert "set_0002.mrcs" in run("simulate", "-o", "set", *SMALL, "--stacks", 2, status=1).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["set_0002.mrcs"]
+
+
+def test_realistic_particles_give_the_true_volume_and_misbehave(run, reconstruct, tmp_path):
+    options = ["--realistic", "--box", 40, "--count", 800, "--gaussians", 60, "--snr", 0.3]
+    run("simulate", "-o", "set", *options, "--thr", 1)
+    run("simulate", "-o", "again", *options, "--thr", 3, "--shuffle")
+    images, truth = (phantom.read_map(tmp_path / name) for name in ("set.mrcs", "set_truth.mrc"))
+    assert np.array_equal(images, phantom.read_map(tmp_path / "again.mrcs"))
+    assert phantom.fsc(reconstruct("set.star"), truth)[2:10].min() > 0.8
+    assert phantom.difference(reconstruct("again.xmd"), reconstruct("set.star")) < 1e-4
+
+    rows = phantom.read_star(tmp_path / "set.star")["particles"]
+    assert len(set(rows["rlnMicrographName"])) == len(set(rows["rlnDefocusU"])) == 10
+    assert len(set(zip(rows["rlnMicrographName"], rows["rlnCoordinateX"], rows["rlnCoordinateY"], strict=True))) == 800
+    corners = images[:, :4, :4]
+    assert np.mean(corners[:, 1:] * corners[:, :-1]) > 0.1 * corners.var()  # The noise is not white.
+
+    # Junk is what does not correlate with the volume's slice at its pose.
+    k = np.random.default_rng(1).uniform(-0.15, 0.15, (2, 150))
+    poses = phantom.euler_matrix(numbers(rows, "rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"))[:200]
+    shifts = numbers(rows, "rlnOriginXAngst", "rlnOriginYAngst")[:200] / 3
+    ctfs = np.sin(phantom.ctf_phase(*k / 3, numbers(rows, "rlnDefocusU", "rlnDefocusV", "rlnDefocusAngle")[:200]))[:, 0]
+    spectrum = np.fft.fftn(np.fft.ifftshift(np.pad(truth, 40)))
+    x, y, z = np.rint(120 * np.einsum("nij,ik->jnk", poses[:, :2], k)).astype(int)
+    expected = spectrum[z, y, x] * ctfs * np.exp(2j * np.pi * shifts @ k)
+    waves = np.exp(-2j * np.pi * k[..., None] * phantom.coordinates(40))
+    found = np.einsum("kx,ky,nyx->nk", *waves, images[:200], optimize=True)
+    scales = (found * expected.conj()).real.sum(1) / (abs(expected) ** 2).sum(1)
+    assert 0.07 < np.mean(scales < 0.45 * np.median(scales)) < 0.25
+
+
+def test_each_class_has_its_own_volume(run, reconstruct, tmp_path):
+    run("simulate", "-o", "set", "--box", 24, "--count", 300, "--classes", 2, "--shift", 0)
+    truths = [phantom.read_map(tmp_path / f"set_truth{ending}.mrc") for ending in ("", "_class002")]
+    assert phantom.difference(*truths) > 0.1
+    for number, truth in enumerate(truths, 1):
+        assert phantom.error(reconstruct("set.star", "--class", number), truth) < 0.02
+
+
+def test_a_helix_has_its_twist_and_its_tubes(run, tmp_path):
+    run("simulate", "-o", "set", *SMALL, "--helix", "90,12")
+    truth = phantom.read_map(tmp_path / "set_truth.mrc")[:, 1:, 1:]
+    assert phantom.difference(truth[4:], np.rot90(truth, -1, (1, 2))[:-4]) < 1e-4
+    assert phantom.difference(truth[4:], truth[:-4]) > 0.5
+    rows = phantom.read_star(tmp_path / "set.star")["particles"]
+    assert len(set(zip(rows["rlnHelicalTubeID"], rows["rlnRandomSubset"], strict=True))) == 4
+
+
+@pytest.mark.parametrize("kind", ["--stain", "--phase_plate"])
+def test_both_tables_describe_stain_and_phase_plates(kind, run, reconstruct, tmp_path):
+    run("simulate", "-o", "set", "--realistic", kind, "--box", 32, "--count", 400, "--gaussians", 24, "--snr", 1)
+    found = reconstruct("set.star")
+    assert phantom.fsc(found, phantom.read_map(tmp_path / "set_truth.mrc"))[2:6].min() > 0.8
+    assert phantom.difference(reconstruct("set.xmd"), found) < 1e-3
