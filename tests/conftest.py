@@ -10,6 +10,7 @@ import itertools
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN_DIR = Path(os.environ.get("RECFOURIER_BIN_DIR", ROOT / "build" / "bin")).resolve()
 SHARED = Path(os.environ.get("RECFOURIER_SHARED", ROOT.parent / "shared")).resolve()
 PROGRAM = BIN_DIR / "reconstruct-fourier"
+# Here, since the process that gathers parallel workers' warnings has to import their classes too.
+sys.path.append(str(Path(os.environ.get("RECFOURIER_PYTHON_DIR", BIN_DIR.parent / "python")).resolve()))
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 
 

@@ -114,6 +114,7 @@ Result described_result(std::span<const std::uint8_t> description) {
     }
     if (result.options.ctf == CtfMode::from_table) result.options.ctf = CtfMode::none;
     json.at("given_halves").get_to(result.options.given_halves);
+    if (!result.options.given_halves.empty()) result.options.refine_steps = 0;  // No solver made their mean.
     return result;
   } catch (const Json::exception& error) {
     throw Error(fmt::format("a pickled Result is damaged: {}", error.what()));

@@ -77,7 +77,7 @@ def test_stated_optics_give_the_true_volume(case, backend, reconstruct, measured
 def test_each_column_is_needed(case, reconstruct, measured):
     experiment, columns = case
     for column in columns or ["--ctf"]:
-        options = ["--ctf"] if columns else []
+        options = ["--ctf", "--allow", "all"] if columns else ["--no_ctf"]
         found = reconstruct(experiment.table(without=[column]), *options, "--backend", "cpu")
         assert measured(f"without {column}", phantom.error(found, experiment.truth)) > 5 * TOLERANCE
 

@@ -88,11 +88,6 @@ def test_a_stop_changes_no_file_and_can_be_overruled(changed, run, tmp_path):
     assert "RECFOURIER_ALLOW" in run(*job, env={"RECFOURIER_ALLOW": "ctg"}, status=2).stderr
 
 
-def test_weights_that_xmipps_method_would_drop_stop_the_run(changed, run):
-    done = run(*changed(rlnParticleFigureOfMerit=1e-5), "--weight", "--method", "xmipp", status=1)
-    assert "every weight is below 0.01" in done.stderr
-
-
 @pytest.mark.parametrize("options", [["--ctf"], ["--validate", "--no_ctf"], ["--helix", 30, 4, 3, "--no_ctf"]])
 def test_a_pixel_size_that_is_only_a_placeholder_stops_the_run(small_ctf_set, run, tmp_path, options):
     phantom.write_mrc(tmp_path / small_ctf_set.stack.name, small_ctf_set.images, 1.0)

@@ -23,8 +23,14 @@ def test_the_summary_says_what_was_read_and_applied(run, small_ctf_set):
     assert done.stdout == "Wrote m.mrc\n"
 
 
-def test_ctfs_that_no_option_applies_get_a_warning(run, small_ctf_set):
-    assert re.search("Warning: .*--ctf", run("-i", small_ctf_set.star).stderr)
+def test_a_resolution_needs_a_pixel_size(run, small_set, tmp_path):
+    phantom.write_mrc(tmp_path / small_set.stack.name, small_set.images, 1.0)
+    table = phantom.write_xmd(tmp_path / "t.xmd", small_set.xmd_columns())
+    done = run("-i", table, "--half_maps")
+    assert re.search("Warning: no resolution in angstroms.*--sampling", done.stderr)
+    in_pixels = float(re.search(r"0\.143: ([\d.]+) pixels", done.stdout)[1])
+    in_angstroms = float(re.search(r"0\.143: ([\d.]+) Å", run("-i", table, "--half_maps", "--sampling", 4).stdout)[1])
+    assert in_angstroms == pytest.approx(4 * in_pixels, abs=0.03)
 
 
 def test_verbosity(run, small_ctf_set):
@@ -115,7 +121,7 @@ def test_weight_on_a_table_without_weights(run, small_set):
 def test_weights_that_xmipps_threshold_may_drop(run, small_set, tmp_path):
     table = phantom.write_xmd(tmp_path / "slight.xmd", small_set.xmd_columns() | {"weight": 1e-5})
     words = ["-i", table, "--datadir", small_set.xmd.parent, "--weight"]
-    assert "every weight is below 0.01" in run(*words, "--method", "xmipp").stderr
+    assert "every weight is below 0.01" in run(*words, "--method", "xmipp", status=1).stderr
     assert "below 0.01" not in run(*words).stderr
 
 

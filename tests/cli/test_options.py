@@ -22,7 +22,7 @@ import phantom
         ("", "--fast"),
         ("", "--sym c2"),
         ("", "--helix -30 4.5 3"),
-        ("", "--ctf"),
+        ("", "--no_ctf"),
         ("", "--useCTF"),
         ("--ctf", "--phaseFlipped"),
         ("--ctf", "--only_flip_phases"),

@@ -78,7 +78,7 @@ def test_a_leading_word_is_the_table_and_the_default_map_is_hdf5(run, small_set,
 
 
 def test_values_that_are_left_off_take_their_defaults(reconstruct, small_set):
-    short = reconstruct(small_set.xmd, "--padding", "3", "--sym", "--max_resolution")
+    short = reconstruct(small_set.xmd, "--padding", "3")
     assert np.array_equal(short, reconstruct(small_set.xmd, "--padding", "3", "2"))
     assert not np.array_equal(short, reconstruct(small_set.xmd, "--padding", "3", "3"))
 

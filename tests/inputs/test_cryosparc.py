@@ -152,4 +152,5 @@ def test_options_that_may_not_mean_what_cryosparc_did(data, run, tmp_path):
     fields = input_files.cs_fields(data)
     assert warns(fields, "--sym", "I")
     assert not warns(fields, "--sym", "i2", "--invert_contrast")
-    assert warns(fields | {"blob/sign": np.ones(COUNT)}, "--invert_contrast")
+    table = input_files.write_cs(tmp_path / "p.cs", fields | {"blob/sign": np.ones(COUNT)})
+    assert "already negated" in run("inspect", table, "--datadir", data.stack.parent, "--invert_contrast").stderr

@@ -14,7 +14,7 @@ OUTCOMES = {
     "aspire/rln_proj_64_shifted.star": 1.0,
     "aspire/rln_proj_65_centered.star": 1.0,
     "aspire/sample_data_model.star": NO_TABLE,
-    "aspire/sample_incomplete_ctf_params.star": 1.338,
+    "aspire/sample_incomplete_ctf_params.star": "no rlnVoltage",
     "aspire/sample_particles_relion30.star": 1.338,
     "aspire/sample_particles_relion31.star": 1.4,
     "aspire/sample_relion_one_image.star": NO_STACK,

@@ -135,9 +135,9 @@ def test_a_notebook_shows_the_fsc_and_the_warnings_as_text(noisy, tmp_path):
     assert len(page(recfourier.reconstruct(noisy.star, class_="all", half_maps=True)).findall(".//polyline")) == 2
 
     table = phantom.write_xmd(
-        tmp_path / "<b>&.xmd", noisy.xmd_columns() | {"angleRot": 1, "angleTilt": 2, "anglePsi": 3}
+        tmp_path / "<b>&.xmd", noisy.xmd_columns() | {"weight": [1e5] + [1] * (len(noisy.images) - 1)}
     )
-    doubtful = page(recfourier.reconstruct(table, datadir=noisy.stack.parent))
+    doubtful = page(recfourier.reconstruct(table, datadir=noisy.stack.parent, weight=True))
     assert "<b>&.xmd" in doubtful.find("pre").text
     assert doubtful.find("svg") is None
 

@@ -132,8 +132,8 @@ def test_arrays_are_the_librarys_memory_and_outlive_their_result(small_set, tmp_
 
 
 def test_notices_are_warnings_at_the_callers_line(small_ctf_set, capfd):
-    with pytest.warns(recfourier.Notice, match="CTF values, which are not applied") as caught:
-        result = recfourier.reconstruct(small_ctf_set.star, backend="cpu")
+    with pytest.warns(recfourier.Notice, match="--minCTF has no effect") as caught:
+        result = recfourier.reconstruct(small_ctf_set.star, minCTF=0.1, backend="cpu")
     assert [(str(each.message), each.filename) for each in caught] == [(line, __file__) for line in result.notices]
     assert capfd.readouterr() == ("", "")
     recfourier.reconstruct(small_ctf_set.star, ctf=True, backend="cpu", verbose=True)

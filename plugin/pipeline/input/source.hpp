@@ -25,6 +25,8 @@ class MapSource {
   // Saved sums and half maps have no table and no particles.
   virtual std::size_t table_rows() const { return 0; }
   virtual std::vector<EulerAngles> views(int /*class_number*/) const { return {}; }
+  /// False if the maps say 1 Å a voxel only for want of a pixel size.
+  virtual bool knows_pixel_size() const { return true; }
 };
 
 /// What a run gets its sums from: a table's particles (TableSource), or the files of a merge.

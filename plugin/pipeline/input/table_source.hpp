@@ -33,6 +33,10 @@ class TableSource final : public SumSource {
 
   std::size_t table_rows() const override { return set_.row_count; }
   std::vector<EulerAngles> views(int class_number) const override;
+  bool knows_pixel_size() const override {
+    return set_.stated_pixel_angstrom > 0 || options_.sampling_angstrom || options_.voxel_size_angstrom ||
+           options_.allowed.has(Check::pixel_size);
+  }
   std::string image_name(std::uint32_t id) const override { return set_.describe(id); }
 
  private:

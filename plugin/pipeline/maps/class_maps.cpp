@@ -47,10 +47,11 @@ std::string describe(const std::optional<Resolution>& resolution, const Reconstr
                      to_string(maps.validation->findings.unmasked_resolution.value()));
 }
 
-void add_and_tell_figures(Reconstruction& maps, const FscCurve& unmasked, const Options& options, Observer& observer) {
+void add_and_tell_figures(Reconstruction& maps, const FscCurve& unmasked, const Options& options, bool knows_pixel_size,
+                          Observer& observer) {
   const std::optional<Resolution> resolution = resolution_of(maps, unmasked);
   maps.fsc = unmasked.correlation;
-  if (resolution) maps.resolution_angstrom = resolution->angstrom;
+  if (resolution && knows_pixel_size) maps.resolution_angstrom = resolution->angstrom;
   if (maps.faces == Faces::faded) {
     observer.notice(fmt::format(
         "the {} cuts through density, which would pass for resolution, so the FSC is of half maps that fade towards "
@@ -60,7 +61,13 @@ void add_and_tell_figures(Reconstruction& maps, const FscCurve& unmasked, const 
   const int class_number = options.class_number == kAllClasses ? maps.class_number : 0;
   observer.outcome(fmt::format("Resolution{} at FSC {}: {}",
                                class_number == 0 ? "" : fmt::format(" of class {}", class_number), kHalfMapThreshold,
-                               describe(resolution, maps, unmasked)));
+                               resolution && !knows_pixel_size
+                                   ? fmt::format("{:.2f} pixels (unmasked)", resolution->angstrom)
+                                   : describe(resolution, maps, unmasked)));
+  if (resolution && !knows_pixel_size) {
+    observer.warning(
+        "no resolution in angstroms, since no pixel size is stated and the files say 1 Å: give it with --sampling");
+  }
   if (maps.validation) {
     tell_findings(maps.validation->findings, class_number, observer);
   } else if (maps.independent_halves) {
@@ -91,7 +98,7 @@ void make_class_maps(ClassVolumes& volumes, const std::optional<Validator>& vali
   log.lap("finish");
 
   if (compares_halves) {
-    add_and_tell_figures(maps, fsc.get(), options, log);
+    add_and_tell_figures(maps, fsc.get(), options, collector.source().knows_pixel_size(), log);
     log.lap("fsc");
   }
   collector.add_full_map();
