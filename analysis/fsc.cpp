@@ -43,17 +43,19 @@ class Pool {
   double voxels_ = 0;
 };
 
-/// How much more the shells' scores scatter than those of noise without a symmetry, whose voxels are all independent.
-double excess_scatter(const FscCurve& curve, std::span<const double> sizes) {
-  constexpr int kLeastShells = 4;
+/// How much more the scores outside `run` scatter than those of noise without a symmetry, whose voxels are all
+/// independent.
+double excess_scatter(const FscCurve& curve, std::span<const double> sizes, ShellRange run) {
+  constexpr std::size_t kLeastBends = 4;
   const auto score = [&](int shell) { return curve.correlation[shell] * std::sqrt(sizes[shell]); };
-  const int last = last_shell_of(curve);
-  if (last < kLeastShells) return 1;
-  // A signal is smooth but for a few steps, so most second differences are the noise's, with six times its variance.
+  // Any signal there is smooth but for a few steps, so most second differences are the noise's, with six times its
+  // variance.
   std::vector<double> bends;
-  for (int shell = 2; shell < last; ++shell) {
+  for (int shell = 2; shell < last_shell_of(curve); ++shell) {
+    if (shell + 1 >= run.first && shell - 1 <= run.last) continue;
     bends.push_back(std::abs(score(shell - 1) - 2 * score(shell) + score(shell + 1)));
   }
+  if (bends.size() < kLeastBends) return 1;
   const auto median = bends.begin() + std::ssize(bends) / 2;
   std::ranges::nth_element(bends, median);
   constexpr double kNormalMedian = 0.6745;
@@ -165,21 +167,22 @@ int last_shell_above(std::span<const double> correlation, double threshold, Shel
 }
 
 std::optional<int> first_shell_of_signal(const FscCurve& unmasked) {
+  constexpr double kLeastScore = 5;
   const std::vector<double> sizes = analysis::shell_sizes(unmasked.box);
-  const double least_score = 5 * excess_scatter(unmasked, sizes);
+  const std::vector<double>& values = unmasked.correlation;
   Pool all;
-  Pool run;
-  int first = 1;
-  for (int shell = 1; shell <= last_shell_of(unmasked); ++shell) {
-    const double value = unmasked.correlation[shell];
-    all.add(value, sizes.at(shell));
-    run.add(value, sizes.at(shell));
-    if (!(value >= kHalfMapThreshold)) {
-      run = {};
-      first = shell + 1;
-    } else if (std::max(all.score(), run.score()) > least_score) {
-      return first;
+  for (int first = 1; first <= last_shell_of(unmasked); ++first) {
+    const int last = last_shell_above(values, kHalfMapThreshold, {first, unmasked.last_shell});
+    Pool run;
+    double score = 0;
+    for (int shell = first; shell <= last; ++shell) {
+      all.add(values[shell], sizes.at(shell));
+      run.add(values[shell], sizes.at(shell));
+      score = std::max({score, all.score(), run.score()});
     }
+    if (score > kLeastScore && score > kLeastScore * excess_scatter(unmasked, sizes, {first, last})) return first;
+    first = last + 1;
+    if (first <= last_shell_of(unmasked)) all.add(values[first], sizes.at(first));
   }
   return std::nullopt;
 }

@@ -62,6 +62,10 @@ TEST(Signal, IsFoundInShellsThatAreEachTooWeak) {
   EXPECT_EQ(first_shell_of_signal(curve), 2);
 }
 
+TEST(Signal, IsFoundInACurveThatIsAllBends) {
+  EXPECT_EQ(first_shell_of_signal({16, 4, {1, 1, 0.97, 0.63, 0.15, 0.12, 0.08, -0.02, 0.16}}), 1);
+}
+
 TEST(Signal, IsNeverFoundInNoiseWithASymmetry) {
   // Of 60 copies only one is free, so a shell's FSC scatters √60 times as far.
   const std::vector<double> sizes = shell_sizes(64);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
@@ -41,7 +42,9 @@ Volume in_box(const Volume& map, int box, int threads) {
 }  // namespace
 
 MapForm::MapForm(const Options& options, const Plan& plan)
-    : plan_(&plan),
+    : grid_(plan.grid()),
+      radius_voxels_(plan.radius_voxels()),
+      spread_voxels_(plan.settings().fast ? 0 : plan.settings().blob.value_or(BlobShape{}).radius_voxels),
       plan_box_(plan.map_box()),
       box_(options.crop > 0 ? options.crop : plan_box_),
       voxel_angstrom_(options.voxel_size_angstrom.value_or(plan.voxel_angstrom())),
@@ -94,6 +97,26 @@ Volume MapForm::apply(Volume map) const {
   if (density_scale_ == 1) return map;
   for (float& value : map.voxels) value *= density_scale_;
   return map;
+}
+
+int MapForm::last_shell(Finisher& backend, std::span<const int> sums) const {
+  // Every central section meets the plane kz = 0 along a whole diameter, so that plane's weights tell.
+  std::vector<std::complex<float>> num(grid_.plane_voxels());
+  std::vector<float> den(num.size());
+  int farthest_sq = 0;
+  for (const int sum : sums) {
+    backend.read_planes(sum, {grid_.centre(), 1}, num, den);
+    for (int i = 0; i < std::ssize(den); ++i) {
+      const int kx = i % grid_.row_length();
+      const int ky = i / grid_.row_length() - grid_.centre();
+      if (den[i] > 0) farthest_sq = std::max(farthest_sq, kx * kx + ky * ky);
+    }
+  }
+  // The last voxel need not lie at the very rim of a sample's blob.
+  const double farthest = std::sqrt(farthest_sq);
+  const double filled_voxels = farthest + 1 >= radius_voxels_ ? radius_voxels_ : farthest + 0.5 - spread_voxels_;
+  const int shell = static_cast<int>(filled_voxels * box_ / grid_.size + 1e-6);
+  return shell < box_ / 2 ? std::max(shell, 1) : kEveryShell;
 }
 
 std::vector<double> MapForm::on_plan_shells(std::span<const double> fsc) const {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "recfourier/analysis/report.hpp"
+#include "recfourier/core/backend.hpp"
 #include "recfourier/core/plan.hpp"
 #include "recfourier/plugin/options.hpp"
 
@@ -13,7 +14,6 @@ namespace recfourier {
 class MapForm {
  public:
   /// Reads the curve of --fsc. Throws UsageError or Error for what does not suit the plan's maps.
-  /// The plan must outlive it.
   MapForm(const Options& options, const Plan& plan);
 
   int box() const { return box_; }
@@ -28,7 +28,9 @@ class MapForm {
   /// The same without the grey scale.
   Volume reframe(Volume map) const;
 
-  const Plan& plan() const { return *plan_; }
+  /// The last shell of these sums' map that holds samples, or kEveryShell. Coarse pixels can end them before the plan
+  /// does.
+  int last_shell(Finisher& backend, std::span<const int> sums) const;
   /// Whether an option may have put density on the faces of the box.
   bool moves_faces() const { return crops() || is_recentred_; }
 
@@ -40,7 +42,9 @@ class MapForm {
  private:
   void read_filter(const std::string& path);
 
-  const Plan* plan_;
+  Grid grid_;
+  double radius_voxels_;
+  double spread_voxels_;  ///< How far a sample reaches on the grid.
   int plan_box_;
   int box_;
   double voxel_angstrom_;

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <complex>
 #include <utility>
 
 #include "plugin/pipeline/maps/reslog.hpp"
@@ -20,33 +18,6 @@ FinishedMap make_map(const engine::ClassSums& sums, FinishRequest request, const
   FinishedMap finished = finish ? finish(request) : sums.backend.finish(request);
   finished.volume = form.apply(std::move(finished.volume));
   return finished;
-}
-
-/// How far out on the grid these sums hold samples. That is short of the plan's radius if their images all have coarse
-/// pixels. Every central section meets the plane kz = 0 along a whole diameter, so that plane tells.
-double filled_radius_voxels(const Plan& plan, Finisher& backend, std::span<const int> sums) {
-  const Grid grid = plan.grid();
-  std::vector<std::complex<float>> num(grid.plane_voxels());
-  std::vector<float> den(num.size());
-  int farthest_sq = 0;
-  for (const int sum : sums) {
-    backend.read_planes(sum, {grid.centre(), 1}, num, den);
-    for (int i = 0; i < std::ssize(den); ++i) {
-      const int kx = i % grid.row_length();
-      const int ky = i / grid.row_length() - grid.centre();
-      if (den[i] > 0) farthest_sq = std::max(farthest_sq, kx * kx + ky * ky);
-    }
-  }
-  // A sample reaches as far as the blob does, but the last voxel need not lie at the very rim.
-  const double farthest = std::sqrt(farthest_sq);
-  if (farthest + 1 >= plan.radius_voxels()) return plan.radius_voxels();
-  return farthest + 0.5 - (plan.settings().fast ? 0 : plan.settings().blob.value_or(BlobShape{}).radius_voxels);
-}
-
-/// The last shell of the form's maps within that radius, or kEveryShell.
-int last_shell_within(double radius_voxels, const MapForm& form) {
-  const int shell = static_cast<int>(radius_voxels * form.box() / form.plan().grid().size + 1e-6);
-  return shell < form.box() / 2 ? std::max(shell, 1) : kEveryShell;
 }
 
 }  // namespace
@@ -80,8 +51,7 @@ Reconstruction make_half_maps(const engine::ClassSums& sums, const MapForm& form
   for (std::size_t half = 0; half < 2; ++half) {
     FinishRequest request{.sums = {}};
     for (std::size_t pair = half; pair < sums.sums.size(); pair += 2) request.sums.push_back(sums.sums[pair]);
-    const double radius_voxels = filled_radius_voxels(form.plan(), sums.backend, request.sums);
-    maps.last_shell = std::min(maps.last_shell, last_shell_within(radius_voxels, form));
+    maps.last_shell = std::min(maps.last_shell, form.last_shell(sums.backend, request.sums));
     FinishedMap finished = make_map(sums, std::move(request), form, observer);
     maps.halves.push_back(std::move(finished.volume));
     maps.half_convergence.at(half) = finished.convergence;
