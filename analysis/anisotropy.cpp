@@ -292,9 +292,14 @@ ConicalFsc conical_fsc(const Spectrum& a, const Spectrum& b, std::span<const Cro
 
 std::size_t conical_fsc_bytes(int threads) { return (8U + 2U * std::min(threads, kMostWorkers)) << 20U; }
 
-Sampling sampling_compensation(const Views& views, int threads) {
+double telling_radius(const Views& views) {
+  return std::clamp(std::floor(static_cast<double>(views.directions.size() * views.operators.size()) / 20), 5.0,
+                    kScfRadius);
+}
+
+Sampling sampling_compensation(const Views& views, double radius_voxels, int threads) {
   constexpr int kDirections = 5000;
-  constexpr float kHalfThickness = 1 / (2 * 50.0F);  // Of a central section, at a Fourier radius of 50.
+  const auto half_thickness = static_cast<float>(1 / (2 * radius_voxels));  // Of a central section.
   constexpr std::size_t kMostParticles = 10'000;
   constexpr std::size_t kMostViews = 600'000;
 
@@ -320,20 +325,20 @@ Sampling sampling_compensation(const Views& views, int threads) {
     const auto z = static_cast<float>(directions[index][2]);
     int sum = 0;
     for (int i = 0; i < count; ++i)
-      sum += int{std::abs(all[0][i] * x + all[1][i] * y + all[2][i] * z) < kHalfThickness};
+      sum += int{std::abs(all[0][i] * x + all[1][i] * y + all[2][i] * z) < half_thickness};
     hits[index] = sum;
   });
   std::vector<double> shares(count + 1);
   for (const int sum : hits) shares[sum] += 1.0 / kDirections;
 
-  // An even view samples a direction with the probability kHalfThickness, so the counts are binomial.
+  // An even view samples a direction with the probability half_thickness, so the counts are binomial.
   std::vector<double> even(count + 1);
-  double logarithm = count * std::log1p(-kHalfThickness);
+  double logarithm = count * std::log1p(-half_thickness);
   for (int sum = 0; sum <= count; ++sum) {
     even[sum] = std::exp(logarithm);
-    logarithm += std::log((count - sum) / (sum + 1.0) * kHalfThickness / (1 - kHalfThickness));
+    logarithm += std::log((count - sum) / (sum + 1.0) * half_thickness / (1 - half_thickness));
   }
-  return {scf_of(shares), scf_of(even), chosen.size()};
+  return {radius_voxels, scf_of(shares), scf_of(even), chosen.size()};
 }
 
 }  // namespace recfourier::analysis

@@ -6,6 +6,8 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <tuple>
+#include <utility>
 
 #include "analysis/spectrum.hpp"
 #include "recfourier/core/error.hpp"
@@ -150,7 +152,9 @@ Faces faces_for(const Volume& half1, const Volume& half2, int threads, int last_
   const auto shell_of = [&](const Resolution& resolution) {
     return kept.box * kept.voxel_angstrom / resolution.angstrom;
   };
-  if (shell_of(half_map_resolution(kept)) > shell_of(with_window) - 0.5) return Faces::faded;
+  const double gain_shells = shell_of(with_window) - shell_of(half_map_resolution(kept));
+  if (gain_shells < 0.5) return Faces::faded;
+  if (gain_shells > 1.5) return Faces::kept;
   const std::vector<double> sizes = analysis::shell_sizes(kept.box);
   const auto resolved = static_cast<int>(shell_of(with_window));
   Pool excess;
@@ -167,22 +171,39 @@ int last_shell_above(std::span<const double> correlation, double threshold, Shel
 }
 
 std::optional<int> first_shell_of_signal(const FscCurve& unmasked) {
+  // Six deviations without a symmetry, and three and a half with one. No shell of interest has room for more than 60
+  // copies.
   constexpr double kLeastScore = 5;
+  constexpr double kScorePerRootCopy = 2.75;
+  const int copies = std::min(unmasked.copies, 60);
   const std::vector<double> sizes = analysis::shell_sizes(unmasked.box);
   const std::vector<double>& values = unmasked.correlation;
+  // Under a symmetry so few values are free that it matters how near to 1 they agree, which Fisher's transform keeps.
+  const auto evidence = [&](int shell) {
+    const bool has_values = copies > 1 && shell > 2 && sizes.at(shell) >= 2 * copies;
+    return has_values ? std::atanh(std::clamp(values[shell], -0.99, 0.99)) : values[shell];
+  };
   Pool all;
+  // Where a later run only adds the last straw, the signal still begins with the run that holds most of it.
+  int strongest_first = 1;
+  double strongest_score = 0;
   for (int first = 1; first <= last_shell_of(unmasked); ++first) {
     const int last = last_shell_above(values, kHalfMapThreshold, {first, unmasked.last_shell});
     Pool run;
     double score = 0;
     for (int shell = first; shell <= last; ++shell) {
-      all.add(values[shell], sizes.at(shell));
-      run.add(values[shell], sizes.at(shell));
+      all.add(evidence(shell), sizes.at(shell));
+      run.add(evidence(shell), sizes.at(shell));
       score = std::max({score, all.score(), run.score()});
+      if (run.score() > strongest_score) std::tie(strongest_first, strongest_score) = std::pair(first, run.score());
     }
-    if (score > kLeastScore && score > kLeastScore * excess_scatter(unmasked, sizes, {first, last})) return first;
+    if (score > kLeastScore) {
+      const double least = copies > 1 ? kScorePerRootCopy * std::sqrt(copies)
+                                      : kLeastScore * excess_scatter(unmasked, sizes, {first, last});
+      if (score > least) return strongest_first;
+    }
     first = last + 1;
-    if (first <= last_shell_of(unmasked)) all.add(values[first], sizes.at(first));
+    if (first <= last_shell_of(unmasked)) all.add(evidence(first), sizes.at(first));
   }
   return std::nullopt;
 }

@@ -131,7 +131,7 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   Findings& findings = result.findings;
   FscCurves& fsc = findings.fsc;
   const auto curve = [&](std::vector<double> values) {
-    return FscCurve{half1.box, half1.voxel_angstrom, std::move(values), fsc.shells.last};
+    return FscCurve{half1.box, half1.voxel_angstrom, std::move(values), fsc.shells.last, settings.copies};
   };
 
   HalfSpectra spectra(half1, half2, settings.threads, settings.faces);
@@ -217,8 +217,12 @@ Validation validate_halves(const Volume& half1, const Volume& half2, const Valid
   result.findings.voxel_angstrom = half1.voxel_angstrom;
   const std::optional<ConicalFsc> conical = add_global_figures(half1, half2, settings, result);
   std::optional<Sampling> sampling;
-  if (!views.directions.empty())
-    result.findings.scf = sampling.emplace(sampling_compensation(views, settings.threads)).scf;
+  if (!views.directions.empty()) {
+    result.findings.scf = sampling.emplace(sampling_compensation(views, kScfRadius, settings.threads)).scf;
+    if (const double radius = telling_radius(views); radius < kScfRadius) {
+      sampling = sampling_compensation(views, radius, settings.threads);
+    }
+  }
   judge_directions(result.findings, conical, sampling, settings.helix, views.operators.size() > 1);
   if (conical && settings.local_spacing_angstrom) add_local_resolution(half1, half2, settings, result);
   return result;
@@ -237,11 +241,12 @@ std::size_t validation_bytes(int box, double voxel_angstrom, const ValidationSet
 }
 
 std::optional<Resolution> resolution_under(const Volume& mask, const Volume& half1, const Volume& half2, int threads,
-                                           Faces faces, int last_shell) {
+                                           Faces faces, int last_shell, int copies) {
   HalfSpectra spectra(half1, half2, threads, faces);
   FscCurves fsc;
   fsc.corrected = fsc.unmasked = spectra.fsc(last_shell);
-  const std::optional<int> first = first_shell_of_signal({half1.box, half1.voxel_angstrom, fsc.unmasked, last_shell});
+  const std::optional<int> first =
+      first_shell_of_signal({half1.box, half1.voxel_angstrom, fsc.unmasked, last_shell, copies});
   if (!first) return std::nullopt;
   fsc.shells = {*first, last_shell};
   if (mask.box == half1.box) spectra.apply(mask, fsc);

@@ -120,9 +120,12 @@ void judge_directions(Findings& findings, const std::optional<ConicalFsc>& conic
   const double least_share = sampling ? (helix ? kLeastHelixScf : kLeastScf) * (1 - 1 / std::sqrt(sampling->views)) : 0;
   if (sampling && sampling->scf < least_share * sampling->scf_if_even) {
     findings.warnings.push_back(fmt::format(
-        "the views are uneven (SCF* {:.2f}, below {}), {}. {} particles from the missing views, for instance from a "
+        "the views are uneven (SCF* {:.2f}{}, below {}), {}. {} particles from the missing views, for instance from a "
         "tilted stage",
-        sampling->scf, kLeastScf, smear.empty() ? "so the map may be anisotropic" : "and " + smear,
+        sampling->scf,
+        sampling->radius_voxels < kScfRadius ? fmt::format(" at a Fourier radius of {:g}", sampling->radius_voxels)
+                                             : "",
+        kLeastScf, smear.empty() ? "so the map may be anisotropic" : "and " + smear,
         has_symmetry ? "Add" : "If the particle has a symmetry, give it in --sym. Else add"));
   } else if (smear.empty()) {
     return;

@@ -66,6 +66,11 @@ TEST(Signal, IsFoundInACurveThatIsAllBends) {
   EXPECT_EQ(first_shell_of_signal({16, 4, {1, 1, 0.97, 0.63, 0.15, 0.12, 0.08, -0.02, 0.16}}), 1);
 }
 
+TEST(Signal, DoesNotBeginAtALateExcursion) {
+  const FscCurve curve{24, 3, {1, 1, 1, 0.99, 0.91, 0.4, 0.05, -0.04, -0.12, -0.09, 0.21, -0.03, -0.02}};
+  EXPECT_GT(half_map_resolution(curve).angstrom, 12);
+}
+
 TEST(Signal, IsNeverFoundInNoiseWithASymmetry) {
   // Of 60 copies only one is free, so a shell's FSC scatters √60 times as far.
   const std::vector<double> sizes = shell_sizes(64);

@@ -64,11 +64,26 @@ def test_few_even_views_get_no_warning(run, count, seed, tmp_path):
     assert halves.summary(tmp_path)["cfar"] < 0.6
 
 
-def test_plain_half_maps_of_noise_get_no_resolution(run, tmp_path):
-    data = phantom.make_set(tmp_path, snr=1e-8)
-    done = run("-i", data.star, "-o", "map.mrc", "--half_maps")
+@pytest.mark.parametrize("preferred", [0.7, 0.93])
+def test_few_top_views_get_a_warning(run, preferred, tmp_path):
+    data = phantom.make_set(tmp_path, count=100, snr=0.5, preferred=preferred)
+    assert "Warning: the views are uneven" in run("-i", data.star, "-o", "map.mrc", "--validate").stderr
+
+
+@pytest.mark.parametrize(("sym", "seed"), [("c1", 1), ("d7", 2), ("i", 3), ("i", 4), ("i", 5)])
+def test_plain_half_maps_of_noise_get_no_resolution(run, sym, seed, tmp_path):
+    data = phantom.make_set(tmp_path, box=16, snr=1e-8, seed=seed)
+    done = run("-i", data.star, "-o", "map.mrc", "--half_maps", "--sym", sym)
     assert "Resolution at FSC 0.143: no resolution" in done.stdout
     assert "Warning: no resolution" in done.stderr
+
+
+@pytest.mark.parametrize("sym", ["d7", "o", "i"])
+def test_a_few_shells_of_signal_suffice_under_a_high_symmetry(run, sym, tmp_path):
+    run("simulate", "-o", "few", "--box", 24, "--count", 300, "--sym", sym, "--snr", 0.2)
+    done = run("few.star", "-o", "map.mrc", "--half_maps", "--sym", sym)
+    curve = phantom.fsc(*maps(tmp_path, "map_half1", "map_half2"))
+    assert f"0.143: {72 / halves.crossing(curve, 0.143):.2f} Å" in done.stdout
 
 
 def test_every_class_is_validated_also_after_a_merge(run, noisy_set, tmp_path):

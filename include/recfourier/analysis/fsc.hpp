@@ -31,6 +31,7 @@ struct FscCurve {
   /// 1 in shell 0. It is 0 in a shell where either map has no power.
   std::vector<double> correlation{};
   int last_shell = kEveryShell;  ///< The last that holds data. What the maps share beyond it has leaked there.
+  int copies = 1;                ///< That symmetry has made of each image. Noise then correlates by more.
 
   double frequency_per_angstrom(double shell) const { return shell / (box * voxel_angstrom); }
 };
@@ -59,7 +60,7 @@ struct Resolution {
 Resolution resolution_at(const FscCurve& curve, double threshold = kHalfMapThreshold, int first_shell = 1);
 /// The last shell before the curve first falls below `threshold`. It is shells.first - 1 if that one is below.
 int last_shell_above(std::span<const double> correlation, double threshold = kHalfMapThreshold, ShellRange shells = {});
-/// Where the first run of shells above 0.143 begins that, pooled, correlates far better than noise can.
+/// If shells, pooled, correlate far better than noise can: where the run above 0.143 begins that does most to that.
 std::optional<int> first_shell_of_signal(const FscCurve& unmasked);
 inline bool shares_signal(const FscCurve& unmasked) { return first_shell_of_signal(unmasked).has_value(); }
 /// resolution_at() from that shell on, and infinite unless the halves share a signal.

@@ -36,6 +36,7 @@ struct ValidationSettings {
   std::function<void()> poll = [] {};  ///< Called between the long steps, on the caller's thread. It may throw.
   Faces faces = Faces::kept;           ///< For the FSCs.
   int last_shell = kEveryShell;        ///< The last that holds data. Every curve, fit, cone and window ends there.
+  int copies = 1;                      ///< As in FscCurve.
   bool foreign_halves = false;         ///< Someone may have masked or filtered them, or given the full map for one.
   Allowed allowed{};                   ///< Check::halves gives such maps their figures all the same.
 };
@@ -137,7 +138,7 @@ std::size_t validation_bytes(int box, double voxel_angstrom, const ValidationSet
 
 /// The resolution of other halves of the same map, under its mask if it has one. It takes less memory than the above.
 std::optional<Resolution> resolution_under(const Volume& mask, const Volume& half1, const Volume& half2, int threads,
-                                           Faces faces = Faces::kept, int last_shell = kEveryShell);
+                                           Faces faces = Faces::kept, int last_shell = kEveryShell, int copies = 1);
 
 /// Fits the points that have a resolution short of the sampling limit, and adds the result or a notice.
 void add_reslog(Findings& findings, std::vector<ResLogPoint> points);

@@ -42,6 +42,7 @@ struct Reconstruction {
   std::shared_ptr<analysis::Validation> validation{};
   Faces faces = Faces::kept;     ///< How the halves were compared: `faded` where the box cuts through density.
   int last_shell = kEveryShell;  ///< The last that holds data, if that is short of box / 2. Every curve is 0 beyond it.
+  int copies = 1;                ///< That symmetry has made of each image, if that is known.
   bool mask_is_moved =
       false;                 ///< The validation's mask is that of `mask`, brought from the table's frame to the map's.
   MapPlacement placement{};  ///< That of given half maps, for every map that is written.

@@ -12,9 +12,12 @@ namespace {
 /// The unmasked one. It is found in the background, while the full map is finished.
 std::shared_future<FscCurve> start_fsc(const Reconstruction& maps, int threads) {
   return std::async(std::launch::async, [&halves = maps.halves, validation = maps.validation, faces = maps.faces,
-                                         last_shell = maps.last_shell, threads] {
-    if (!validation) return fourier_shell_correlation(halves.at(0), halves.at(1), threads, faces, last_shell);
-    return FscCurve{halves.at(0).box, halves.at(0).voxel_angstrom, validation->findings.fsc.unmasked, last_shell};
+                                         last_shell = maps.last_shell, copies = maps.copies, threads] {
+    FscCurve curve = validation ? FscCurve{halves.at(0).box, halves.at(0).voxel_angstrom,
+                                           validation->findings.fsc.unmasked, last_shell}
+                                : fourier_shell_correlation(halves.at(0), halves.at(1), threads, faces, last_shell);
+    curve.copies = copies;
+    return curve;
   });
 }
 

@@ -45,6 +45,7 @@ MapForm::MapForm(const Options& options, const Plan& plan)
     : grid_(plan.grid()),
       radius_voxels_(plan.radius_voxels()),
       spread_voxels_(plan.settings().fast ? 0 : plan.settings().blob.value_or(BlobShape{}).radius_voxels),
+      copies_(static_cast<int>(plan.settings().operators.size()) * plan.settings().helix.value_or(Helix{}).count),
       plan_box_(plan.map_box()),
       box_(options.crop > 0 ? options.crop : plan_box_),
       voxel_angstrom_(options.voxel_size_angstrom.value_or(plan.voxel_angstrom())),

@@ -31,6 +31,8 @@ class MapForm {
   /// The last shell of these sums' map that holds samples, or kEveryShell. Coarse pixels can end them before the plan
   /// does.
   int last_shell(Finisher& backend, std::span<const int> sums) const;
+  /// That symmetry makes of each image.
+  int copies() const { return copies_; }
   /// Whether an option may have put density on the faces of the box.
   bool moves_faces() const { return crops() || is_recentred_; }
 
@@ -45,6 +47,7 @@ class MapForm {
   Grid grid_;
   double radius_voxels_;
   double spread_voxels_;  ///< How far a sample reaches on the grid.
+  int copies_;
   int plan_box_;
   int box_;
   double voxel_angstrom_;

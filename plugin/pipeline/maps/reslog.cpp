@@ -56,7 +56,7 @@ void add_reslog(Reconstruction& maps, const engine::ClassSums& sums, const MapFo
     const Reconstruction few = make_half_maps(subset, form, observer);
     const std::optional<Resolution> resolution =
         analysis::resolution_under(whole.mask, few.halves.at(0), few.halves.at(1), validation_threads(options),
-                                   maps.faces, std::min(few.last_shell, maps.last_shell));
+                                   maps.faces, std::min(few.last_shell, maps.last_shell), maps.copies);
     points.push_back({count, resolution ? std::optional(resolution->angstrom) : std::nullopt});
   }
   points.push_back({maps.images, whole.findings.resolution->angstrom});

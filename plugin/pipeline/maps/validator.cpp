@@ -85,6 +85,7 @@ void Validator::validate(Reconstruction& maps, std::span<const EulerAngles> angl
   settings.mask = mask.mask;
   maps.mask_is_moved = mask.is_moved;
   settings.last_shell = maps.last_shell;
+  settings.copies = maps.copies;
   settings.independent = maps.independent_halves;
   settings.faces = maps.faces;
   settings.poll = [&] { observer.poll(); };

@@ -47,6 +47,7 @@ Reconstruction make_half_maps(const engine::ClassSums& sums, const MapForm& form
     return maps;
   }
   maps.half_images = sums.particles;
+  maps.copies = form.copies();
   maps.independent_halves = sums.independent_halves;
   for (std::size_t half = 0; half < 2; ++half) {
     FinishRequest request{.sums = {}};

@@ -46,7 +46,7 @@ report::MapSection report_section(const Reconstruction& maps, const Options& opt
   section.file = map_names(options, maps.class_number).map.path;
   section.pictures = report::take_pictures(maps.map, options.threads);
   if (!maps.fsc.empty() && maps.independent_halves)
-    section.fsc = {maps.map.box, maps.map.voxel_angstrom, maps.fsc, maps.last_shell};
+    section.fsc = {maps.map.box, maps.map.voxel_angstrom, maps.fsc, maps.last_shell, maps.copies};
   if (maps.validation) section.validation = report::take_pictures(*maps.validation);
   for (EulerAngles angles : source.views(maps.class_number)) {
     if (options.flip_hand) angles.rot_deg += 180;
