@@ -14,6 +14,8 @@ recfourier_library(plugin
   pipeline/maps/given_mask.cpp pipeline/maps/validator.cpp
   pipeline/output/earlier_files.cpp pipeline/output/map_names.cpp
   pipeline/output/outputs.cpp pipeline/output/result_collector.cpp
+  pipeline/trial/drawing.cpp pipeline/trial/misreadings.cpp pipeline/trial/sign_choice.cpp
+  pipeline/trial/symmetry_verdicts.cpp pipeline/trial/trial.cpp
   relion/known_options.cpp)
 target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata recfourier::engine recfourier::analysis

@@ -64,6 +64,12 @@ def pytest_runtest_setup(item):
         pytest.skip("no reference data: set RECFOURIER_SHARED")
 
 
+@pytest.fixture(autouse=True)
+def overruled_checks(request, monkeypatch):
+    if mark := request.node.get_closest_marker("allow"):
+        monkeypatch.setenv("RECFOURIER_ALLOW", ",".join(mark.args))
+
+
 @pytest.fixture(scope="session")
 def bin_dir():
     return BIN_DIR

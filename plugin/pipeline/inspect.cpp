@@ -12,6 +12,7 @@
 #include "plugin/pipeline/run_log.hpp"
 #include "plugin/pipeline/stage_options.hpp"
 #include "plugin/pipeline/summary.hpp"
+#include "plugin/pipeline/trial/misreadings.hpp"
 #include "recfourier/plugin/reconstruct.hpp"
 
 namespace recfourier {
@@ -45,6 +46,7 @@ class Inspection {
 
     if (plan_ && placement_) announce_plan(options_, *plan_, *placement_, log_);
     attempt([&] { remark_on_table(set_, selection_, options_, log_); });
+    attempt([&] { check_suspicions(); });
     if (set_.problem_count > 0) throw Error(Subject::table, metadata::problem_summary(set_));
     log_.poll();
     const std::size_t warnings = log_.warnings().size();
@@ -89,6 +91,14 @@ class Inspection {
     const Plan& plan = plan_.emplace(make_plan(set_, options_, alone));
     print(plan_facts(plan, symmetry_name(options_, set_)));
     print(form_.emplace(options_, plan).facts());
+  }
+
+  /// Only the images could clear them.
+  void check_suspicions() {
+    Findings findings;
+    judge_fit({}, {.suspicions = set_.suspicions}, findings, log_);
+    for (Objection& objection : findings.objections) objection.text += ". A run goes on if its images show otherwise";
+    findings.tell(options_.allowed, log_);
   }
 
   void check_backend() {

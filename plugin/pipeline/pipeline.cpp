@@ -12,6 +12,7 @@
 #include "plugin/pipeline/run_log.hpp"
 #include "plugin/pipeline/stage_options.hpp"
 #include "plugin/pipeline/summary.hpp"
+#include "plugin/pipeline/trial/trial.hpp"
 
 namespace recfourier {
 namespace {
@@ -45,13 +46,17 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   if (!ranks.is_writer()) log.mute();
   std::future<engine::Placement> starting = start_backend(asked, ranks);
 
-  // Table, selection and plan. A merge has them behind it.
+  // Table, selection, trial and plan, while a GPU starts. A merge has them behind it.
   std::unique_ptr<SumSource> input;
+  Findings findings;
   if (request.sum_files.empty()) {
     metadata::ProjectionSet table = request.read_table ? request.read_table(asked, log) : read_tables(asked);
     log.lap("read_table");
     Selection selection = select_particles(table, asked, may_split_by_filament(asked, ranks));
     Plan plan = make_plan(table, asked, ranks);
+    log.lap("plan");
+    findings = run_trial(table, selection, asked, plan, log, ranks);
+    log.lap("trial");
     input = std::make_unique<TableSource>(asked, std::move(table), std::move(selection), std::move(plan));
   } else {
     input = Error::about(Subject::input_file, [&] { return open_saved_sums(request.sum_files, asked); });
@@ -69,9 +74,11 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   log.tell(input->facts());
   log.tell(form.facts());
   log.tell({{"Backend", placement.description}});
+  log.tell(findings.facts);
   announce_plan(input->options(), input->plan(), placement, log);
   const Options options = options_in_effect(input->options(), input->plan(), placement);
   input->remark(log);
+  findings.tell(options.allowed, log);
   if (options.strict) log.poll();
 
   try {
@@ -80,8 +87,6 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
     ResultCollector collector(request, *input, options, log);
     while (const std::optional<engine::ClassSums> sums = engine->next()) {
       log.lap(input->stage_name());
-      judge_symmetry(input->plan(), *sums, options, log);
-      log.lap("symmetry_check");
       VolumesOfSums volumes(*sums, form, options, log);
       make_class_maps(volumes, validator, collector, log);
     }

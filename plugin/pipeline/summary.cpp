@@ -8,9 +8,6 @@
 #include <utility>
 
 #include "plugin/pipeline/input/selection/tilt_series.hpp"
-#include "plugin/pipeline/suspicions.hpp"
-
-#include "recfourier/core/text.hpp"
 
 namespace recfourier {
 namespace {
@@ -103,46 +100,6 @@ void remark_on_ctf(const ProjectionSet& set, const Options& options, Observer& o
   if (set.phase_flipped && !options.phase_flipped) {
     observer.notice("rlnCtfDataArePhaseFlipped is set, but under this name only an option decides that");
   }
-}
-
-void remark_on_axes(const ProjectionSet& set, const Options& options, Observer& observer) {
-  const std::vector<metadata::TablePart> tables = set.tables();
-  const auto any_format = [&](const auto& holds) {
-    return std::ranges::any_of(tables, holds, &metadata::TablePart::format);
-  };
-  if (names_symmetry_file(options)) return;
-  const std::string group = lower_case(options.symmetry);
-  if ((group == "i" || group == "ih") &&
-      any_format([](const auto* format) { return !format->states_icosahedral_axes; })) {
-    observer.warning(
-        fmt::format("--sym {} is taken as I2, but cryoSPARC's poses may be for I1, which gives another map: "
-                    "give --sym i1 or --sym i2, as in the refinement",
-                    options.symmetry));
-  }
-  // A group of even fold has a two-fold axis on both x and y.
-  const std::size_t last_digit = group.find_last_of("0123456789");
-  const bool axes_differ =
-      any_format([&](const auto* format) { return format->dihedral_axis != set.format->dihedral_axis; });
-  if (axes_differ && group.starts_with('d') && last_digit != std::string::npos && (group[last_digit] - '0') % 2 == 1) {
-    observer.warning(fmt::format(
-        "cryoSPARC puts the two-fold axis of {} on y and other programs on x, and the first table's is used for all: "
-        "align the tables to one reference, if they are not",
-        options.symmetry));
-  }
-}
-
-void remark_on_centre(const ProjectionSet& set, const Options& options, Observer& observer) {
-  if (!options.recenter_angstrom) return;
-  const Vector3& point = *options.recenter_angstrom;
-  std::vector<Matrix3> operators = make_settings(options, set.format->dihedral_axis).operators;
-  if (options.helix && options.helix->count > 1) {
-    operators.push_back(rotation_about({0, 0, 1}, radians(options.helix->twist_deg)));
-  }
-  const auto moves_point = [&](const Matrix3& g) { return dot(point, multiply(g, point)) < dot(point, point) - 0.1; };
-  if (std::ranges::none_of(operators, moves_point)) return;
-  observer.warning(
-      "the symmetry is applied about the point of --recenter, which is off its axes; for a sub-particle, give a "
-      "symmetry-expanded table and only the symmetry that the sub-particle has");
 }
 
 }  // namespace
@@ -260,7 +217,6 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
         set.joined.empty() ? "the table" : "at least one table", set.joined.empty() ? "the" : "its"));
   }
   remark_on_ctf(set, options, observer);
-  judge_suspicions(set.suspicions, options.allowed, observer);
   remark_on_draw(selection, options, observer);
   if (options.half_maps && set.pixel_source == PixelSource::none) {
     observer.notice("the resolution assumes 1 Å a pixel; give the true size with --sampling");
@@ -274,8 +230,6 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
                            "scale the weights up, or use --method least_squares"},
                           observer);
   }
-  remark_on_axes(set, options, observer);
-  remark_on_centre(set, options, observer);
   if (options.invert_contrast &&
       std::ranges::all_of(set.stacks, [](const io::Stack& stack) { return stack.negated_from.has_value(); }) &&
       !set.stacks.empty()) {

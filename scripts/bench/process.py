@@ -11,6 +11,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+# Symmetries are timed on the images of one asymmetric specimen.
+ENVIRONMENT = {**os.environ, "RECFOURIER_ALLOW": "symmetry"}
+
 
 class RunError(Exception):
     """A command failed, or could not be started."""
@@ -45,7 +48,13 @@ def execute(command: Sequence[str], folder: Path, timeout_s: float, cores: int |
         start = time.perf_counter()
         try:
             child = subprocess.Popen(
-                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                command,
+                cwd=folder,
+                env=ENVIRONMENT,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         except OSError as error:
             raise RunError(f"cannot start {command[0]}: {error.strerror}") from error

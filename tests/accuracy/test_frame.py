@@ -39,6 +39,7 @@ def test_recenter_follows_magnification_and_each_groups_pixel(tmp_path, reconstr
     assert phantom.error(found, moved(BLOBS, POINT).volume(32)) < 0.01
 
 
+@pytest.mark.allow("fit")
 def test_recenter_follows_xmipps_scale_and_flip(tmp_path, reconstruct):
     data = phantom.make_set(tmp_path, gaussians=BLOBS)
     table = phantom.write_xmd(tmp_path / "scaled.xmd", data.xmd_columns() | {"scale": 1.2, "flip": 1})
@@ -72,8 +73,8 @@ def test_an_expanded_table_gives_a_sub_particle_map(tmp_path, reconstruct, run):
     table = phantom.write_star(tmp_path / "expanded.star", blocks | {"particles": rows})
     found = reconstruct(table, "--recenter", *(4 * point), "--crop", 14, "--half_maps", "--strict")
     assert phantom.difference(found, moved(whole, point).volume(14)) < 0.01
-    assert "off its axes" in run("inspect", data.star, "--sym", "c3", "--recenter", *(4 * point)).stderr
-    run("inspect", data.star, "--sym", "c3", "--recenter", 0, 0, 8, "--strict")
+    assert "symmetry-expanded" in run(data.star, "--sym", "c3", "--recenter", *(4 * point), status=1).stderr
+    run(data.star, "--sym", "c3", "--recenter", 0, 0, 8, "--strict")
 
 
 def test_sums_of_different_centres_do_not_merge(small_set, run):

@@ -67,6 +67,7 @@ def test_helix_has_relions_hand(filament, relion, measured):
 
 
 @pytest.mark.parametrize(("count", "sym"), [(3, "c1"), (4, "c2"), (3, "d2")])
+@pytest.mark.allow("symmetry")
 def test_helix_equals_a_table_with_a_row_for_each_unit(small_ctf_set, backend, count, sym, reconstruct, tmp_path):
     """The images need not show a helix for that."""
     data, rise_px, twist_deg = small_ctf_set, 0.8, -37.0

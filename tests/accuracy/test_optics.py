@@ -123,6 +123,7 @@ def test_a_coarser_group_adds_what_it_resolves(tmp_path, backend, reconstruct):
     assert phantom.error(reconstruct(experiment.table(), "--ctf", "--backend", backend), experiment.truth) < TOLERANCE
 
 
+@pytest.mark.allow("ctf")
 def test_phase_flipped_images(tmp_path, backend, reconstruct, measured):
     experiment = simulate(tmp_path, [Group(phase_flipped=True, defocus=(2000, 4500), **TILT)])
     options = [experiment.table(), "--ctf", "--backend", backend]

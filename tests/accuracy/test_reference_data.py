@@ -24,11 +24,13 @@ def score(shared, found, truth):
     return dict(zip(words[::2], map(float, words[1::2]), strict=True))
 
 
+@pytest.mark.allow("symmetry")
 def test_xmipp_method_gives_xmipps_maps(shared, program, fast_backend):
     printed = tool(shared, "conformance.py", program, "--method", "xmipp", "--backend", fast_backend)
     assert "25 passed, 0 failed" in printed
 
 
+@pytest.mark.allow("symmetry")
 def test_the_reference_gives_xmipps_map_for_each_feature(shared, program, tmp_path):
     # Its time goes by the operators, and all backends get the same ones, so one group stands for its family.
     repeats = {"sym_c4", "sym_d2", "sym_i1", "sym_i3"}

@@ -123,6 +123,7 @@ def test_one_stack_under_two_names_keeps_each_image_in_one_half(run, tmp_path, c
 
 
 @pytest.mark.parametrize("labelled", [False, True], ids=["by_image", "by_filament"])
+@pytest.mark.allow("symmetry")
 def test_a_checkpoint_resumes_with_its_own_split(run, program, filaments, tmp_path, labelled):
     job = [*filaments(60, labelled=labelled), "--sym", "c7"]
     run(*job, "-o", "whole.mrc")

@@ -14,8 +14,9 @@ import pytest
 import phantom
 
 
-def test_the_summary_says_what_was_read_and_applied(run, small_ctf_set):
-    done = run("-i", small_ctf_set.star, "-o", "m.mrc", "--ctf", "--sym", "d3", "--backend", "cpu", "--thr", 2)
+def test_the_summary_says_what_was_read_and_applied(run, tmp_path):
+    table = phantom.make_set(tmp_path, sym="d3", with_ctf=True).star
+    done = run("-i", table, "-o", "m.mrc", "--ctf", "--sym", "d3", "--backend", "cpu", "--thr", 2)
     for part in ["200 rows", "box 24", "4 Å a pixel", "6 operators", "weighted by its square", "cpu, 2 threads"]:
         assert part in done.stderr
     assert "of 200 images" not in done.stderr  # Progress is for a terminal.
@@ -93,6 +94,7 @@ def test_timings_add_up_to_no_more_than_the_process_took(run, small_set, tmp_pat
 
 
 @pytest.mark.parametrize(("option", "tolerance"), [("--ctf", 2e-4), ("--fast", 5e-3)])
+@pytest.mark.allow("symmetry")
 def test_cross_check_prints_the_difference_and_leaves_the_map_alone(
     run, reconstruct, small_ctf_set, tmp_path, fast_backend, option, tolerance
 ):

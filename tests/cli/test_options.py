@@ -34,6 +34,7 @@ import phantom
         ("--ewald negative --sampling 1", "--mask_diameter 2000"),
     ],
 )
+@pytest.mark.allow("symmetry", "fit")
 def test_option_changes_the_map(reconstruct, small_ctf_set, base, option):
     plain = reconstruct(small_ctf_set.star, *base.split())
     assert phantom.difference(reconstruct(small_ctf_set.star, *base.split(), *option.split()), plain) > 1e-4
@@ -84,6 +85,7 @@ def test_box_and_sampling_set_the_voxel_size_of_every_map(run, small_set, tmp_pa
         assert phantom.read_voxel_size(tmp_path / name) == pytest.approx(1.5 * 24 / 16)
 
 
+@pytest.mark.allow("symmetry")
 def test_a_symmetry_file_equals_its_group_and_wins_over_a_name(reconstruct, small_set, tmp_path):
     d3 = reconstruct(small_set.xmd, "--sym", "D3")
     (tmp_path / "c1").write_text("rot_axis 3 0 0 1\nrot_axis 2 1 0 0\n")
@@ -96,6 +98,7 @@ def test_datadir_finds_the_stack(run, reconstruct, small_set, tmp_path):
     assert np.array_equal(reconstruct(table, "--datadir", small_set.stack.parent), reconstruct(small_set.xmd))
 
 
+@pytest.mark.allow("symmetry")
 def test_the_recorded_options_make_the_same_file_again(run, small_ctf_set, tmp_path):
     table = phantom.write_star(tmp_path / "it's a table.star", small_ctf_set.star_blocks())
     words = ["--datadir", small_ctf_set.stack.parent, "--ctf", "--sym", "c2", "--padding", 1.7, "--box", 20]
@@ -108,6 +111,7 @@ def test_the_recorded_options_make_the_same_file_again(run, small_ctf_set, tmp_p
     assert (tmp_path / "second.h5").read_bytes() == (tmp_path / "first.h5").read_bytes()
 
 
+@pytest.mark.allow("symmetry")
 def test_a_cryosparc_table_has_its_two_fold_axis_on_y(reconstruct, tmp_path):
     turn = phantom.turn_about_z(90)
     group = [turn @ operator @ turn.T for operator in phantom.point_group("d3")]

@@ -131,6 +131,7 @@ def test_prepare_fsc_splits_the_rows_in_their_order(run, reconstruct, table, tmp
     assert_same(tmp_path / "root_2_recons.vol", reconstruct(table(rows[76:])))
 
 
+@pytest.mark.allow("symmetry")
 def test_merged_sums_keep_the_own_split_of_a_single_run(run, table, tmp_path):
     run("-i", table(), "-o", "whole.mrc", "--regularize", "--sym", "c2")
     for name, rows in [("a.h5", ROWS % 3 == 0), ("b.h5", ROWS % 3 != 0)]:

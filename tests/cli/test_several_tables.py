@@ -126,7 +126,7 @@ def test_a_table_of_unknown_pixel_size_is_not_guessed(small_set, run, reconstruc
     assert phantom.difference(reconstruct(*tables, "--sampling", 4), reconstruct(small_set.star)) < 1e-4
 
 
-def test_dihedral_axes_that_differ_get_a_warning(write, run):
-    tables = ["-i", write("a.star", PARTS[0]), write("b.cs", PARTS[1]), "--ctf"]
-    assert "Warning: cryoSPARC puts the two-fold axis of d3" in run("inspect", *tables, "--sym", "d3").stderr
-    assert "Warning" not in run("inspect", *tables, "--sym", "d2").stderr
+def test_dihedral_axes_that_differ_stop_a_run_if_the_images_cannot_tell(write, run):
+    tables = ["-i", write("a.star", slice(10)), write("b.cs", slice(10, 20))]
+    assert "cryoSPARC puts the two-fold axis of d3 on y" in run(*tables, "--sym", "d3", status=1).stderr
+    run(*tables, "--sym", "d2")

@@ -31,6 +31,7 @@ def test_each_name_has_xmipps_defaults(run, reconstruct, small_set, tmp_path, na
 
 
 @pytest.mark.parametrize(("line", "meaning"), SCIPION_LINES)
+@pytest.mark.allow("symmetry")
 def test_scipions_lines(reconstruct, small_set, line, meaning):
     expected = reconstruct(small_set.xmd, "--sym", "c2", "--method", "xmipp", "--backend", "cpu", *meaning.split())
     for name, appended in [

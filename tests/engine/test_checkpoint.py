@@ -107,11 +107,14 @@ def test_sigkill_at_seeded_moments_loses_and_repeats_nothing(
     assert not checkpoint.exists()
 
 
+@pytest.mark.allow("symmetry")
 def test_sigterm_saves_between_the_intervals(run, start, long_set, assert_same_maps, tmp_path):
     job = ["-i", long_set.star, "--backend", "cpu", "--sym", "c19", "--thr", 1]
     process = start(*job, *CHECKPOINT, "-o", "resumed.mrc")
     counters = Path(f"/proc/{process.pid}/io")
-    wait_until(lambda: int(counters.read_text().split()[1]) > long_set.stack.stat().st_size / 4, process)
+    next(line for line in process.stderr if line.startswith("Trial"))
+    before = int(counters.read_text().split()[1])
+    wait_until(lambda: int(counters.read_text().split()[1]) > before + long_set.stack.stat().st_size / 8, process)
     process.terminate()
     assert "the same command resumes" in process.communicate()[1]
     assert process.returncode != 0
@@ -144,6 +147,7 @@ def test_ranks_save_one_checkpoint_and_resume_with_more(run, mpirun, program, lo
     assert_same_maps("resumed", "whole")
 
 
+@pytest.mark.allow("symmetry")
 def test_other_input_or_options_are_refused(run, interrupt, long_set, tmp_path):
     for path in (long_set.xmd, long_set.stack):
         shutil.copy2(path, tmp_path)

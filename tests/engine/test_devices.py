@@ -24,6 +24,7 @@ def test_a_device_that_does_not_exist_is_named(run, small_set):
 
 
 @pytest.mark.gpu
+@pytest.mark.allow("symmetry")
 def test_a_device_named_twice_gives_the_same_maps_and_repeats_its_bits(run, noisy_set, assert_same_maps, tmp_path):
     job = ["-i", noisy_set.star, "--ctf", "--half_maps", "--class", "all", "--sym", "d2"]
     run(*job, "-o", "one.mrc", "--device", 0)

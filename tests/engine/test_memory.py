@@ -37,6 +37,7 @@ def test_a_refusal_gives_the_bytes_and_the_options_and_they_are_exact(run, noisy
     [([], 1), (["--ctf", "--regularize", "--sym", "d2"], 3), (["--class", "all", "--method", "xmipp", "--fast"], 3)],
     ids=["plain", "halves", "classes"],
 )
+@pytest.mark.allow("symmetry")
 def test_slabs_give_the_same_maps(run, noisy_set, fast_backend, assert_same_maps, options, maps):
     job = ["-i", noisy_set.star, "--backend", fast_backend, *options]
     run(*job, "-o", "whole.mrc")

@@ -39,6 +39,7 @@ def save(run, noisy_set, tmp_path):
     ],
     ids=["plain", "ctf", "xmipp", "helix"],
 )
+@pytest.mark.allow("symmetry")
 def test_merged_parts_equal_one_run(run, save, fast_backend, assert_same_maps, tmp_path, options):
     options = ["--backend", fast_backend, *options]
     save("whole", slice(300), *options)

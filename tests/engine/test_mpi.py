@@ -13,6 +13,7 @@ import pytest
 import phantom
 
 
+@pytest.mark.allow("symmetry")
 def test_ranks_give_the_maps_of_one_process_and_one_of_them_speaks(
     run, mpirun, noisy_set, fast_backend, assert_same_maps
 ):
@@ -164,3 +165,9 @@ def test_relions_name_takes_any_number_of_ranks(mpirun, run, noisy_set, tmp_path
     if status == 0:
         run("relion", *line, "--o", "alone.mrc")
         assert phantom.difference(*(phantom.read_map(tmp_path / name) for name in ("relion.mrc", "alone.mrc"))) < 1e-5
+
+
+def test_the_writers_trial_stops_every_rank(mpirun, noisy_set, tmp_path):
+    done = mpirun(2, "-i", noisy_set.star, "--sym", "c2", "-o", "map.mrc", status=1)
+    assert done.stderr.count("do not have the symmetry") == 1
+    assert not (tmp_path / "map.mrc").exists()

@@ -144,13 +144,6 @@ def test_odd_aberrations_can_be_reversed_or_dropped(aberrated, from_cs, tmp_path
         assert (error < 0.03) == (mode == right), (mode, error)
 
 
-def test_options_that_may_not_mean_what_cryosparc_did(data, run, tmp_path):
-    def warns(fields, *options):
-        table = input_files.write_cs(tmp_path / "p.cs", fields)
-        return "Warning:" in run("inspect", "-i", table, "--datadir", data.stack.parent, *options).stderr
-
-    fields = input_files.cs_fields(data)
-    assert warns(fields, "--sym", "I")
-    assert not warns(fields, "--sym", "i2", "--invert_contrast")
-    table = input_files.write_cs(tmp_path / "p.cs", fields | {"blob/sign": np.ones(COUNT)})
+def test_images_that_are_negated_twice_get_a_notice(data, run, tmp_path):
+    table = input_files.write_cs(tmp_path / "p.cs", input_files.cs_fields(data) | {"blob/sign": np.ones(COUNT)})
     assert "already negated" in run("inspect", table, "--datadir", data.stack.parent, "--invert_contrast").stderr

@@ -54,6 +54,7 @@ def test_one_set_in_every_format_gives_one_map(reconstruct, tmp_path, seed):
         assert phantom.difference(reconstruct(table, "--ctf"), expected) < SAME
 
 
+@pytest.mark.allow("fit")
 def test_phase_shift_and_scale_mean_the_same_in_every_format(data, reconstruct, from_cs, tmp_path):
     rng = np.random.default_rng(1)
     phase, scale = rng.uniform(0, 2, len(data.images)), rng.uniform(0.5, 1.5, len(data.images))
@@ -155,7 +156,7 @@ def test_tilt_magnification_and_bfactor_match_relions_columns(data, from_cs, rec
     fields = input_files.cs_fields(data) | {"ctf/bfactor": np.full(150, 100.0)}
     fields["ctf/tilt_A"] = np.tile(1e4 * phantom.CS_MM * tilt_mrad, (150, 1))
     fields["ctf/anisomag"] = np.tile(distortion, (150, 1))
-    assert phantom.difference(from_cs(fields), expected) < SAME
+    assert phantom.difference(from_cs(fields, "--odd_aberrations", "on"), expected) < SAME
 
 
 def test_dihedral_symmetry_has_cryosparcs_axes(reconstruct, tmp_path):

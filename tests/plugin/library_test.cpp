@@ -192,6 +192,7 @@ TEST_F(Library, CancellingAtAnyPollLeavesNoFile) {
 TEST_F(Library, TwoRunsShareAProcess) {
   Options other = options;
   other.symmetry = "d2";
+  other.allowed.add(Check::symmetry);
   other.box = 16;
   auto first = std::async(std::launch::async, [&] { return reconstruct(options); });
   const Result second = reconstruct(other);

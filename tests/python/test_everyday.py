@@ -96,6 +96,7 @@ def test_a_reconstructor_has_the_frame_too(small_set):
     assert result.voxel_size == 4.2
 
 
+@pytest.mark.allow("symmetry")
 def test_a_pickled_result_saves_the_same_files(noisy, tmp_path):
     results = [recfourier.reconstruct(noisy.star, ctf=True, class_="all", local_resolution=True, reslog=True)]
     results.append(recfourier.reconstruct(noisy.xmd, sym="c2"))

@@ -77,6 +77,7 @@ def test_the_gil_is_released(small_set):
     assert results
 
 
+@pytest.mark.allow("symmetry")
 def test_ctrl_c_stops_a_run_that_has_no_callback(python, long_table, tmp_path):
     code = """
         import os, signal, sys, threading, recfourier

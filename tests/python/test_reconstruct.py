@@ -16,6 +16,7 @@ recfourier = pytest.importorskip("recfourier")
 pytestmark = pytest.mark.filterwarnings("ignore::recfourier.Notice")
 
 
+@pytest.mark.allow("symmetry")
 def test_maps_halves_and_files_are_the_command_lines(run, small_ctf_set, fast_backend, tmp_path):
     result = recfourier.reconstruct(small_ctf_set.star, sym="d2", ctf=True, half_maps=True, backend=fast_backend)
     assert os.listdir(tmp_path) == []

@@ -30,6 +30,7 @@ def test_it_recovers_a_known_volume(small_set, backend):
     assert phantom.error(found, small_set.truth) < 0.02
 
 
+@pytest.mark.allow("symmetry", "fit")
 def test_every_column_means_what_it_does_in_a_table(small_ctf_set, microscope, fast_backend, tmp_path):
     data, rng = small_ctf_set, np.random.default_rng(3)
     extra = rng.uniform([0, 0, 0.8], [60, 100, 1.2], (200, 3))

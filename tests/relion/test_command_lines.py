@@ -66,6 +66,7 @@ def test_scipions_lines_give_relions_map(data, ours, relion, tmp_path, fast_back
         ("--flip_hand --random 50 3 --sym c2", "--flip_hand --random 50 3 --sym c2"),
     ],
 )
+@pytest.mark.allow("symmetry", "ctf")
 def test_a_line_is_a_translation_into_our_options(data, ours, reconstruct, theirs, own):
     assert np.array_equal(ours(data.star, *theirs.split()), reconstruct(data.star, *own.split()))
 

@@ -117,6 +117,7 @@ def test_phase_flipped_flag_is_honoured(launch, import_particles, tmp_path):
     assert not protocol.hasAttribute("outputFSC")
 
 
+@pytest.mark.allow("symmetry")
 def test_user_text_stays_text_and_a_smaller_box_has_larger_voxels(launch, plain_particles, small_set, tmp_path):
     symmetry = tmp_path / "it's $(touch one) `touch two`; %(GPU)s.sym"
     symmetry.write_text("rot_axis 2 0 0 1\n")

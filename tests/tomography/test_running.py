@@ -30,9 +30,11 @@ def test_each_tilt_image_is_read_once(run, tmp_path, fast_backend):
         return bytes_read() - before
 
     reads_of("tiny")  # A GPU's libraries fill their caches.
-    assert reads_of("set") - reads_of("tiny") == pytest.approx((tmp_path / "set_TS_01.mrcs").stat().st_size, rel=0.1)
+    # The trial's sample lies in strips that add up to about one of the five images.
+    assert 0.9 < (reads_of("set") - reads_of("tiny")) / (tmp_path / "set_TS_01.mrcs").stat().st_size < 1.1 + 1 / 5
 
 
+@pytest.mark.allow("symmetry")
 def test_symmetry(raw, average, fast_backend):
     group = phantom.point_group("d3")
     expected = raw.blobs.copies(group).volume(BOX) / len(group)

@@ -119,6 +119,7 @@ def test_idle_threads_do_not_spin_for_long(adapter):
     assert "GOMP_SPINCOUNT = '1000'" in said
 
 
+@pytest.mark.allow("symmetry")
 def test_set_io(adapter, reconstruct, small_set, tmp_path):
     assert adapter(small_set.xmd, "set.mrc", name="xmipp_host").stdout == ""
     assert [path.name for path in tmp_path.iterdir()] == ["set.mrc"]

@@ -87,11 +87,13 @@ def check_line(environment, small_set, reconstruct, tmp_path):
 
 @pytest.mark.parametrize("protocol", LINES)
 @pytest.mark.parametrize("launch", COMMON_LAUNCHES)
+@pytest.mark.allow("symmetry")
 def test_every_protocol(check_line, launch, protocol):
     check_line(launch, protocol)
 
 
 @pytest.mark.parametrize("protocol", ["reconstruct_fourier_past_nyquist", "significant"])
 @pytest.mark.parametrize("launch", OTHER_LAUNCHES)
+@pytest.mark.allow("symmetry")
 def test_every_launch(check_line, launch, protocol):
     check_line(launch, protocol)

@@ -49,6 +49,7 @@ struct Options : Settings {
   std::optional<double> sampling_angstrom{};  ///< Else the table's, else the stack's.
   std::string symmetry = "c1";                ///< --sym: a group's name, or a file.
   metadata::OddAberrations odd_aberrations = metadata::OddAberrations::on;
+  bool choose_ewald_sign = false;  ///< --ewald auto. `ewald` must be positive, and a run may change that.
   metadata::TiltOptions tilts{};
   metadata::MemoryFiles memory_files{};  ///< Tables and indices that are not read from disk.
 

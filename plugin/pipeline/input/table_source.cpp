@@ -53,8 +53,9 @@ std::unique_ptr<engine::Engine> TableSource::start(const engine::Placement& plac
                      .split_by_filament = selection_.by_filament,
                      .independent_halves = selection_.independent_halves,
                      .warnings = log.warnings()};
-  if (options_.odd_aberrations != metadata::OddAberrations::on && plan_.settings().ctf == CtfMode::weighted) {
-    work.parameters["odd_aberrations"] = options_.odd_aberrations == metadata::OddAberrations::off ? "off" : "reversed";
+  if (plan_.settings().ctf == CtfMode::weighted) {
+    if (options_.odd_aberrations == metadata::OddAberrations::off) work.parameters["odd_aberrations"] = "off";
+    if (options_.odd_aberrations == metadata::OddAberrations::reversed) work.parameters["odd_aberrations"] = "reversed";
   }
   if (const Vector3 point = options_.recenter_angstrom.value_or(Vector3{}); point != Vector3{}) {
     work.parameters["recenter"] = fmt::format("{}", fmt::join(point, " "));

@@ -10,14 +10,6 @@ namespace {
 
 using metadata::ProjectionSet;
 
-/// SplitMix64's finalizer. Saved sums rely on the split, so it must never change.
-std::uint64_t mix(std::uint64_t x) {
-  x += 0x9e3779b97f4a7c15;
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31U);
-}
-
 /// Of the name alone, so that the split survives moving the project or running from another folder.
 std::uint64_t name_hash(const io::Stack& stack) {
   std::uint64_t hash = 0;
@@ -39,6 +31,13 @@ Halves alternate_images(Images images) {
 }
 
 }  // namespace
+
+std::uint64_t mix(std::uint64_t x) {
+  x += 0x9e3779b97f4a7c15;
+  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27U)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31U);
+}
 
 Halves with_table_halves(const ProjectionSet& set, Halves halves) {
   halves.resize(set.rows.size());

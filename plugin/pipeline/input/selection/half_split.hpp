@@ -11,6 +11,9 @@
 
 namespace recfourier {
 
+/// SplitMix64's finalizer. Saved sums rely on the split, so it must never change.
+std::uint64_t mix(std::uint64_t x);
+
 /// For each row of a set, 0 or 1.
 using Halves = std::vector<std::uint8_t>;
 
