@@ -62,10 +62,10 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
     input = Error::about(Subject::input_file, [&] { return open_saved_sums(request.sum_files, asked); });
   }
   log.poll();
-  const MapForm form(asked, input->plan());
+  const MapForm form(input->options(), input->plan());
   if (ranks.is_writer()) check_outputs_of(request, *input, form);
   const std::optional<Validator> validator =
-      Error::about(Subject::input_file, [&] { return Validator::for_plan(asked, input->plan(), form); });
+      Error::about(Subject::input_file, [&] { return Validator::for_plan(input->options(), input->plan(), form); });
   log.lap("plan");
 
   const engine::Placement placement =

@@ -69,3 +69,10 @@ def test_a_runs_own_mask_is_not_overwritten_when_it_moves(run, data, tmp_path):
     assert halves.postprocess(tmp_path / "map_postprocess.star")["MaskName"] == "map_mask_moved.mrc"
     for name, centre in (("map_mask.mrc", CENTRE), ("map_mask_moved.mrc", FLIPPED)):
         assert phantom.read_map(tmp_path / name) == pytest.approx(ball(centre), abs=1e-6)
+
+
+def test_a_merge_knows_the_point_that_its_sums_were_centred_on(run, data, tmp_path):
+    expected = mask_used(run, data, tmp_path, ball(CENTRE), "--recenter", 6, 0, 9, "--save_sums", "sums.h5")
+    run("merge", "sums.h5", "-o", "merged.mrc", "--mask", "given.mrc")
+    assert np.array_equal(phantom.read_map(tmp_path / "merged_mask.mrc"), expected)
+    assert expected[1:, 1:, 1:] == pytest.approx(ball(CENTRE - [2, 0, 3])[1:, 1:, 1:], abs=1e-6)
