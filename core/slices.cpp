@@ -8,6 +8,7 @@
 
 #include "recfourier/core/ctf.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/views.hpp"
 
 namespace recfourier {
 namespace {
@@ -269,6 +270,42 @@ SampleRule sample_rule(const Plan& plan, const Frame& frame) {
           .intact_first_peak = settings.intact_first_peak,
           .min_ctf = settings.min_ctf,
           .mask_diameter_angstrom = static_cast<float>(settings.mask_diameter_angstrom)};
+}
+
+View make_view(const Plan& plan, const Particle& particle) {
+  View view{};
+  view.map = particle.sum;
+  view.terms = spectrum_terms(plan, particle, 0);
+  const double padded_px = plan.frame_of(particle.optics).padded_px;
+  view.terms.value_scale = 1 / (view.terms.value_scale * padded_px * padded_px);
+  double height_voxels_angstrom2 = 0;
+  if (const Ewald ewald = plan.settings().ewald; ewald != Ewald::off) {
+    view.terms.side_band = ewald == Ewald::positive ? 1 : -1;
+    height_voxels_angstrom2 = wavelength_angstrom(plan.optics()[particle.optics].voltage_kv) / 2 * plan.grid().size *
+                              plan.voxel_angstrom() / (particle.scale * particle.scale);
+  }
+  const Matrix3 a = euler_matrix(particle.angles);
+  const InPlane plane(plan, particle);
+  for (int i = 0; i < 3; ++i) {
+    view.along_x[i] = plane.forward[0] * a[0][i] + plane.forward[2] * a[1][i];
+    view.along_y[i] = plane.forward[1] * a[0][i] + plane.forward[3] * a[1][i];
+    view.bend[i] = height_voxels_angstrom2 * a[2][i];
+  }
+  return view;
+}
+
+SampleRule projection_rule(const Plan& plan, const Frame& frame) {
+  SampleRule rule = sample_rule(plan, frame);
+  rule.radius_sq = frame.padded_px * frame.padded_px / 4;
+  rule.reach = Grid{frame.padded_px}.reach();
+  rule.density = Density::flat;
+  return rule;
+}
+
+OpticsTables projection_tables(const Plan& plan) {
+  OpticsTables tables = optics_tables(plan);
+  for (float& gain : tables.mtf_gains) gain = gain > 0 ? 1 / gain : 0;
+  return tables;
 }
 
 }  // namespace recfourier

@@ -3,6 +3,7 @@ recfourier_library(cpu
   finish/convolution.cpp finish/host_volumes.cpp finish/regrid.cpp
   insert/blob_inserter.cpp insert/bricks.cpp insert/conversion.cpp insert/inserter.cpp insert/nearest_inserter.cpp
   insert/spectra.cpp
+  project/cpu_projector.cpp
   simd/portable.cpp)
 target_link_libraries(recfourier_cpu PUBLIC recfourier::core PRIVATE OpenMP::OpenMP_CXX)
 

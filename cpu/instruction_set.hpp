@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "recfourier/core/backend.hpp"
+#include "recfourier/core/projector.hpp"
 
 namespace recfourier::cpu {
 
@@ -21,5 +21,7 @@ const Kernels& kernels_for(InstructionSet set);
 
 /// cpu::make_backend() with the choice made by the caller.
 std::unique_ptr<Backend> make_backend(const Plan& plan, const BackendOptions& options, InstructionSet set);
+/// The same for cpu::make_projector().
+std::unique_ptr<Projector> make_projector(const Plan& plan, const ProjectorOptions& options, InstructionSet set);
 
 }  // namespace recfourier::cpu

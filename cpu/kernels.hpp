@@ -10,6 +10,7 @@
 #include "recfourier/core/regrid.hpp"
 #include "recfourier/core/samples.hpp"
 #include "recfourier/core/slices.hpp"
+#include "recfourier/core/views.hpp"
 
 namespace recfourier::cpu {
 
@@ -191,6 +192,19 @@ inline constexpr int kFlatEdge = 16;
 inline constexpr int kFlatSourceEdge = 32;
 inline constexpr int kFlatScratchFloats = 3 * kMaxLanes * (kFlatEdge * kFlatEdge + kFlatSourceEdge * kFlatSourceEdge);
 
+// Projection.
+
+/// A map's transform as pairs of floats, [kz][ky][kx]. ky and kz run over ±extent, and kx from -1 to extent + 1.
+struct MapSpectrum {
+  float* origin;  ///< At k = 0.
+  int extent;
+  int row_floats;
+  std::ptrdiff_t plane_floats;
+};
+
+/// The floats of scratch that Kernels::read_slice() takes for each column of a plane's blocks.
+inline constexpr int kSliceScratchFloats = 64;
+
 /// `scratch` is a thread's own: see fft_plan.hpp for transforms, and BrickLayout for bricks.
 struct Kernels {
   int lanes;
@@ -240,6 +254,12 @@ struct Kernels {
   /// The same for a flat blob, some turns, and a block whose first voxel is at the frequency `corner`.
   void (*regrid_flat)(const RegridSource& source, const RegridTurn* turns, const float* phases, int turn_count,
                       const int* corner, const SumsWindow& block, float* scratch);
+
+  /// spectrum = FFT(stack) within the grid's reach, for the ky at `row` of the Grid and its Hermitian mates at kx = -1.
+  void (*spectrum_row)(const PlaneStack& stack, int row, const MapSpectrum& spectrum, float* scratch);
+  /// Fills `slice`, a plane of `shape`, with the transform of a view's image. `source` has the view's terms.
+  void (*read_slice)(const SampleSource& source, const View& view, const MapSpectrum& spectrum, const PlaneShape& shape,
+                     float* slice, float* scratch);
 };
 
 namespace avx512 {

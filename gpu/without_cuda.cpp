@@ -2,6 +2,7 @@
 
 #include "recfourier/core/error.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
+#include "recfourier/gpu/gpu_projector.hpp"
 
 namespace recfourier::gpu {
 namespace {
@@ -23,6 +24,13 @@ std::unique_ptr<GpuBackend> make_backend(const Plan& /*plan*/, const BackendOpti
 }
 
 std::unique_ptr<Finisher> make_finisher(const Plan& /*plan*/, const BackendOptions& /*options*/, int /*device*/) {
+  throw Error(kReason);
+}
+
+std::size_t projector_bytes(const Plan& /*plan*/, const ProjectorOptions& /*options*/) { throw Error(kReason); }
+
+std::unique_ptr<GpuProjector> make_projector(const Plan& /*plan*/, const ProjectorOptions& /*options*/,
+                                             int /*device*/) {
   throw Error(kReason);
 }
 

@@ -3,6 +3,7 @@
 #include "cpu/simd/drain.hpp"
 #include "cpu/simd/flat_regrid.hpp"
 #include "cpu/simd/nearest.hpp"
+#include "cpu/simd/project.hpp"
 #include "cpu/simd/regrid.hpp"
 #include "cpu/simd/samples.hpp"
 #include "cpu/simd/scatter.hpp"
@@ -27,6 +28,8 @@ inline constexpr Kernels kKernels{
     .filter_row = filter_row,
     .regrid_row = regrid_row,
     .regrid_flat = regrid_flat,
+    .spectrum_row = spectrum_row,
+    .read_slice = read_slice,
 };
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

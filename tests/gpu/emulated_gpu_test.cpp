@@ -6,7 +6,8 @@
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/sums.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
-#include "support/backend_suite.hpp"
+#include "recfourier/gpu/gpu_projector.hpp"
+#include "support/projector_suite.hpp"
 
 namespace recfourier::test {
 namespace {
@@ -20,6 +21,10 @@ std::unique_ptr<Backend> make_emulated(const Plan& plan, BackendOptions options)
   return gpu::make_backend(plan, options);
 }
 
+std::unique_ptr<Projector> make_projector(const Plan& plan, const ProjectorOptions& options) {
+  return gpu::make_projector(plan, options);
+}
+
 class EmulatedGpu : public testing::Test {
   void SetUp() override { machine() = {}; }
   void TearDown() override {
@@ -27,6 +32,22 @@ class EmulatedGpu : public testing::Test {
     machine() = {};
   }
 };
+
+TEST_F(EmulatedGpu, AProjectorStaysWithinItsStatedMemory) {
+  const ImageSet set = gaussian_set(21, 3);
+  const Plan plan({.ctf = CtfMode::weighted}, set.optics);
+  const ProjectorOptions options{.map_count = 2};
+  machine().total_bytes = gpu::projector_bytes(plan, options);
+  const auto projector = gpu::make_projector(plan, options);
+  std::vector<float> images(std::size_t{3} * 21 * 21);
+  projector->project_on_device(set.particles, images.data());
+  projector->set_map_from_device(0, noise_map(21).data());
+  projector->project_on_device(set.particles, images.data());
+  std::vector<float> through_host(images.size());
+  project_into(*projector, set.particles, through_host);
+  EXPECT_EQ(images, through_host);
+  EXPECT_NE(images.back(), 0);
+}
 
 TEST_F(EmulatedGpu, NamesWhyADeviceIsNotUsable) {
   const auto refuses = [](int device, const char* cause) {
@@ -136,5 +157,6 @@ TEST_F(EmulatedGpu, ImagesOnTheDeviceGiveTheSameSums) {
 }  // namespace
 
 RECFOURIER_BACKEND_SUITE(Emulated, std::vector<Candidate>{{"emulated", make_emulated}});
+RECFOURIER_PROJECTOR_SUITE(Emulated, std::vector<ProjectorCandidate>{{"emulated", make_projector}});
 
 }  // namespace recfourier::test

@@ -9,7 +9,8 @@
 #include "recfourier/core/sums.hpp"
 #include "recfourier/cpu_reference/reference_backend.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
-#include "support/backend_suite.hpp"
+#include "recfourier/gpu/gpu_projector.hpp"
+#include "support/projector_suite.hpp"
 
 namespace recfourier::test {
 namespace {
@@ -23,6 +24,10 @@ std::string why_no_gpu() {
 
 std::unique_ptr<Backend> make_gpu(const Plan& plan, const BackendOptions& options) {
   return gpu::make_backend(plan, options);
+}
+
+std::unique_ptr<Projector> make_projector(const Plan& plan, const ProjectorOptions& options) {
+  return gpu::make_projector(plan, options);
 }
 
 class Gpu : public testing::Test {
@@ -116,5 +121,6 @@ TEST(GpuDiagnosis, AgreesWithOpeningADevice) {
 }  // namespace
 
 RECFOURIER_BACKEND_SUITE(Gpu, std::vector<Candidate>{{"gpu", make_gpu, why_no_gpu}});
+RECFOURIER_PROJECTOR_SUITE(Gpu, std::vector<ProjectorCandidate>{{"gpu", make_projector, why_no_gpu}});
 
 }  // namespace recfourier::test

@@ -8,3 +8,8 @@ add_library(backend_suite OBJECT backend_suite.cpp backend_cases.cpp backend_til
 target_link_libraries(backend_suite PUBLIC test_support recfourier::cpu recfourier::cpu_reference GTest::gtest)
 target_compile_options(backend_suite PRIVATE -Og)
 recfourier_compile_options(backend_suite)
+
+add_library(projector_suite OBJECT projector_suite.cpp)
+target_link_libraries(projector_suite PUBLIC test_support recfourier::cpu_reference GTest::gtest)
+target_compile_options(projector_suite PRIVATE -Og)
+recfourier_compile_options(projector_suite)

@@ -85,6 +85,10 @@ template <class T>
 T __ldg(const T* place) {
   return *place;
 }
+template <class T>
+void __stcs(T* place, T value) {
+  *place = value;
+}
 
 enum cudaError_t {
   cudaSuccess,
