@@ -28,13 +28,14 @@ constexpr TextReader kXmippReader{&kXmippFormat, read_xmipp_rows, ""};
 constexpr TextReader kRelionReader{&kRelionFormat, read_relion_rows, "particles"};
 
 /// Null if the block lists no particles. One with both kinds of image column is of the kind that its poses are.
-const TextReader* reader_of(const Block& block) {
+const TextReader* reader_of(const Block& block, const ReadOptions& options) {
   const bool relion = block.find({"rlnImageName", "rlnTomoParticleName"}) ||
                       (block.find("rlnTomoName") && block.find({"rlnCoordinateZ", "rlnCenteredCoordinateZAngst"}));
   if (xmipp_image_column(block) && !(relion && block.find("rlnAngleRot") && !block.find("angleRot"))) {
     return &kXmippReader;
   }
-  return relion ? &kRelionReader : nullptr;
+  if (relion || (options.stand_in && block.find("rlnAngleRot"))) return &kRelionReader;
+  return options.stand_in && block.find("angleRot") ? &kXmippReader : nullptr;
 }
 
 [[noreturn]] void unread_format(const std::string& name, std::string_view program) {
@@ -69,7 +70,9 @@ std::vector<const Block*> choose_blocks(SetBuilder& builder, const StarFile& fil
   if (!pattern.empty()) {
     std::vector<const Block*> blocks = match_blocks(file, pattern);
     for (const Block* block : blocks) {
-      if (reader_of(*block) != nullptr && reader_of(*block) == reader_of(*blocks[0])) continue;
+      if (reader_of(*block, builder.options) != nullptr &&
+          reader_of(*block, builder.options) == reader_of(*blocks[0], builder.options))
+        continue;
       throw Error(fmt::format("{}: the block {} is not a particle table: it has no column named image or rlnImageName",
                               file.name(), quote(block->name)));
     }
@@ -77,11 +80,11 @@ std::vector<const Block*> choose_blocks(SetBuilder& builder, const StarFile& fil
   }
   std::vector<const Block*> candidates;
   for (const Block& block : file.blocks()) {
-    if (reader_of(block) != nullptr) candidates.push_back(&block);
+    if (reader_of(block, builder.options) != nullptr) candidates.push_back(&block);
   }
   if (candidates.empty()) not_a_particle_table(file);
-  const auto named = std::ranges::find_if(candidates, [](const Block* block) {
-    return !block->name.empty() && lower_case(block->name) == reader_of(*block)->usual_block;
+  const auto named = std::ranges::find_if(candidates, [&](const Block* block) {
+    return !block->name.empty() && lower_case(block->name) == reader_of(*block, builder.options)->usual_block;
   });
   const Block* chosen = named != candidates.end() ? *named : candidates[0];
   if (candidates.size() > 1) {
@@ -95,7 +98,7 @@ std::vector<const Block*> choose_blocks(SetBuilder& builder, const StarFile& fil
 
 void read_text_rows(SetBuilder& builder, const StarFile& file, const std::string& pattern) {
   const std::vector<const Block*> blocks = choose_blocks(builder, file, pattern);
-  const TextReader& reader = *reader_of(*blocks[0]);
+  const TextReader& reader = *reader_of(*blocks[0], builder.options);
   builder.set.format = reader.format;
   std::size_t rows = 0;
   for (const Block* block : blocks) rows += block->row_count;
@@ -160,7 +163,7 @@ void build(ProjectionSet& set, const std::string& path, const ReadOptions& optio
     set = unread;
     return build(set, path, without_ctf, read_rows);
   }
-  open_stacks(builder);
+  (options.stand_in ? stand_in_for_stacks : open_stacks)(builder);
   resolve_optics(builder);
   check_rows(builder);
   check_plausibility(builder);

@@ -16,6 +16,7 @@ recfourier_library(plugin
   pipeline/output/outputs.cpp pipeline/output/result_collector.cpp
   pipeline/trial/drawing.cpp pipeline/trial/misreadings.cpp pipeline/trial/sign_choice.cpp
   pipeline/trial/symmetry_verdicts.cpp pipeline/trial/trial.cpp
+  project/placed_projector.cpp project/project.cpp project/project_options.cpp project/projected_files.cpp
   relion/known_options.cpp)
 target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata recfourier::engine recfourier::analysis

@@ -251,4 +251,34 @@ void open_stacks(SetBuilder& builder) {
   negate_stacks(builder);
 }
 
+void stand_in_for_stacks(SetBuilder& builder) {
+  ProjectionSet& set = builder.set;
+  const StandIn map = builder.options.stand_in.value_or(StandIn{});
+  const auto& names = builder.stack_names.entries();
+  std::vector<Opened> opened(names.size());
+  parallel_for(names.size(), builder.threads(), [&](std::size_t id, int /*worker*/) {
+    if (!names[id].key.empty()) opened[id] = open_stack(builder.paths, names[id].key);
+  });
+  for (const Opened& own : opened) {
+    if (!own.found) continue;
+    for (std::string& file : own.problem.empty() ? io::stack_files(own.stack) : std::vector{own.found->path}) {
+      set.input_files.push_back(std::move(file));
+    }
+  }
+  list_unused_stacks(builder);
+
+  std::map<std::pair<int, double>, std::uint32_t> places;
+  for (std::size_t i = 0; i < set.images.size(); ++i) {
+    const io::Stack& real = opened[set.images[i].stack].stack;
+    const Optics& stated = builder.groups.entries()[set.particles[i].optics].value.optics;
+    const int box = real.box_px > 0 ? real.box_px : stated.box_px > 0 ? stated.box_px : map.box_px;
+    const bool has_size = real.pixel_angstrom != 0 && real.pixel_angstrom != 1;
+    const double pixel = has_size ? real.pixel_angstrom : stated.pixel_angstrom > 0 ? 0 : map.pixel_angstrom;
+    const auto [place, is_new] = places.try_emplace({box, pixel}, set.stacks.size());
+    if (is_new)
+      set.stacks.push_back({.path = real.box_px > 0 ? real.path : map.name, .box_px = box, .pixel_angstrom = pixel});
+    set.images[i] = {place->second, set.stacks[place->second].count++};
+  }
+}
+
 }  // namespace recfourier::metadata

@@ -115,7 +115,7 @@ void SetBuilder::choose_late() {
 }
 
 void SetBuilder::accept(int worker, const Row& row) {
-  if (row.stack.empty()) return reject(worker, row.info, "it names no image");
+  if (row.stack.empty() && !options.stand_in) return reject(worker, row.info, "it names no image");
   const std::size_t at = row.info.row - 1;
   set.particles[at] = row.particle;
   set.images[at] = {stack_names.find(workers_[worker].stack_names, row.stack, [] { return std::monostate(); }).id,

@@ -147,6 +147,8 @@ std::string row_location(const std::string& table, const RowInfo& row);
 
 /// Finds the stacks, reads their headers, and checks the rows' image numbers against them.
 void open_stacks(SetBuilder& builder);
+/// In its place with ReadOptions::stand_in. Stacks that exist still give their box and pixel size, and count as inputs.
+void stand_in_for_stacks(SetBuilder& builder);
 /// Settles each row's box and pixel size, and makes the set's optics groups.
 void resolve_optics(SetBuilder& builder);
 /// Checks the rows' values, and tells what will not be applied.

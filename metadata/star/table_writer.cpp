@@ -37,8 +37,8 @@ class Loop {
   void add_text(std::string_view label, std::function<void(std::string&, std::size_t)> append) {
     columns_.emplace_back(label, std::move(append));
   }
-  void add(std::span<const Column> more) {
-    for (const Column& column : more) {
+  void add(std::span<const ExtraColumn> more) {
+    for (const ExtraColumn& column : more) {
       add_text(column.label, [&column](std::string& text, std::size_t row) { text += column.cell(row); });
     }
   }
@@ -70,6 +70,11 @@ void refuse_if_any(const io::StagedFile& file, const Items& items, std::string_v
   }
 }
 
+std::string_view quote_for(const std::string& path) {
+  if (path.find_first_of(" \t") == std::string::npos) return {};
+  return path.find('"') == std::string::npos ? "\"" : "'";
+}
+
 void add_images(Loop& loop, std::string_view label, const io::StagedFile& file, const ProjectionSet& set) {
   refuse_if_any(file, set.stacks, "a path with a line break or both kinds of quote", [](const io::Stack& stack) {
     const auto has = [&](const char* any_of) { return stack.path.find_first_of(any_of) != std::string::npos; };
@@ -77,8 +82,7 @@ void add_images(Loop& loop, std::string_view label, const io::StagedFile& file, 
   });
   loop.add_text(label, [&set](std::string& text, std::size_t row) {
     const io::Stack& stack = set.stacks.at(set.images[row].stack);
-    std::string_view quote = stack.path.find('"') == std::string::npos ? "\"" : "'";
-    if (stack.path.find_first_of(" \t") == std::string::npos) quote = {};
+    const std::string_view quote = quote_for(stack.path);
     text += fmt::format("{0}{1:06}{2}{3}@{4}{0}", quote, set.images[row].image + 1, stack.dataset.empty() ? "" : ",",
                         stack.dataset, stack.path);
   });
@@ -139,7 +143,8 @@ void add_zernike(Loop& loop, std::string_view label, const std::vector<Optics>& 
   });
 }
 
-void write_optics_block(io::StagedFile& file, const std::vector<Optics>& all) {
+void write_optics_block(io::StagedFile& file, const ProjectionSet& set, std::span<const std::string> mtf_files) {
+  const std::vector<Optics>& all = set.optics;
   Loop loop;
   loop.add("rlnOpticsGroup", [](std::size_t i) { return i + 1; });
   loop.add_text("rlnOpticsGroupName",
@@ -152,6 +157,13 @@ void write_optics_block(io::StagedFile& file, const std::vector<Optics>& all) {
   loop.add("rlnAmplitudeContrast", [&all](std::size_t i) { return all[i].amplitude_contrast; });
   if (std::ranges::any_of(all, &Optics::premultiplied)) {
     loop.add("rlnCtfDataAreCtfPremultiplied", [&all](std::size_t i) { return all[i].premultiplied ? 1 : 0; });
+  }
+  if (set.phase_flipped) loop.add("rlnCtfDataArePhaseFlipped", [](std::size_t) { return 1; });
+  if (!mtf_files.empty()) {
+    loop.add_text("rlnMtfFileName", [mtf_files](std::string& text, std::size_t i) {
+      text += fmt::format("{0}{1}{0}", quote_for(mtf_files[i]), mtf_files[i]);
+    });
+    loop.add("rlnMicrographOriginalPixelSize", [](std::size_t) { return 1.0; });
   }
   if (std::ranges::any_of(all, is_tilted)) {
     loop.add("rlnBeamTiltX", [&all](std::size_t i) { return all[i].beam_tilt_mrad[0]; });
@@ -168,7 +180,7 @@ void write_optics_block(io::StagedFile& file, const std::vector<Optics>& all) {
 
 }  // namespace
 
-void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set, std::span<const Column> more) {
+void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set, std::span<const ExtraColumn> more) {
   const std::vector<Particle>& all = set.particles;
   refuse_if_any(file, set.optics, "RELION's higher-order optics", [](const Optics& optics) {
     return optics.premultiplied || is_magnified(optics) || is_tilted(optics) || !optics.odd_zernike_rad.empty() ||
@@ -191,12 +203,14 @@ void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set, std::span
   loop.write(file, "# XMIPP_STAR_1 *\n#\ndata_particles\n", all.size(), false);
 }
 
-void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::span<const Column> more) {
+void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::span<const ExtraColumn> more,
+                        std::span<const std::string> mtf_files) {
   const std::vector<Particle>& all = set.particles;
   refuse_if_any(file, all, "a particle's scale", is_scaled);
-  refuse_if_any(file, set.optics, "an MTF curve or Xmipp's CTF envelope",
-                [](const Optics& optics) { return !optics.mtf.empty() || optics.xmipp != XmippCtfTerms{}; });
-  write_optics_block(file, set.optics);
+  refuse_if_any(file, set.optics, "an MTF curve or Xmipp's CTF envelope", [&](const Optics& optics) {
+    return (!optics.mtf.empty() && mtf_files.size() != set.optics.size()) || optics.xmipp != XmippCtfTerms{};
+  });
+  write_optics_block(file, set, mtf_files);
   const auto pixel = [&set](std::size_t i) { return set.optics.at(set.particles[i].optics).pixel_angstrom; };
   Loop loop;
   add_images(loop, "rlnImageName", file, set);
@@ -214,6 +228,13 @@ void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::spa
   }
   loop.add(more);
   loop.write(file, "\n\n# version 30001\n\ndata_particles\n\n", all.size(), true);
+}
+
+void write_mtf_table(io::StagedFile& file, std::span<const MtfPoint> curve) {
+  Loop loop;
+  loop.add("rlnResolutionInversePixel", [curve](std::size_t i) { return curve[i].frequency_per_angstrom; });
+  loop.add("rlnMtfValue", [curve](std::size_t i) { return curve[i].value; });
+  loop.write(file, "\ndata_mtf\n\n", curve.size(), true);
 }
 
 void write_fsc_table(io::StagedFile& file, std::span<const double> fsc, int box, double voxel_angstrom,

@@ -91,8 +91,7 @@ std::vector<OptionSpec> builtin_options() {
   };
 }
 
-CommandLine parse(const std::vector<std::string>& words) {
-  std::vector<OptionSpec> table = option_table();
+CommandLine parse(const std::vector<std::string>& words, std::vector<OptionSpec> table) {
   const std::size_t own_count = table.size();
   for (OptionSpec& spec : builtin_options()) table.push_back(std::move(spec));
 

@@ -32,7 +32,7 @@ struct CommandLine {
 
 /// Xmipp's grammar: an option takes all the words up to the next one, a negative number is a value, and names match
 /// exactly. Throws UsageError for an unknown option.
-CommandLine parse(const std::vector<std::string>& words);
+CommandLine parse(const std::vector<std::string>& words, std::vector<OptionSpec> table = option_table());
 
 /// The options of a reconstruction. A leading word is the table.
 Options job_options(const CommandLine& line, Personality personality);

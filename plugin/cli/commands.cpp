@@ -14,6 +14,7 @@
 #include "plugin/mpi/launch.hpp"
 #include "plugin/pipeline/pipeline.hpp"
 #include "plugin/pipeline/stage_options.hpp"
+#include "plugin/project/project_options.hpp"
 #include "plugin/relion/translation.hpp"
 #include "plugin/tools/tools.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
@@ -101,6 +102,19 @@ int inspect_command(Invocation& call, const CommandLine& line) {
   return EXIT_SUCCESS;
 }
 
+int project_command(Invocation& call, const CommandLine& line) {
+  join_ranks(call, line);
+  const ProjectOptions options = make_project_options(line.leading, line.arguments);
+  check_project_options(options);
+  if (!line.validate_only && call.ranks->is_writer()) {
+    poll_stop_signals();
+    Console console(options.verbosity);
+    project(options, console);
+  }
+  call.ranks->finish();
+  return EXIT_SUCCESS;
+}
+
 int devices_command(Invocation& call, const CommandLine& /*line*/) {
   if (!call.words.empty()) throw UsageError("devices takes no arguments");
   print(stdout, describe_devices());
@@ -123,7 +137,7 @@ int compare_command(Invocation& call) {
 /// A command whose words follow the option table.
 template <int (*command)(Invocation&, const CommandLine&)>
 int with_options(Invocation& call) {
-  const CommandLine line = parse(call.words);
+  const CommandLine line = parse(call.words, call.command == "project" ? project_option_table() : option_table());
   if (!line.help && !line.version) return command(call, line);
   print(stdout, line.help ? help(call.program, call.command, *line.help) : version_line());
   return EXIT_SUCCESS;
@@ -137,6 +151,7 @@ constexpr auto kCommands = std::to_array<Command>({
      with_options<command_of_one_rank<merge_request>>},
     {"validate", "HALF1 HALF2 -o MAP", "mask, sharpen and judge any program's half maps",
      with_options<command_of_one_rank<validate_request>>},
+    {"project", "MAP -i TABLE -o PREFIX", "make the images of a map at a table's poses", with_options<project_command>},
     {"relion", "--i TABLE --o MAP ...", "take a command line of relion_reconstruct", relion_command},
     {"simulate", "-o PREFIX [options]", "make projections of a known volume", simulate_command},
     {"compare", "MAP REFERENCE", "print the error and the FSC of a map", compare_command},

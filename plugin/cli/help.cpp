@@ -6,6 +6,7 @@
 
 #include "plugin/cli/commands.hpp"
 #include "plugin/options/values.hpp"
+#include "plugin/project/project_options.hpp"
 
 namespace recfourier::cli {
 namespace {
@@ -68,7 +69,7 @@ std::string usage(const Program& program) {
   std::string text = "Usage:\n";
   for (const Command& command : commands()) {
     const std::string call = fmt::format("{}{}{}", command.name, command.name.empty() ? "" : " ", command.arguments);
-    text += fmt::format("  reconstruct-fourier {:<28}  {}\n", call, command.summary);
+    text += fmt::format("  reconstruct-fourier {:<30}  {}\n", call, command.summary);
   }
   return text;
 }
@@ -77,7 +78,8 @@ std::string help(const Program& program, std::string_view command, std::string_v
   if (command == "devices") {
     return "Usage: reconstruct-fourier devices\n\nLists the GPUs. If there is none, says why and ends with status 1.\n";
   }
-  std::vector<OptionSpec> table = option_table(program.personality);
+  const bool projects = command == "project";
+  std::vector<OptionSpec> table = projects ? project_option_table() : option_table(program.personality);
   for (OptionSpec& spec : builtin_options()) table.push_back(std::move(spec));
   if (option != kEverydayOptions && option != kAllOptions) {
     return explanation(find_option(table, option.size() == 1 ? fmt::format("-{}", option) : std::string(option)));
@@ -86,7 +88,7 @@ std::string help(const Program& program, std::string_view command, std::string_v
   const bool merge = command == "merge";
   const bool validates = command == "validate";
   // Their pages are short as they are, and Xmipp's users expect the whole list.
-  if (option == kEverydayOptions && !merge && !validates && !is_xmipp(program.personality))
+  if (option == kEverydayOptions && !merge && !validates && !projects && !is_xmipp(program.personality))
     return usage(program) + everyday_options(table);
   std::string text = !merge ? usage(program)
                             : "Usage: reconstruct-fourier merge SUMS... -o MAP [options]\n\n"
@@ -96,13 +98,18 @@ std::string help(const Program& program, std::string_view command, std::string_v
         "Usage: reconstruct-fourier validate HALF1 HALF2 -o MAP [options]\n\n"
         "Does what --validate does, for any program's unfiltered half maps. MAP is their mean.\n";
   }
+  if (projects) {
+    text =
+        "Usage: reconstruct-fourier project MAP -i TABLE -o PREFIX [options]\n\n"
+        "Makes an image of MAP for each row of TABLE, with the row's pose and CTF. It needs no images.\n";
+  }
   std::string_view section;
   for (const OptionSpec& spec : table) {
     if (spec.help.empty() || (spec.commands & (merge ? kMerge : validates ? kValidate : kReconstruct)) == 0) continue;
     if (spec.section != section) text += fmt::format("\n{}:\n", section = spec.section);
     text += entry(spec);
   }
-  if (!merge && !validates && program.personality == Personality::native) text += kExamples;
+  if (!merge && !validates && !projects && program.personality == Personality::native) text += kExamples;
   return text + "\nExit status: 0 for success, 1 for a failed run, 2 for wrong usage.\n";
 }
 

@@ -17,6 +17,11 @@ using AnyArray = nanobind::ndarray<nanobind::ro>;
 using HostVolume = nanobind::ndarray<nanobind::numpy, float, nanobind::ndim<3>>;
 using DeviceVolume = nanobind::ndarray<nanobind::array_api, float, nanobind::ndim<3>>;
 
+/// An array whose memory stays in place for as long as Python holds this.
+struct HeldArray {
+  AnyArray array;
+};
+
 /// A row for each image: three angles, two shifts, six CTF values, the weight and the half, in Particle's units.
 using ParticleTable =
     nanobind::ndarray<const float, nanobind::shape<-1, 13>, nanobind::c_contig, nanobind::device::cpu>;

@@ -12,10 +12,12 @@
 
 #include "plugin/pipeline/pipeline.hpp"
 #include "plugin/python/accumulator.hpp"
+#include "plugin/python/array_projector.hpp"
 #include "plugin/python/arrays.hpp"
 #include "plugin/python/pickling.hpp"
 #include "plugin/python/relay.hpp"
 #include "recfourier/plugin/option_table.hpp"
+#include "recfourier/plugin/project.hpp"
 
 // A vector claims to be copyable even when its volumes are not.
 template <>
@@ -31,11 +33,6 @@ using namespace nb::literals;
 
 /// Values are bytes, because they include file names.
 using Arguments = std::vector<std::pair<std::string, std::vector<nb::bytes>>>;
-
-/// An array whose memory stays in place for as long as Python holds this.
-struct HeldArray {
-  AnyArray array;
-};
 
 std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
@@ -84,6 +81,16 @@ Maps validate_halves(Options options, const nb::bytes& half1, const nb::bytes& h
     maps.result = validate_given_halves({.options = options, .write_files = write, .keep_maps = true}, observer).result;
   });
   return maps;
+}
+
+nb::list project_table(const Options& shared, const nb::bytes& map, const nb::bytes& prefix, double noise_sigma,
+                       std::int64_t seed, bool float16, nb::handle listener) {
+  const ProjectOptions options{shared, to_string(map), to_string(prefix), noise_sigma, seed, float16};
+  std::vector<std::string> names;
+  run_apart(listener, [&](Observer& observer) { names = project(options, observer); });
+  nb::list written;
+  for (const std::string& name : names) written.append(nb::bytes(name.data(), name.size()));
+  return written;
 }
 
 /// The members of the package's Validation, or None.
@@ -153,6 +160,7 @@ void bind_options(nb::module_& module) {
           },
           "name"_a, "content"_a)
       .def("validate", validate_halves, "half1"_a, "half2"_a, "write"_a, "listener"_a)
+      .def("project", project_table, "map"_a, "prefix"_a, "noise_sigma"_a, "seed"_a, "float16"_a, "listener"_a)
       .def("reconstruct", reconstruct_table, "write"_a, "listener"_a);
 }
 
@@ -335,6 +343,7 @@ void bind(nb::module_& module) {
   bind_maps(module);
   bind_arrays(module);
   bind_accumulator(module);
+  bind_projector(module);
 }
 
 }  // namespace

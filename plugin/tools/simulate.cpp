@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <boost/random/normal_distribution.hpp>
 #include <boost/random/uniform_real_distribution.hpp>
 #include <cmath>
@@ -17,6 +16,7 @@
 #include "plugin/tools/realism.hpp"
 #include "plugin/tools/simulate_parts.hpp"
 #include "recfourier/core/symmetry.hpp"
+#include "recfourier/io/stack_writer.hpp"
 #include "recfourier/io/volume_file.hpp"
 #include "recfourier/metadata/table_writer.hpp"
 
@@ -26,16 +26,6 @@ namespace {
 constexpr double kPreferredTiltDeg = 15;
 constexpr std::size_t kWriteBytes = 1U << 20U;
 constexpr std::uint32_t kOpenStacks = 64;
-
-/// The nearest IEEE binary16, saturating.
-std::uint16_t to_half(float value) {
-  const float magnitude = std::min(std::abs(value), 65504.F);
-  // Subnormal values are multiples of 2⁻²⁴, to which adding 0.5 rounds. For others the exponent's bias moves by 112.
-  const std::uint32_t subnormal = std::bit_cast<std::uint32_t>(magnitude + 0.5F) - std::bit_cast<std::uint32_t>(0.5F);
-  const std::uint32_t normal = (std::bit_cast<std::uint32_t>(magnitude) - (112U << 23U) + 0x1000U) >> 13U;
-  const std::uint32_t sign = (std::bit_cast<std::uint32_t>(value) >> 16U) & 0x8000U;
-  return static_cast<std::uint16_t>(sign | (magnitude < 0x1p-14F ? subnormal : normal));
-}
 
 /// What follows the prefix in a stack's name.
 std::string stack_ending(const Simulation& simulation, std::uint32_t stack) {
@@ -81,11 +71,11 @@ void shuffle_rows(metadata::ProjectionSet& set, std::mt19937_64 random) {
 }
 
 /// Where the particles were picked, under one format's labels. A format may have none for the tube.
-std::vector<metadata::Column> site_columns(const Simulation& simulation, const metadata::ProjectionSet& set,
-                                           const std::array<std::string_view, 4>& labels) {
+std::vector<metadata::ExtraColumn> site_columns(const Simulation& simulation, const metadata::ProjectionSet& set,
+                                                const std::array<std::string_view, 4>& labels) {
   if (!simulation.realistic && !simulation.helix) return {};
   const auto site = [&](std::size_t row) { return site_of(simulation, set.particles[row].id); };
-  std::vector<metadata::Column> columns{
+  std::vector<metadata::ExtraColumn> columns{
       {labels[0], [site](std::size_t row) { return fmt::format("micrograph{:04}.mrc", site(row).micrograph + 1); }},
       {labels[1], [site](std::size_t row) { return fmt::format("{}", site(row).position_px[0]); }},
       {labels[2], [site](std::size_t row) { return fmt::format("{}", site(row).position_px[1]); }}};
@@ -224,8 +214,8 @@ class StackMaker {
         images.resize(count * pixels_);
         for (std::size_t i = 0; i < count; ++i) make_image(cameras, first_row + i, {&images[i * pixels_], pixels_});
         const auto [stack, image] = set_.images[first_row];
-        write_pixels(files[stack], io::kMrcHeaderBytes + image * set_.stacks[stack].image_bytes(), images,
-                     set_.stacks[stack].format.type);
+        io::write_pixels(files[stack], io::kMrcHeaderBytes + image * set_.stacks[stack].image_bytes(), images,
+                         set_.stacks[stack].format.type);
       }
     } catch (...) {
       next = runs.size();
@@ -276,13 +266,6 @@ Particle random_particle(const Simulation& simulation, std::mt19937_64& random) 
                         static_cast<float>(defocus - kHalfAstigmatismAngstrom), uniform(0, 180)};
   if (simulation.ctf) particle.ctf = ctf;
   return particle;
-}
-
-void write_pixels(io::StagedFile& file, std::uint64_t offset, std::span<const float> pixels, PixelType type) {
-  if (type == PixelType::float32) return file.write_at(offset, std::as_bytes(pixels));
-  std::vector<std::uint16_t> halves(pixels.size());
-  std::ranges::transform(pixels, halves.begin(), [](float value) { return to_half(value); });
-  file.write_at(offset, std::as_bytes(std::span(halves)));
 }
 
 io::StagedFile write_truth(const Simulation& simulation, const Phantom& phantom, std::uint64_t images_bytes,

@@ -26,8 +26,6 @@ std::mt19937_64 random_stream(std::int64_t seed, Stream stream, std::uint32_t in
 Optics simulated_optics(const Simulation& simulation);
 Particle random_particle(const Simulation& simulation, std::mt19937_64& random);
 
-/// As float32 or float16.
-void write_pixels(io::StagedFile& file, std::uint64_t offset, std::span<const float> pixels, PixelType type);
 /// Throws Error first if the disk has no room for the images too.
 io::StagedFile write_truth(const Simulation& simulation, const Phantom& phantom, std::uint64_t images_bytes,
                            int class_number = 1);

@@ -13,6 +13,7 @@
 #include "plugin/tools/realism.hpp"
 #include "plugin/tools/simulate_parts.hpp"
 #include "recfourier/core/parallel.hpp"
+#include "recfourier/io/stack_writer.hpp"
 #include "recfourier/io/volume_file.hpp"
 
 namespace recfourier::tools {
@@ -284,7 +285,7 @@ void write_images(const Simulation& simulation, const Phantom& phantom, const Pr
           for (float& pixel : image) pixel += noise(random);
         }
       }
-      write_pixels(file, io::kMrcHeaderBytes + tilt * project.image_bytes(), image, project.pixel_type());
+      io::write_pixels(file, io::kMrcHeaderBytes + tilt * project.image_bytes(), image, project.pixel_type());
     });
     file.close();
     images_before += simulation.tilts;

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from bench import validation
+from bench import projection, validation
 from bench.data import PIXEL_ANGSTROM, PREFIX, Stack, Table, read_seconds
 from bench.projects import Project
 from bench.runs import Result, Run, Runner, spread
@@ -295,6 +295,8 @@ CASES = {
         f"cpu_{name}": case(f"the same with --ctf {' '.join(options)}", two_cores_with_ctf, options=options)
         for name, options in {**{group: ("--sym", group) for group in ("c1", "c7", "i2")}, "helix": HELIX}.items()
     },
+    "project_cpu": case("5,000 projections of box 128 with CTFs on 2 cores, against RELION", projection.on_two_cores),
+    "project": case("20,000 projections of box 256 with CTFs, and the GPU's kernel alone", projection.at_box_256),
     "tilts": case(
         "20,000 particles in 41 tilts at box 128, from 20 series of 4096² float16 images",
         tilt_series,

@@ -83,7 +83,9 @@ def test_values_that_are_left_off_take_their_defaults(reconstruct, small_set):
     assert not np.array_equal(short, reconstruct(small_set.xmd, "--padding", "3", "3"))
 
 
-@pytest.mark.parametrize("command", [[], ["inspect"], ["merge"], ["relion"], ["simulate"], ["compare"], ["devices"]])
+@pytest.mark.parametrize(
+    "command", [[], ["inspect"], ["merge"], ["project"], ["relion"], ["simulate"], ["compare"], ["devices"]]
+)
 def test_every_command_has_help(run, command):
     done = run(*command, "--help")
     assert "reconstruct-fourier" in done.stdout

@@ -131,6 +131,41 @@ def test_device_images_give_the_bits_that_host_images_do(library, small_set, dty
     assert np.array_equal(found, map_of(images[1:], angles[1:], shifts[1:]))
 
 
+def test_a_projector_takes_and_fills_device_arrays(library, small_ctf_set, microscope):
+    images, angles, shifts = few(small_ctf_set)
+    truth, rows = small_ctf_set.truth.astype(np.float32, "C"), (angles, shifts, small_ctf_set.defocus[: len(images)])
+    expected = recfourier.Projector(truth, backend="gpu", **microscope).project(*rows)
+    assert phantom.difference(expected, images) < 0.005
+    projector = recfourier.Projector(library.upload(truth), **microscope)
+    out = library.upload(np.full_like(expected, np.nan))
+    assert projector.project(*map(library.upload, rows), out=out) is out
+    assert np.array_equal(library.download(out), expected)
+    if not EMULATED:
+        made = projector.project(*rows)
+        assert type(made) is type(out)
+        assert np.array_equal(library.download(made), expected)
+    with pytest.raises(TypeError, match="map must be float32, not float64"):
+        projector.set_map(library.upload(small_ctf_set.truth))
+    with pytest.raises(recfourier.UsageError, match="map is on GPU 0, and this Projector works on the CPU"):
+        recfourier.Projector(library.upload(truth), backend="cpu")
+
+
+@pytest.mark.parametrize("framework", REAL)
+def test_a_projector_waits_for_the_callers_stream(framework, small_set):
+    library = framework()
+    truth = library.upload(small_set.truth.astype(np.float32, "C"))
+    volume = 0 * truth
+    projector = recfourier.Projector(volume)
+    out = projector.project(small_set.angles)
+    with library.busy_stream():
+        volume += truth
+        projector.set_map(volume)
+    with library.busy_stream():
+        out += 1
+        projector.project(small_set.angles, small_set.shifts, out=out)
+    assert phantom.difference(library.download(out), small_set.images) < 0.005
+
+
 def test_every_array_can_be_on_the_device_and_the_map_can_stay(library, small_ctf_set, microscope, tmp_path):
     images, angles, shifts = few(small_ctf_set)
     count = len(images)

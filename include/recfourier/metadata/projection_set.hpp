@@ -28,6 +28,13 @@ inline constexpr std::size_t kMaxListedProblems = 20;
 
 enum class PixelSource { none, option, table, header };
 
+/// A map that is to be projected. It gives the box and the pixel size where a table and its stacks state none.
+struct StandIn {
+  std::string name;
+  int box_px = 0;
+  double pixel_angstrom = 0;  ///< 0 if it states none.
+};
+
 struct ReadOptions {
   std::string datadir{};
   std::vector<std::string> passthroughs{};    ///< One for each .cs table in turn, or one for them all.
@@ -45,6 +52,8 @@ struct ReadOptions {
   RowChoice choice{};
   std::optional<Recentring> recentring{};
   MemoryFiles memory_files{};
+  /// With it the images need not exist or be named, except in a tomography project, and the set cannot read them.
+  std::optional<StandIn> stand_in{};
   /// Set by the reader of several tables: how many of `choice`'s indices belong to the tables before this one.
   std::optional<std::size_t> indices_before{};
 

@@ -12,7 +12,7 @@
 namespace recfourier::metadata {
 
 /// A further column of a particle table.
-struct Column {
+struct ExtraColumn {
   std::string_view label;
   std::function<std::string(std::size_t row)> cell;  ///< One word.
 };
@@ -21,9 +21,12 @@ struct Column {
 // and its rows if it has halves or classes. Numbers are written so that they read back exactly.
 // They throw Error for what the format has no column for. The caller commits the file.
 
-void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set, std::span<const Column> more = {});
-/// RELION 3.1's layout, with an optics block.
-void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::span<const Column> more = {});
+void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set, std::span<const ExtraColumn> more = {});
+/// RELION 3.1's layout, with an optics block. Groups with an MTF need a file of write_mtf_table() each, in `mtf_files`.
+void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::span<const ExtraColumn> more = {},
+                        std::span<const std::string> mtf_files = {});
+/// For a detector pixel of 1 Å, so that the frequencies stay as they are.
+void write_mtf_table(io::StagedFile& file, std::span<const MtfPoint> curve);
 
 /// An FSC for shells 0, 1, ... of a map, as the block data_fsc with RELION's labels. `relion_reconstruct --fsc`
 /// filters by `gold_standard`, which is `fsc` if it is empty.

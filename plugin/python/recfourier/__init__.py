@@ -2,12 +2,14 @@
 
 reconstruct() makes a map from a table of particles, and a Reconstructor makes one from arrays in memory.
 validate() masks, sharpens and judges any program's half maps.
+project() and a Projector go the other way, from a map to images.
 Importing this package does not start CUDA.
 """
 
 from . import _native
 from ._devices import Devices, Gpu, devices
 from ._errors import Error, MapWarning, Notice, UsageError
+from ._projector import Projector, project
 from ._reconstruct import reconstruct, validate
 from ._reconstructor import Reconstructor
 from ._result import ClassMaps, DeviceMap, Result, Validation
@@ -20,11 +22,13 @@ __all__ = [
     "Gpu",
     "MapWarning",
     "Notice",
+    "Projector",
     "Reconstructor",
     "Result",
     "UsageError",
     "Validation",
     "devices",
+    "project",
     "reconstruct",
     "validate",
 ]

@@ -29,7 +29,7 @@ class SupportsDLPack(Protocol):
 AnyArray = ArrayLike | SupportsDLPack
 
 
-def _gpu_of(array: Any) -> int | None:
+def gpu_of(array: Any) -> int | None:
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
         return None
     kind, index = array.__dlpack_device__()
@@ -78,7 +78,7 @@ def _on_host(name: str, array: Any) -> NDArray[Any]:
 
 def numbers_of(name: str, array: AnyArray, listener: Listener) -> NDArray[np.float32]:
     """A copy on the host. It is meant for a few values an image."""
-    if _gpu_of(array) is not None:
+    if gpu_of(array) is not None:
         borrowed = _borrow(name, array, _LEGACY_DEFAULT_STREAM)
         if not _type_name(borrowed).startswith(("int", "uint", "float", "bool")):
             raise TypeError(f"{name} must hold integers, float16, float32 or float64, not {_type_name(borrowed)}")
@@ -129,7 +129,7 @@ class DeviceImages:
 
 
 def open_images(images: AnyArray, box: int, accumulator: _native.Accumulator) -> HostImages | DeviceImages:
-    gpu = _gpu_of(images)
+    gpu = gpu_of(images)
     if gpu is None:
         return HostImages(images, box)
     if gpu != accumulator.device:
@@ -139,3 +139,50 @@ def open_images(images: AnyArray, box: int, accumulator: _native.Accumulator) ->
             f"make it with backend='gpu' and device={gpu}"
         )
     return DeviceImages(images, box, accumulator.stream)
+
+
+def shape_of(name: str, array: Any) -> tuple[int, ...]:
+    if gpu_of(array) is None:
+        return _on_host(name, array).shape
+    return tuple(_borrow(name, array, _LEGACY_DEFAULT_STREAM).shape)
+
+
+def _floats_in_place(name: str, array: Any, shape: tuple[int, ...], projector: _native.Projector) -> _native.Array:
+    gpu = gpu_of(array)
+    if gpu is None:
+        held = _native.Array(array)
+    elif gpu == projector.device:
+        held = _borrow(name, array, projector.stream)
+    else:
+        place = "the CPU" if projector.device is None else f"GPU {projector.device}"
+        raise UsageError(
+            f"{name} is on GPU {gpu}, and this Projector works on {place}: make it with backend='gpu' and device={gpu}"
+        )
+    if tuple(held.shape) != shape:
+        raise UsageError(f"{name} must have the shape {shape}, not {tuple(held.shape)}")
+    if _type_name(held) != "float32":
+        raise TypeError(f"{name} must be float32, not {_type_name(held)}")
+    steps = zip(shape, held.strides, (shape[1] * shape[2], shape[2], 1), strict=True)
+    if shape[0] > 0 and any(size > 1 and step != dense for size, step, dense in steps):
+        raise UsageError(f"{name} must be C-contiguous: use ascontiguousarray or Tensor.contiguous")
+    return held
+
+
+def open_map(array: AnyArray, box: int, projector: _native.Projector) -> _native.Array:
+    """One on the host is converted if need be, and one on a GPU is read where it lies."""
+    if gpu_of(array) is None:
+        with np.errstate(over="ignore"):
+            array = np.require(_on_host("map", array), np.float32, ["C", "A"])
+        if not np.isfinite(array).all():
+            raise UsageError("map holds NaN or infinity")
+    return _floats_in_place("map", array, (box, box, box), projector)
+
+
+def open_output(array: AnyArray, shape: tuple[int, ...], projector: _native.Projector) -> _native.Array:
+    if gpu_of(array) is None:
+        view = _on_host("out", array)
+        is_view = isinstance(array, np.ndarray) or not view.flags.owndata
+        if not (is_view and view.flags.writeable and view.flags.aligned and view.dtype.isnative):
+            raise TypeError("out must be an array that can be written in place")
+        array = view
+    return _floats_in_place("out", array, shape, projector)

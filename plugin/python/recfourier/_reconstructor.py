@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _IMAGE_IDS = 2**32 - 1  # The backends number images in 32 bits, and keep the last number for themselves.
 
 
-def _make_optics(box: int, applies_ctf: bool, given: dict[str, float | None]) -> _native.Optics:
+def make_optics(box: int, applies_ctf: bool, given: dict[str, float | None]) -> _native.Optics:
     """There are no defaults, since a guess would give a wrong map."""
     if isinstance(box, bool) or not isinstance(box, numbers.Integral):
         raise TypeError(f"box must be a whole number of pixels, not {type(box).__name__}")
@@ -85,7 +85,7 @@ class Reconstructor:
         self._applies_ctf = (
             any(value is not None for value in microscope.values()) if applies_ctf is None else applies_ctf
         )
-        optics = _make_optics(box, self._applies_ctf, microscope)
+        optics = make_optics(box, self._applies_ctf, microscope)
         in_angstroms = options.get("helix") is not None or options.get("recenter") is not None
         in_angstroms = in_angstroms or (self._options.validates and options.get("voxel_size") is None)
         if options.get("sampling") is None and (self._applies_ctf or in_angstroms):
