@@ -35,7 +35,7 @@ int shells_lost_to_mask(const FscCurves& fsc) {
 
 void judge_mask(Findings& findings, const MaskShares& shares, bool automatic) {
   const FscCurves& fsc = findings.fsc;
-  constexpr std::string_view kCure = "Give a wider mask with a softer edge in --mask";
+  constexpr std::string_view kAdvice = "Give a wider mask with a softer edge in --mask";
   if (!fsc.uses_mask) {
     // Between two noisy curves, one shell is chance.
     if (automatic || shells_lost_to_mask(fsc) == 1) {
@@ -44,7 +44,7 @@ void judge_mask(Findings& findings, const MaskShares& shares, bool automatic) {
     } else {
       findings.warnings.push_back(fmt::format(
           "the mask lowers the resolution, so the unmasked FSC is used: it is too tight, or cuts the particle. {}",
-          kCure));
+          kAdvice));
     }
     return;
   }
@@ -59,7 +59,7 @@ void judge_mask(Findings& findings, const MaskShares& shares, bool automatic) {
     findings.notices.push_back(fmt::format("under the automatic mask, {}. The figure is corrected for that", evidence));
   } else {
     findings.warnings.push_back(
-        fmt::format("the mask is too tight or too sharp: {}, which may be overstated. {}", evidence, kCure));
+        fmt::format("the mask is too tight or too sharp: {}, which may be overstated. {}", evidence, kAdvice));
   }
 }
 

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/outliers.hpp"
 #include "recfourier/core/parallel.hpp"
 
 namespace recfourier::engine {

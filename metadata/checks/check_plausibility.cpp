@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "metadata/reading/set_builder.hpp"
+#include "recfourier/core/outliers.hpp"
 
 namespace recfourier::metadata {
 namespace {

@@ -218,9 +218,6 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
   }
   remark_on_ctf(set, options, observer);
   remark_on_draw(selection, options, observer);
-  if (options.half_maps && set.pixel_source == PixelSource::none) {
-    observer.notice("the resolution assumes 1 Å a pixel; give the true size with --sampling");
-  }
   const auto is_slight = [](const Particle& particle) { return particle.weight < 0.01F; };
   if (options.method == Method::xmipp && std::ranges::all_of(selection.particles, is_slight) &&
       !selection.particles.empty()) {

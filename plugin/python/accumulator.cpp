@@ -11,6 +11,7 @@
 #include "plugin/pipeline/maps/volumes_of_sums.hpp"
 #include "plugin/pipeline/run_log.hpp"
 #include "plugin/pipeline/stage_options.hpp"
+#include "recfourier/core/outliers.hpp"
 #include "recfourier/engine/hardware.hpp"
 
 namespace recfourier::python {
@@ -67,7 +68,7 @@ void judge_images(const std::vector<engine::SurveyedImage>& images, const Allowe
   const engine::ImageFindings findings = engine::survey_images(images.size(), [&](std::size_t i) { return images[i]; });
   const std::vector<std::string> lines = findings.describe_outliers(name_images);
   const std::size_t faint = findings.faint.ids.size();
-  if (findings.outliers().size() > faint || engine::are_too_many(faint, findings.judged)) {
+  if (findings.outliers().size() > faint || are_too_many(faint, findings.judged)) {
     const Objection objection{Check::images,
                               fmt::format("{}. Such images spoil the map, and cannot be taken out of the sums: call "
                                           "clear(), and insert them normalised or with weight 0",

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "plugin/pipeline/suspicions.hpp"
+#include "recfourier/core/outliers.hpp"
 
 namespace recfourier::python {
 
@@ -55,7 +56,7 @@ void InsertedRows::judge(Observer& observer) const {
   for (const Outliers& outliers : left_out_) count += outliers.ids.size();
   for (const Outliers& outliers : left_out_) {
     const std::string fact = outliers.describe(name_images(outliers.ids));
-    if (metadata::are_too_many(count, count + particles_.size())) {
+    if (are_too_many(count, count + particles_.size())) {
       allowed_.raise({outliers.check, fact + ". Over 2 % of the images are too many to leave out: correct them"},
                      observer);
     }

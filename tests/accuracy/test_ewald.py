@@ -11,6 +11,7 @@ from microscope import Group, simulate
 # A scale model. Curvature is measured by wavelength × radius / pixel², which at 4.8 here is that of a particle
 # 490 Å across at 300 kV in pixels of 1 Å.
 GROUP = Group(box=56, pixel=0.25, count=700, voltage_kv=20, cs_mm=0, defocus=(5, 20), depth_sign=-1)
+pytestmark = pytest.mark.allow("ctf")  # No microscope has this voltage, or these defoci.
 RADIUS_PX = 14
 DIAMETER = ["--mask_diameter", 2 * (RADIUS_PX + 1) * GROUP.pixel]
 # From here to 0.45 cycles a pixel. The Gaussians have little signal beyond.

@@ -47,6 +47,7 @@ def test_recenter_follows_xmipps_scale_and_flip(tmp_path, reconstruct):
     assert phantom.difference(middle(whole, 16), middle(np.roll(reconstruct(table), (1, -2), (0, 2)), 16)) < 0.02
 
 
+@pytest.mark.allow("ctf")  # No microscope has this voltage, or these defoci.
 @pytest.mark.parametrize(("depth_sign", "options"), [(-1, ["--ctf"]), (1, ["--ewald", "negative"])])
 def test_a_sub_particle_gets_the_defocus_of_its_own_depth(tmp_path, reconstruct, measured, depth_sign, options):
     # The scale model of test_ewald.py, with a small body far from the centre.
@@ -54,7 +55,6 @@ def test_a_sub_particle_gets_the_defocus_of_its_own_depth(tmp_path, reconstruct,
     point = np.array([9, -8, 7])
     body = phantom.Gaussians.random(np.random.default_rng(5), 2, count=5, sigmas=(0.9, 0.9))
     table = simulate(tmp_path, [group], moved(body, -point)).table()
-    options = [*options, "--allow", "ctf"]  # No microscope has this voltage, or these defoci.
     found = reconstruct(table, *options, "--recenter", *(group.pixel * point), "--crop", 16)
     shifted = middle(np.roll(reconstruct(table, "--ctf"), -point[::-1], (0, 1, 2)), 16)
     errors = [measured("error", phantom.error(each, body.volume(16), fit=True)) for each in (found, shifted)]

@@ -57,7 +57,7 @@ TEST_F(Writers, ATableReadsBackExactly) {
     const bool relion = format == &metadata::kRelionFormat;
     const ProjectionSet written = random_set(format, seed);
     io::StagedFile file("table");
-    (relion ? metadata::write_relion_table : metadata::write_xmipp_table)(file, written);
+    relion ? metadata::write_relion_table(file, written) : metadata::write_xmipp_table(file, written);
     file.commit();
     const ProjectionSet set = metadata::read_projection_set(
         {"table"}, {.use_weights = true, .ctf = relion ? CtfMode::weighted : CtfMode::divided});

@@ -107,6 +107,13 @@ TEST_F(Library, ReconstructsInMemoryAndWritesNothing) {
   EXPECT_THAT(written(), ElementsAre());
 }
 
+TEST_F(Library, TheInputIsOneTableOrSeveral) {
+  const std::string table = options.input.at(0);
+  const std::size_t images = reconstruct(options).classes.at(0).images;
+  options.input = {table.c_str(), table.c_str()};
+  EXPECT_EQ(reconstruct(options).classes.at(0).images, 2 * images);
+}
+
 TEST_F(Library, WarningsAreKeptApartFromNotices) {
   std::ofstream table(input / "heavy.xmd");
   table << "data_\nloop_\n_image\n_angleRot\n_angleTilt\n_anglePsi\n_weight\n1@s.mrcs 10 20 30 1e5\n";

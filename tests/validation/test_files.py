@@ -40,6 +40,7 @@ def test_validate_keeps_the_users_map_and_replaces_its_own_mean(run, data, given
     run("validate", *given.files, "-o", f"m.{end}")
     assert (tmp_path / f"m.{end}").read_bytes() == before
     assert halves.summary(tmp_path, "m")["files"]["map"] is None  # It is not these halves' map.
+    assert {f"m_half1.{end}", f"m_half2.{end}"} <= names(tmp_path)  # It keeps its own.
 
     run("validate", f"m_half1.{end}", f"m_half2.{end}", "-o", f"mean.{end}")
     run("validate", *given.files, "-o", f"mean.{end}")

@@ -62,7 +62,4 @@ struct ImageFindings {
 /// It goes over `image(0)` to `image(count - 1)` three times, and keeps only a sample.
 ImageFindings survey_images(std::size_t count, const std::function<SurveyedImage(std::size_t)>& image);
 
-/// More than 2 % are no stray images, but a fault of the set.
-constexpr bool are_too_many(std::size_t outliers, std::size_t images) { return 50 * outliers > images; }
-
 }  // namespace recfourier::engine

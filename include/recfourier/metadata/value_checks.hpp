@@ -53,7 +53,4 @@ struct Outliers {
 /// By weight, CTF scale, B factor and defocus. A row is listed once.
 std::vector<Outliers> find_outliers(const Rows& rows);
 
-/// Above 2 % they are no accident, and the other rows cannot be trusted either.
-constexpr bool are_too_many(std::size_t outliers, std::size_t rows) { return 50 * outliers > rows; }
-
 }  // namespace recfourier::metadata

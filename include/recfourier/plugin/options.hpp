@@ -31,7 +31,7 @@ struct FileNames : std::vector<std::string> {
   using vector::vector;
   // NOLINTBEGIN(google-explicit-constructor): one name stands for a list of one.
   FileNames(std::vector<std::string> names) : vector(std::move(names)) {}
-  FileNames(std::string name) : vector(name.empty() ? 0 : 1, name) {}
+  FileNames(const std::string& name) : vector(name.empty() ? 0 : 1, name) {}
   FileNames(const char* name) : FileNames(std::string(name)) {}
   FileNames(const std::filesystem::path& name) : FileNames(name.string()) {}
   // NOLINTEND(google-explicit-constructor)

@@ -60,7 +60,9 @@ class Search {
     const bool had_halves = has_role(more.half1, role::kHalf, has_fsc);
 
     if (options.class_number == kAllClasses) add_map(more.map, role::kClassMap, false);
-    for (const std::string& half : {more.half1, more.half2}) add_map(half, role::kHalf, has_fsc);
+    if (!keeps_earlier_map(options, names)) {  // A map that stays keeps its halves.
+      for (const std::string& half : {more.half1, more.half2}) add_map(half, role::kHalf, has_fsc);
+    }
     add_map(more.mask, role::kMask, was_validated);
     add_map(names.moved_mask, role::kMask, false);
     add_map(more.sharpened, role::kSharpened, was_validated);

@@ -14,7 +14,7 @@ from . import _native
 from ._errors import UsageError
 
 FileName = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-Check = Literal["angles", "ctf", "pixel_size", "images", "fit", "symmetry", "halves", "all"]
+_Check = Literal["angles", "ctf", "pixel_size", "images", "fit", "symmetry", "halves", "all"]
 
 
 class _CommonOptions(TypedDict, total=False):
@@ -24,7 +24,7 @@ class _CommonOptions(TypedDict, total=False):
     thr: int | Literal["all"] | None
     max_memory: int | str | None
     strict: bool | None
-    allow: Check | Sequence[Check] | None
+    allow: _Check | Sequence[_Check] | None
     validate: bool | None
     mask: FileName | None
     b_factor: float | None
