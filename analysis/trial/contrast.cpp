@@ -61,8 +61,8 @@ std::optional<bool> is_dark(Sample& sample) {
       cubes += a * b * (a + b);
       absolute_cubes += a * b * std::abs(a + b);
     }
-    if (shared > 0.4 * squares) {
-      return std::abs(cubes) > 0.3 * absolute_cubes ? std::optional(cubes < 0) : std::nullopt;
+    if (shared > 0.3 * squares) {
+      return std::abs(cubes) > 0.4 * absolute_cubes ? std::optional(cubes < 0) : std::nullopt;
     }
     if (count >= sample.size()) break;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <numbers>
 #include <utility>
 
@@ -77,7 +78,7 @@ void add_class(Fit& fit, const Sample& sample, std::span<const Spectrum> spectra
   sums.for_each([&](int x, int y, int z, const Sums& both) {
     const float product = both[0].weight * both[1].weight;
     if (product == 0) return;
-    Fit::Shell& shell = fit.shells[static_cast<int>(std::sqrt(static_cast<float>(x * x + y * y + z * z)) + 0.5F)];
+    Fit::Shell& shell = fit.shells[std::lrint(std::sqrt(static_cast<float>(x * x + y * y + z * z)))];
     const float term = shared_term(both);
     const float total_weight = both[0].weight + both[1].weight;
     shell.shared += term;
@@ -113,6 +114,43 @@ std::vector<Fit> fits_of(std::span<Sample> classes, std::size_t count, std::span
                  [&](int index, int /*worker*/) { add_class(fits[index], classes[i], spectra); });
   }
   return fits;
+}
+
+/// The coarse power that the middle of an image has beyond its edges. It shows particles whatever their shapes and
+/// poses are. Σ Re(X(p) conj X(p + 1)) weights each pixel's square by a cosine, which is -1 in the middle of the box.
+Score central_power(std::span<Sample> classes, std::size_t count) {
+  std::map<const Lattice*, std::vector<std::pair<std::size_t, std::size_t>>> neighbours;
+  const auto pairs_of = [&](const Lattice& lattice) -> const auto& {
+    const auto [place, is_new] = neighbours.try_emplace(&lattice);
+    const auto end_of = [&](float radius) -> std::size_t {
+      return std::ranges::lower_bound(lattice.radius, radius) - lattice.radius.begin();
+    };
+    const std::size_t first = end_of(2.5F);
+    const std::size_t last = end_of(12);
+    for (std::size_t i = first; is_new && i < last; ++i) {
+      for (std::size_t j = first; j < i; ++j) {
+        const float distance = std::abs(lattice.x[i] - lattice.x[j]) + std::abs(lattice.y[i] - lattice.y[j]);
+        if (distance == 1) place->second.emplace_back(i, j);
+      }
+    }
+    return place->second;
+  };
+  const std::vector<std::size_t> shares = share_among(classes, count);
+  double sum = 0;
+  double squares = 0;
+  double images = 0;
+  for (std::size_t i = 0; i < classes.size(); ++i) {
+    for (const Spectrum& spectrum : classes[i].spectra(0, shares[i])) {
+      double power = 0;
+      for (const auto& [a, b] : pairs_of(*spectrum.lattice)) {
+        power -= (spectrum.re[a] * spectrum.re[b] + spectrum.im[a] * spectrum.im[b]) / 2;
+      }
+      sum += power;
+      squares += power * power;
+      ++images;
+    }
+  }
+  return {sum / images, std::sqrt(std::max(0.0, squares - sum * sum / images)) / images};
 }
 
 Score lead(const Fit& fit, const Fit& other, Band band) {
@@ -247,6 +285,9 @@ class FitTrial {
   bool may_be_refused() const { return stated_.images >= kLeastImagesToRefuse && stated_.round_share < 0.6; }
 
   bool should_show_shape() {
+    const Score central = central_power(classes_, count_);
+    if (central.value - stated_.round() > kErrorsToWin * std::max(central.error, 2 * stated_.in(kCoarseShells).error))
+      return true;
     if (stated_.round_errors() <= kRoundErrors) return false;
     const Reading unshifted{.shift_factor = 0};
     return stated_.round_errors() > kRoundErrorsIfCentred ||

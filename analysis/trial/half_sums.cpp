@@ -129,7 +129,7 @@ HalfSums::HalfSums(Shells shells, int padding, RoundPart round_part)
     : shells_(shells),
       padding_(padding),
       round_part_(round_part),
-      reach_(static_cast<int>(shells.outer * padding + 0.5)),
+      reach_(static_cast<int>(std::lround(shells.outer * padding))),
       inner_sq_(static_cast<int>(std::pow(std::max(0.0, shells.inner * padding - 0.5), 2))),
       outer_sq_(reach_ * reach_ + reach_) {
   int count = 0;
@@ -233,7 +233,7 @@ void HalfSums::append(const Sample& sample, const Spectrum& spectrum, const Read
     out_re[i] = centred_re * c_re - centred_im * c_im;
     out_im[i] = mirror * (centred_re * c_im + centred_im * c_re);
     out_weight[i] = c_re * c_re + c_im * c_im;
-    out_ring[i] = static_cast<int>(radius[i] * to_shells * kRingsPerShell + 0.5F);
+    out_ring[i] = static_cast<int>(nearest(radius[i] * to_shells * kRingsPerShell));
     out_column[i] = static_cast<int>((y + reach) * (2 * reach + 1) + x + reach) | outside;
     out_z[i] = static_cast<int>(z);
   }

@@ -51,7 +51,7 @@ void measure_gains(Lattice& lattice, std::span<Spectrum* const> spectra) {
   std::vector<float> totals;
   for (const Spectrum* spectrum : spectra) totals.push_back(total_power(*spectrum));
   const float most = kMostPower * median(totals);
-  const auto shell = [&](std::size_t i) { return static_cast<std::size_t>(lattice.radius[i] + 0.5F); };
+  const auto shell = [&](std::size_t i) { return static_cast<std::size_t>(std::lrint(lattice.radius[i])); };
   std::vector<double> of_point(lattice.x.size());
   for (std::size_t image = 0; image < spectra.size(); ++image) {
     const Spectrum& spectrum = *spectra[image];

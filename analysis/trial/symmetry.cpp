@@ -68,7 +68,7 @@ class AxialMeans {
 
  private:
   int index(int x, int y, int z) const {
-    return z * rings_ + static_cast<int>(2 * std::sqrt(static_cast<float>(x * x + y * y)) + 0.5F);
+    return z * rings_ + static_cast<int>(std::lrint(2 * std::sqrt(static_cast<float>(x * x + y * y))));
   }
 
   int rings_;
@@ -144,7 +144,7 @@ OperatorScore score(const HalfSums& sums, const AxialMeans& means, const Matrix3
     if (there == nullptr || !is_reached(*there)) return;
     const float weight =
         1 / (1 / here[0].weight + 1 / here[1].weight + 1 / (*there)[0].weight + 1 / (*there)[1].weight);
-    const auto shell = static_cast<int>(std::sqrt(dot(voxel, voxel)) / kPadding + 0.5);
+    const auto shell = static_cast<int>(std::lrint(std::sqrt(dot(voxel, voxel)) / kPadding));
     std::array a{value(here[0], 1), value(here[1], 1)};
     std::array b{value((*there)[0], mirror), value((*there)[1], mirror)};
     whole.add(shell, weight, a, b);

@@ -1,6 +1,6 @@
 """Sound realistic sets of every kind pass, and each fault is caught in them.
 
-With RECFOURIER_SWEEP=full it crosses all the kinds with all the counts, which takes some twenty minutes on one core.
+With RECFOURIER_SWEEP=full it crosses all the kinds with all the counts, which takes some five minutes on one core.
 """
 
 import itertools
@@ -44,8 +44,13 @@ def sound_cases():
 def fault_cases():
     specimens = ["plain", "c3", "classes", "helix", "stain", "phase_plate"]
     if IS_FULL:
-        return itertools.product(specimens, ["even", "half_top"], FAULTS)
-    return [(specimen, "even", fault) for specimen, fault in zip(itertools.cycle(specimens[1:]), FAULTS)]
+        cases = itertools.product(specimens, ["even", "half_top"], FAULTS)
+    else:
+        cases = [(specimen, "even", fault) for specimen, fault in zip(itertools.cycle(specimens[1:]), FAULTS)]
+        cases += [(specimen, "even", "shuffled") for specimen in ("classes", "helix")]
+    # Stain's signal ends before the CTF's first zero, and is too coarse to show half a pixel.
+    unseen = {"nanometres", "flipped", "corrected", "shifts_halved"}
+    return [case for case in cases if case[0] != "stain" or case[2] not in unseen]
 
 
 def table_of(simulated, specimen, views, count):
@@ -62,11 +67,20 @@ def test_a_sound_set_is_not_stopped(specimen, views, count, simulated, run, reco
     said = run("-i", table, "-o", "map.mrc", "--validate", *SPECIMENS[specimen][1]).stderr
     warnings = remarks(said, "Warning")
     record_property("warnings", warnings)
-    assert not [line for line in warnings if "--sym" in line or "--invert_contrast" in line]
-    assert views != "even" or warnings == []
+    assert not [line for line in warnings if "more symmetry" in line or "--invert_contrast" in line]
+    # A hundred faint images may well have no resolution to give.
+    assert views != "even" or [line for line in warnings if count > 100 or "no resolution" not in line] == []
 
 
 @pytest.mark.parametrize(("specimen", "views", "fault"), list(fault_cases()))
 def test_a_fault_is_caught_in_a_thousand_particles(specimen, views, fault, simulated, verdict, tmp_path):
     table = spoiled(table_of(simulated, specimen, views, 1000), fault, tmp_path / "bad.star")
     assert FAULTS[fault].said in verdict(table, *SPECIMENS[specimen][1], status=FAULTS[fault].status)
+
+
+@pytest.mark.parametrize("views", ["even", "half_top"] if IS_FULL else ["even"])
+@pytest.mark.parametrize("specimen", ["plain", "weak", "c3", "classes", "helix", "stain", "phase_plate"])
+def test_a_lacking_symmetry_is_caught_in_a_thousand_particles(specimen, views, simulated, verdict):
+    options = () if specimen == "c3" else SPECIMENS[specimen][1]
+    said = verdict(table_of(simulated, specimen, views, 1000), *options, "--sym", "d3", status=1)
+    assert f"--sym {'c3' if specimen == 'c3' else 'c1'} fits them" in said

@@ -20,7 +20,7 @@ using metadata::OddAberrations;
 using metadata::ProjectionSet;
 
 /// The first is tried unasked, so it has to stay a small part of a run.
-constexpr std::size_t kMostImagesForOddTerms = 8192;
+constexpr std::size_t kMostImagesForOddTerms = 4096;
 constexpr std::size_t kMostImagesForCurvature = 131072;
 
 bool has_odd_terms(const Optics& optics) {
