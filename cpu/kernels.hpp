@@ -194,16 +194,24 @@ inline constexpr int kFlatScratchFloats = 3 * kMaxLanes * (kFlatEdge * kFlatEdge
 
 // Projection.
 
-/// A map's transform as pairs of floats, [kz][ky][kx]. ky and kz run over ±extent, and kx from -1 to extent + 1.
+/// A map's transform, with kx from -1 and ky and kz from -extent. A cache line holds 8 complex numbers along kx, and
+/// the last two again begin the next, so that a sample's three lie in one. A page holds 8 × 8 such lines, [kz][ky], so
+/// that a slice in any direction touches few pages. The pages are [kz][ky][kx].
 struct MapSpectrum {
-  float* origin;  ///< At k = 0.
+  static constexpr int kLineStarts = 6;
+  static constexpr int kLineFloats = 16;
+  static constexpr int kPageEdge = 8;
+  static constexpr int kLayerFloats = kPageEdge * kLineFloats;
+  static constexpr int kPageFloats = kPageEdge * kLayerFloats;
+
+  float* data;
   int extent;
-  int row_floats;
-  std::ptrdiff_t plane_floats;
+  int row_floats;    ///< Of a row of pages.
+  int plane_layers;  ///< Of a plane of pages.
 };
 
 /// The floats of scratch that Kernels::read_slice() takes for each column of a plane's blocks.
-inline constexpr int kSliceScratchFloats = 64;
+inline constexpr int kSliceScratchFloats = 72;
 
 /// `scratch` is a thread's own: see fft_plan.hpp for transforms, and BrickLayout for bricks.
 struct Kernels {

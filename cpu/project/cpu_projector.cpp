@@ -14,17 +14,18 @@ namespace {
 struct SpectrumLayout {
   explicit SpectrumLayout(Grid grid)
       : extent(spectrum_extent(grid)),
-        row_floats(2 * (extent + 3)),
-        plane_floats(std::ptrdiff_t{row_floats} * (2 * extent + 1)) {}
+        row_floats(((extent - 1) / MapSpectrum::kLineStarts + 1) * MapSpectrum::kPageFloats),
+        rows(2 * extent / MapSpectrum::kPageEdge + 1) {}
 
-  std::size_t floats() const { return plane_floats * (2 * extent + 1); }
+  /// With a line to spare, since four numbers are read where three are needed.
+  std::size_t floats() const { return std::size_t{1} * row_floats * rows * rows + MapSpectrum::kLineFloats; }
   MapSpectrum view(float* data) const {
-    return {data + extent * (plane_floats + row_floats) + 2, extent, row_floats, plane_floats};
+    return {data, extent, row_floats, row_floats / MapSpectrum::kLayerFloats * rows};
   }
 
   int extent;
   int row_floats;
-  std::ptrdiff_t plane_floats;
+  int rows;
 };
 
 /// Where the parts of a thread's scratch begin, for images of one frame.

@@ -8,6 +8,42 @@
 
 namespace recfourier::cpu::RECFOURIER_SIMD {
 
+// A voxel lies at along_x(kx) + along_y(ky) + kLayerFloats · along_z(kz), for numbers or vectors of them.
+
+template <class Int>
+RECFOURIER_INLINE Int along_x(Int kx) {
+  const Int line = (kx + 1) / MapSpectrum::kLineStarts;
+  return line * MapSpectrum::kPageFloats + 2 * (kx + 1 - line * MapSpectrum::kLineStarts);
+}
+
+static_assert(MapSpectrum::kPageEdge == 8);
+
+template <class Int>
+RECFOURIER_INLINE Int along_y(const MapSpectrum& spectrum, Int ky) {
+  const Int i = ky + spectrum.extent;
+  return (i >> 3) * spectrum.row_floats + (i & 7) * MapSpectrum::kLineFloats;
+}
+
+template <class Int>
+RECFOURIER_INLINE Int along_z(const MapSpectrum& spectrum, Int kz) {
+  const Int i = kz + spectrum.extent;
+  return (i >> 3) * spectrum.plane_layers + (i & 7);
+}
+
+RECFOURIER_INLINE float* layer_at(const MapSpectrum& spectrum, int layer) {
+  return spectrum.data + std::ptrdiff_t{layer} * MapSpectrum::kLayerFloats;
+}
+
+RECFOURIER_INLINE void store_voxel(const MapSpectrum& spectrum, int kx, int ky, int kz, float re, float im) {
+  float* to = layer_at(spectrum, along_z(spectrum, kz)) + along_y(spectrum, ky) + along_x(kx);
+  to[0] = re;
+  to[1] = im;
+  if (kx + 1 < MapSpectrum::kLineStarts || (kx + 1) % MapSpectrum::kLineStarts >= 2) return;
+  to += 2 * MapSpectrum::kLineStarts - MapSpectrum::kPageFloats;
+  to[0] = re;
+  to[1] = im;
+}
+
 inline void spectrum_row(const PlaneStack& stack, int row_index, const MapSpectrum& spectrum, float* scratch) {
   const Fft fft(stack.shape.fft, scratch);
   const GridRow row(stack, row_index);
@@ -17,16 +53,13 @@ inline void spectrum_row(const PlaneStack& stack, int row_index, const MapSpectr
     columns.read(row.planes);
     columns.transform(row.planes.first, row.planes.count);
     for (int kz = -reach; kz <= reach; ++kz) {
-      const std::ptrdiff_t offset = kz * spectrum.plane_floats + row.ky * spectrum.row_floats;
       for (int b = 0; b < columns.count(); ++b) {
-        const Block value = columns.buffer(b)[fft.position(kz)];
+        const Block& value = columns.buffer(b)[fft.position(kz)];
         const int kx = (first + b) * kLanes;
-        store_first(spectrum.origin + offset + 2 * kx, zip<0>(value.re, value.im), 2 * (reach + 1 - kx));
-        store_first(spectrum.origin + offset + 2 * kx + kLanes, zip<1>(value.re, value.im),
-                    2 * (reach + 1 - kx) - kLanes);
-        if (kx > 0) continue;
-        spectrum.origin[-offset - 2] = value.re[1];
-        spectrum.origin[-offset - 1] = -value.im[1];
+        for (int lane = 0; lane < smaller(kLanes, reach + 1 - kx); ++lane) {
+          store_voxel(spectrum, kx + lane, row.ky, kz, value.re[lane], value.im[lane]);
+        }
+        if (kx == 0) store_voxel(spectrum, -1, -row.ky, -kz, value.re[1], -value.im[1]);
       }
     }
   }
@@ -34,8 +67,8 @@ inline void spectrum_row(const PlaneStack& stack, int row_index, const MapSpectr
 
 /// Where a block of samples lies in the half of the spectrum that is held, and what they take from there.
 struct __attribute__((may_alias)) Taps {
-  Ints plane;   ///< The lowest kz.
-  Ints offset;  ///< Floats from that plane's origin to the lowest kx and ky.
+  Ints layers[3];   ///< For each kz.
+  Ints offsets[3];  ///< For each ky, with the lowest kx.
   Floats weights[3][3];
   Floats sign;  ///< -1 where the sample is the conjugate of what lies at the opposite place.
 };
@@ -118,26 +151,27 @@ class SliceReader {
       taps.weights[axis][2] = 0.5F * (0.5F + t) * (0.5F + t) + kGamma;
     }
     taps.sign = sign;
-    taps.plane = lowest[2];
-    taps.offset = lowest[1] * spectrum_.row_floats + 2 * lowest[0];
+    RECFOURIER_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      taps.layers[i] = along_z(spectrum_, lowest[2] + i);
+      taps.offsets[i] = along_y(spectrum_, lowest[1] + i) + along_x(lowest[0]);
+    }
   }
 
   /// Interpolates along ky and kz, a sample at a time.
   RECFOURIER_INLINE void add_up_runs(const Taps& taps, const Taps& next, float* runs) const {
-    const std::ptrdiff_t row = spectrum_.row_floats;
-    const std::ptrdiff_t plane = spectrum_.plane_floats;
     for (int lane = 0; lane < kLanes; ++lane) {
-      const float* first = spectrum_.origin + taps.plane[lane] * plane + taps.offset[lane];
-      const float* ahead = spectrum_.origin + next.plane[lane] * plane + next.offset[lane];
       Run total{};
       RECFOURIER_UNROLL
       for (int z = 0; z < 3; ++z) {
+        const float* layer = layer_at(spectrum_, taps.layers[z][lane]);
+        const float* ahead = layer_at(spectrum_, next.layers[z][lane]);
         Run in_plane{};
         RECFOURIER_UNROLL
         for (int y = 0; y < 3; ++y) {
-          if (y != 1 && z != 1) __builtin_prefetch(ahead + z * plane + y * row + (y == z ? 0 : kRunFloats - 1));
+          __builtin_prefetch(ahead + next.offsets[y][lane]);
           Run values;
-          __builtin_memcpy(&values, first + z * plane + y * row, sizeof values);
+          __builtin_memcpy(&values, layer + taps.offsets[y][lane], sizeof values);
           in_plane = y == 0 ? values * taps.weights[1][y][lane] : in_plane + values * taps.weights[1][y][lane];
         }
         total = z == 0 ? in_plane * taps.weights[2][z][lane] : total + in_plane * taps.weights[2][z][lane];

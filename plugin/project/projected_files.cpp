@@ -62,8 +62,8 @@ ProjectedFiles::ProjectedFiles(const ProjectOptions& options, const ProjectionSe
     : options_(options), set_(set), type_(options.float16 ? PixelType::float16 : PixelType::float32) {
   const ProjectionSet projected = projected_set(options, set, plan);
   const std::string table = options.prefix + ".star";
-  std::vector<std::string> names;
-  for (const io::Stack& stack : projected.stacks) names.push_back(stack.path);
+  std::vector<std::string> names(projected.stacks.size());
+  std::ranges::transform(projected.stacks, names.begin(), &io::Stack::path);
   names.push_back(table);
   std::map<std::vector<MtfPoint>, std::string> file_of_curve;
   std::vector<std::string> mtf_files;
