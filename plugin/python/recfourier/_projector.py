@@ -18,7 +18,7 @@ from . import _native
 from ._arrays import AnyArray, gpu_of, open_map, open_output, shape_of
 from ._calls import Listener, Progress
 from ._errors import Error, UsageError
-from ._options import Check, FileName, make_options
+from ._options import FileName, _Check, make_options
 from ._particles import ParticleTable
 from ._reconstructor import make_optics
 from ._tables import Table, name_indices, name_tables
@@ -42,7 +42,7 @@ class ProjectorOptions(TypedDict, total=False):
     device: int | None
     thr: int | Literal["all"] | None
     max_memory: int | str | None
-    allow: Check | Sequence[Check] | None
+    allow: _Check | Sequence[_Check] | None
 
 
 class ProjectOptions(ProjectorOptions, total=False):
