@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import os
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,8 @@ from . import _native
 from ._errors import UsageError
 
 FileName = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-_Check = Literal["angles", "ctf", "pixel_size", "images", "fit", "symmetry", "halves", "all"]
+if TYPE_CHECKING:  # stubtest takes an alias of a Literal for a mistake.
+    _Check = Literal["angles", "ctf", "pixel_size", "images", "fit", "symmetry", "halves", "all"]
 
 
 class _CommonOptions(TypedDict, total=False):

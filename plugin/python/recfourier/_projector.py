@@ -18,13 +18,15 @@ from . import _native
 from ._arrays import AnyArray, gpu_of, open_map, open_output, shape_of
 from ._calls import Listener, Progress
 from ._errors import Error, UsageError
-from ._options import FileName, _Check, make_options
+from ._options import FileName, make_options
 from ._particles import ParticleTable
 from ._reconstructor import make_optics
 from ._tables import Table, name_indices, name_tables
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from ._options import _Check
 
 
 class ProjectorOptions(TypedDict, total=False):
