@@ -5,7 +5,7 @@ find_package(ZLIB REQUIRED)
 recfourier_library(analysis
   anisotropy.cpp curves.cpp deposition.cpp fsc.cpp local_resolution.cpp mask.cpp sharpen.cpp spectrum.cpp
   treatment.cpp validation.cpp verdicts.cpp
-  self_correlation.cpp symmetry_check.cpp report/charts.cpp report/pictures.cpp report/report.cpp
+  report/charts.cpp report/pictures.cpp report/report.cpp
   trial/contrast.cpp trial/fit.cpp trial/half_sums.cpp trial/sample.cpp trial/signs.cpp trial/symmetry.cpp)
 target_link_libraries(recfourier_analysis
   PUBLIC recfourier::core recfourier::io

@@ -235,7 +235,7 @@ std::string describe_differences(const Parameters& a, const std::string& a_name,
     text += fmt::format("{}{} is {} in {} but {} in {}", text.empty() ? "" : "; ", what, in_a, a_name, in_b, b_name);
   };
   const auto value = [](const Parameters& parameters, const std::string& name) -> std::string {
-    if (!parameters.values.contains(name)) return "at its default";
+    if (!parameters.values.contains(name)) return name == "odd_aberrations" ? "on" : "at its default";
     const std::string& stored = parameters.values.at(name);
     return name == "ctf" && stored == kCtfModes.front() ? "off (--no_ctf)" : stored;
   };

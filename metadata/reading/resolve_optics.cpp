@@ -266,15 +266,10 @@ void choose_odd_aberrations(SetBuilder& builder, std::vector<Part>& parts) {
   const OddAberrations choice = builder.options.odd_aberrations;
   if (builder.options.ctf != CtfMode::weighted ||
       std::ranges::none_of(parts, [](const Part& part) { return has_odd_terms(part.optics); })) {
-    if (choice == OddAberrations::on) return;
+    if (choice == OddAberrations::on || choice == OddAberrations::by_format) return;
     return builder.notice("--odd_aberrations has no effect without --ctf and a table that has beam tilt or trefoil");
   }
-  if (choice == OddAberrations::on) {
-    if (builder.set.format->confirms_odd_sign) return;
-    return builder.notice(
-        "the sign of cryoSPARC's beam tilt, shift and trefoil is not confirmed: run with --half_maps and each of "
-        "--odd_aberrations on, off and reversed, and keep the one whose FSC is highest at fine resolution");
-  }
+  if (choice != OddAberrations::off && choice != OddAberrations::reversed) return;
   for (Part& part : parts) {
     Optics& optics = part.optics;
     for (double& term : optics.beam_tilt_mrad) term = choice == OddAberrations::off ? 0 : 0 - term;

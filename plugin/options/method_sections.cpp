@@ -11,8 +11,8 @@ namespace {
 
 // In the order of their enumerators.
 constexpr std::array<std::string_view, 2> kMethods{"least_squares", "xmipp"};
-constexpr std::array<std::string_view, 2> kEwaldSigns{"positive", "negative"};
-constexpr std::array<std::string_view, 3> kOddAberrations{"on", "off", "reversed"};
+constexpr std::array<std::string_view, 3> kEwaldSigns{"positive", "negative", "auto"};
+constexpr std::array<std::string_view, 4> kOddAberrations{"on", "off", "reversed", "auto"};
 
 template <CtfMode mode>
 Entry ctf_mode(OptionSpec spec) {
@@ -147,24 +147,30 @@ std::vector<Entry> ctf_entries() {
       {{"--odd_aberrations",
         kSection,
         {word("MODE")},
-        "With the CTF: apply the table's beam tilt, coma and trefoil (on, the default), leave them out (off), or give "
-        "them the opposite sign (reversed)."},
+        "With the CTF: apply the table's beam tilt, coma and trefoil (on), leave them out (off), give them the "
+        "opposite sign (reversed), or let the images choose the sign (auto). Default: auto for a .cs table, else on."},
        [](Options& o, const Values& v) {
          o.odd_aberrations = static_cast<metadata::OddAberrations>(v.choice(kOddAberrations));
        },
        [](const Options& o) {
-         return shown_if(o.odd_aberrations != metadata::OddAberrations::on,
-                         kOddAberrations[static_cast<std::size_t>(o.odd_aberrations)]);
+         const bool is_given = o.odd_aberrations != metadata::OddAberrations::by_format;
+         return shown_if(is_given, kOddAberrations[is_given ? static_cast<std::size_t>(o.odd_aberrations) : 0]);
        }},
-      Entry{
-          {"--ewald",
-           kSection,
-           {word("SIGN")},
-           "Insert on the Ewald sphere, of positive or negative curvature. Implies --ctf."},
-          [](Options& o, const Values& v) { o.ewald = v.choice(kEwaldSigns) == 0 ? Ewald::positive : Ewald::negative; },
-          [](const Options& o) {
-            return shown_if(o.ewald != Ewald::off, kEwaldSigns[o.ewald == Ewald::positive ? 0 : 1]);
-          }}
+      Entry{{"--ewald",
+             kSection,
+             {word("SIGN")},
+             "Insert on the Ewald sphere, of positive or negative curvature, or of that which the images fit (auto). "
+             "Implies --ctf."},
+            [](Options& o, const Values& v) {
+              const auto choice = v.choice(kEwaldSigns);
+              o.ewald = choice == 1 ? Ewald::negative : Ewald::positive;
+              o.choose_ewald_sign = choice == 2;
+            },
+            [](const Options& o) {
+              return shown_if(o.ewald != Ewald::off, kEwaldSigns[o.choose_ewald_sign          ? 2
+                                                                 : o.ewald == Ewald::positive ? 0
+                                                                                              : 1]);
+            }}
           .also(kReconstructor),
       Entry{{"--mask_diameter",
              kSection,

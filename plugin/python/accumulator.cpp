@@ -111,11 +111,11 @@ std::vector<std::string> Maps::save(const std::string& path) const {
 }
 
 Accumulator::Accumulator(const Options& options, const Optics& optics, Observer& observer)
-    : plan_(settings_for(options, optics), {optics}),
-      form_(options, plan_),
-      rows_(plan_, options.allowed),
-      process_(getpid()) {
+    : plan_(settings_for(options, optics), {optics}), form_(options, plan_), rows_(plan_, options), process_(getpid()) {
   if (options.devices.size() > 1) throw UsageError("a Reconstructor uses one GPU, so device takes one id");
+  if (options.choose_ewald_sign) {
+    throw UsageError("a Reconstructor inserts images as they come, so ewald must be 'positive' or 'negative'");
+  }
   if (const auto centre = recentring(options)) centre->check(optics);
   validator_ = Validator::for_plan(options, plan_, form_);
   const engine::Ranks alone;
@@ -151,14 +151,14 @@ std::vector<std::uint32_t> Accumulator::screen(std::span<const Particle> particl
 }
 
 void Accumulator::insert(std::span<Particle> particles, PixelFormat format, const void* images, bool on_device) {
+  const int box = plan_.optics().front().box_px;
+  const std::size_t image_bytes = bytes_per_pixel(format.type) * box * box;
   if (const auto centre = recentring(options_)) {
     for (Particle& particle : particles) centre->apply(plan_.optics().front(), particle);
   }
   if (on_device) {
     gpu_backend().insert_from_device(particles, format, images);
   } else {
-    const int box = plan_.optics().front().box_px;
-    const std::size_t image_bytes = bytes_per_pixel(format.type) * box * box;
     backend().insert({particles, format, [=](std::size_t first, std::size_t count, std::byte* out) {
                         std::memcpy(out, static_cast<const std::byte*>(images) + first * image_bytes,
                                     count * image_bytes);
@@ -170,6 +170,12 @@ void Accumulator::insert(std::span<Particle> particles, PixelFormat format, cons
     surveyed_.push_back(engine::SurveyedImage::of(particle, plan_));
     rows_.add(particle);
   }
+  rows_.sample_if_suspect(particles, [&](std::size_t position, std::span<float> pixels) {
+    const std::byte* image = static_cast<const std::byte*>(images) + position * image_bytes;
+    std::vector<std::byte> copy(on_device ? image_bytes : 0);
+    if (on_device) gpu::copy_to_host(options_.devices.at(0), image, copy);
+    decode_pixels(on_device ? copy.data() : image, format, pixels);
+  });
 }
 
 void Accumulator::measure() {
@@ -214,7 +220,6 @@ Maps Accumulator::finish(bool on_device, const std::vector<std::string>& notices
   const engine::ClassSums sums{
       .backend = backend(), .sums = options_.half_maps ? std::vector{0, 1} : std::vector{0}, .particles = images_};
 
-  judge_symmetry(plan_, sums, options_, log);
   Maps maps;
   const auto finish_and_keep_sums = [&](FinishRequest request) {
     request.keep_sums = true;

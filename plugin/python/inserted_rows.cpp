@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "plugin/pipeline/suspicions.hpp"
+#include "plugin/pipeline/trial/misreadings.hpp"
 #include "recfourier/core/outliers.hpp"
 
 namespace recfourier::python {
@@ -22,7 +22,7 @@ std::string name_images(std::span<const std::uint32_t> ids) {
 
 std::vector<Outliers> InsertedRows::screen(std::span<const Particle> particles) const {
   for (std::size_t i = 0; i < particles.size(); ++i) {
-    const std::string problem = metadata::unusable_value(particles[i], optics_.front());
+    const std::string problem = metadata::unusable_value(particles[i], plan_->optics().front());
     if (!problem.empty()) throw UsageError(fmt::format("row {} of the arrays: {}", i, problem));
   }
   for (const Objection& objection : metadata::check_values(rows_of(particles)).objections) {
@@ -46,12 +46,40 @@ void InsertedRows::add_left_out(std::vector<Outliers> kinds) {
   }
 }
 
+void InsertedRows::sample_if_suspect(std::span<const Particle> particles,
+                                     const std::function<void(std::size_t, std::span<float>)>& read) {
+  constexpr std::size_t kKeptImages = 1024;
+  const std::size_t room = kKeptImages - (sample_ ? sample_->size() : 0);
+  if (room == 0) return;
+  // Looking only when the rows have doubled keeps many small calls cheap.
+  if (particles_.size() >= 2 * checked_) {
+    checked_ = particles_.size();
+    is_suspect_ = !metadata::check_values(rows_of(particles_)).suspicions.empty();
+  }
+  if (!is_suspect_) return;
+  if (!sample_)
+    sample_.emplace(*plan_, std::vector<trial::Entry>{}, nullptr, trial::coarse_shells(*plan_, {}), threads_);
+  const int box = plan_->optics().front().box_px;
+  std::vector<float> pixels(std::size_t{1} * box * box);
+  const std::size_t count = std::min(room, particles.size());
+  for (std::size_t i = 0; i < count; ++i) {
+    // Steps of an odd length meet both halves of an alternating split.
+    const std::size_t position = i * ((particles.size() / count - 1) | 1U);
+    const Particle& particle = particles[position];
+    if (particle.weight == 0) continue;
+    read(position, pixels);
+    sample_->add({particle, static_cast<int>(has_halves_ ? particle.sum : sample_->size() % 2)}, pixels);
+  }
+}
+
 void InsertedRows::clear() {
+  checked_ = 0;
+  sample_.reset();
   particles_.clear();
   left_out_.clear();
 }
 
-void InsertedRows::judge(Observer& observer) const {
+void InsertedRows::judge(Observer& observer) {
   std::size_t count = 0;
   for (const Outliers& outliers : left_out_) count += outliers.ids.size();
   for (const Outliers& outliers : left_out_) {
@@ -70,7 +98,10 @@ void InsertedRows::judge(Observer& observer) const {
   }
   const metadata::Verdicts verdicts = metadata::check_values(rows_of(particles_));
   for (const Objection& objection : verdicts.objections) allowed_.raise(objection, observer);
-  judge_suspicions(verdicts.suspicions, allowed_, observer);
+  Findings findings;
+  judge_fit(sample_ ? std::span(&*sample_, 1) : std::span<trial::Sample>{},
+            {.suspicions = verdicts.suspicions, .allowed = allowed_}, findings, observer);
+  findings.tell(allowed_, observer);
   for (const std::string& line : verdicts.notices) observer.notice(line);
 }
 

@@ -10,6 +10,7 @@ import sys
 import numpy as np
 import pytest
 
+import microscope
 import phantom
 
 
@@ -171,3 +172,11 @@ def test_the_writers_trial_stops_every_rank(mpirun, noisy_set, tmp_path):
     done = mpirun(2, "-i", noisy_set.star, "--sym", "c2", "-o", "map.mrc", status=1)
     assert done.stderr.count("do not have the symmetry") == 1
     assert not (tmp_path / "map.mrc").exists()
+
+
+def test_every_rank_takes_the_sign_that_the_writer_chose(run, mpirun, assert_same_maps, tmp_path):
+    experiment = microscope.simulate(tmp_path, [microscope.Group(beam_tilt_mrad=(2.0, -1.5))])
+    experiment.optics["rlnBeamTiltX"], experiment.optics["rlnBeamTiltY"] = -2.0, 1.5
+    mpirun(2, "-i", experiment.table(), "--odd_aberrations", "auto", "-o", "shared.mrc")
+    run("-i", experiment.table(), "--odd_aberrations", "reversed", "-o", "alone.mrc")
+    assert_same_maps("shared", "alone")

@@ -86,3 +86,23 @@ def test_radians_and_nanometres_give_no_map(new, small_ctf_set, angles, defoci, 
     reconstructor.insert(data.images, data.angles * angles, data.shifts, data.defocus * [defoci, defoci, 1])
     with pytest.raises(recfourier.Error, match=reason):
         reconstructor.finish()
+
+
+@pytest.mark.parametrize("step", [300, 1])
+def test_a_reconstructors_images_clear_a_value_that_only_looks_wrong(new, step, tmp_path):
+    angles = np.random.default_rng(1).uniform(0, 6, (300, 3))
+    data = phantom.make_set(tmp_path, count=300, with_ctf=True, snr=1, angles=angles)
+    reconstructor = new()
+    for first in range(0, 300, step):
+        part = slice(first, first + step)
+        reconstructor.insert(data.images[part], data.angles[part], data.shifts[part], data.defocus[part])
+    assert not [line for line in reconstructor.finish().notices if "radians" in line]
+
+
+def test_a_reconstructor_judges_neither_poses_nor_symmetry(new, small_ctf_set):
+    data = small_ctf_set
+    reconstructor = new(sym="d2")
+    reconstructor.insert(data.images, -data.angles[:, ::-1], data.shifts, data.defocus)
+    assert reconstructor.finish().warnings == []
+    with pytest.raises(ValueError, match="'positive' or 'negative'"):
+        new(ewald="auto")

@@ -48,7 +48,7 @@ struct Options : Settings {
   FileNames passthrough{};                    ///< One for each .cs table, or one for them all.
   std::optional<double> sampling_angstrom{};  ///< Else the table's, else the stack's.
   std::string symmetry = "c1";                ///< --sym: a group's name, or a file.
-  metadata::OddAberrations odd_aberrations = metadata::OddAberrations::on;
+  metadata::OddAberrations odd_aberrations = metadata::OddAberrations::by_format;
   bool choose_ewald_sign = false;  ///< --ewald auto. `ewald` must be positive, and a run may change that.
   metadata::TiltOptions tilts{};
   metadata::MemoryFiles memory_files{};  ///< Tables and indices that are not read from disk.

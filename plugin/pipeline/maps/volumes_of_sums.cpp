@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "plugin/pipeline/maps/reslog.hpp"
-#include "recfourier/analysis/symmetry_check.hpp"
 
 namespace recfourier {
 namespace {
@@ -21,19 +20,6 @@ FinishedMap make_map(const engine::ClassSums& sums, FinishRequest request, const
 }
 
 }  // namespace
-
-void judge_symmetry(const Plan& plan, const engine::ClassSums& sums, const Options& options, RunLog& log) {
-  const std::optional<SymmetryCheck> check = check_symmetry(plan, sums.backend, sums.sums, thread_count(options));
-  if (!check) return;
-  const std::string of_class =
-      options.class_number == kAllClasses ? fmt::format(" of class {}", sums.class_number) : "";
-  log.tell({{"Agreement",
-             fmt::format("{:.2f} ± {:.2f} between the particles{} and their symmetry (1 is perfect, noise gives 0)",
-                         check->score, check->standard_error, of_class)}});
-  if (check->doubt.empty()) return;
-  log.warning(fmt::format("the particles{} do not have the symmetry {}; {}", of_class,
-                          options.symmetry.empty() ? "of the sums" : "of --sym " + options.symmetry, check->doubt));
-}
 
 Reconstruction make_half_maps(const engine::ClassSums& sums, const MapForm& form, Observer& observer) {
   Reconstruction maps;

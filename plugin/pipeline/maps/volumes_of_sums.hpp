@@ -9,9 +9,6 @@
 
 namespace recfourier {
 
-/// Tells how well the particles agree with their symmetry, and warns if they do not. It has to precede the maps.
-void judge_symmetry(const Plan& plan, const engine::ClassSums& sums, const Options& options, RunLog& log);
-
 /// The class's counts, and its half maps if the sums keep the halves apart and neither is empty.
 Reconstruction make_half_maps(const engine::ClassSums& sums, const MapForm& form, Observer& observer);
 

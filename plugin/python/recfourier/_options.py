@@ -68,7 +68,7 @@ class MapOptions(_CommonOptions, total=False):
     only_flip_phases: bool | None
     ctf_intact_first_peak: bool | None
     minCTF: float | None
-    ewald: Literal["positive", "negative"] | None
+    ewald: Literal["positive", "negative", "auto"] | None
     mask_diameter: float | None
     backend: Literal["auto", "gpu", "cpu", "reference"] | None
     device: int | Sequence[int] | None
@@ -80,7 +80,7 @@ class TableOptions(MapOptions, _OutputOptions, total=False):
 
     datadir: FileName | None
     passthrough: FileName | Sequence[FileName] | None
-    odd_aberrations: Literal["on", "off", "reversed"] | None
+    odd_aberrations: Literal["on", "off", "reversed", "auto"] | None
     weight: bool | None
     select: str | Sequence[str] | None
     indices: FileName | ArrayLike | None
