@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 #include "analysis/trial/half_sums.hpp"
@@ -39,7 +41,8 @@ struct Fit {
   struct Shell {
     double shared = 0;
     double variance_of_noise = 0;
-    double squares = 0;  ///< Of the terms: the variance if the noise is not as white as assumed.
+    double squares = 0;          ///< Of the terms: the variance if the noise is not as white as assumed.
+    std::vector<float> terms{};  ///< Of every voxel, if the reading has the table's views.
   };
 
   Score in(Band band) const {
@@ -55,8 +58,8 @@ struct Fit {
   double round() const { return per_image(round_total); }
 
   /// Weak particles show best in the coarse shells, and the CTF's zeros in the fine ones.
-  std::array<Band, 4> bands() const {
-    return {{kCoarseShells, {0, 16}, kAllShells, {static_cast<int>(shells.size()) / 2, 1000}}};
+  std::array<Band, 5> bands() const {
+    return {{kCoarseShells, {0, 11}, {0, 16}, kAllShells, {static_cast<int>(shells.size()) / 2, 1000}}};
   }
   bool shows_signal() const {
     return std::ranges::any_of(bands(), [&](Band band) { return in(band).value > kErrorsToShow * in(band).error; });
@@ -70,16 +73,24 @@ struct Fit {
   double round_share = 0;
 };
 
+/// Such a reading changes only the CTF or the shifts, so it fills the same voxels as the table does.
+bool has_stated_views(const Reading& reading) {
+  return reading.angles == Angles::as_stated && reading.angle_factor == 1 && reading.pixel_factor == 1;
+}
+
 void add_class(Fit& fit, const Sample& sample, std::span<const Spectrum> spectra) {
   // Shell 1 is mostly the background's slope.
   HalfSums sums({1.5, sample.shells().outer}, 1, RoundPart::removed);
   sums.insert(sample, spectra, fit.reading);
   fit.shells.resize(std::max<std::size_t>(fit.shells.size(), sums.reach() + 1));
+  const bool keeps_terms = has_stated_views(fit.reading);
   sums.for_each([&](int x, int y, int z, const Sums& both) {
     const float product = both[0].weight * both[1].weight;
-    if (product == 0) return;
+    if (product == 0 && !keeps_terms) return;
     Fit::Shell& shell = fit.shells[std::lrint(std::sqrt(static_cast<float>(x * x + y * y + z * z)))];
-    const float term = shared_term(both);
+    const float term = product == 0 ? 0 : shared_term(both);
+    if (keeps_terms) shell.terms.push_back(term);
+    if (product == 0) return;
     const float total_weight = both[0].weight + both[1].weight;
     shell.shared += term;
     shell.variance_of_noise += product / (2 * total_weight * total_weight);
@@ -154,7 +165,19 @@ Score central_power(std::span<Sample> classes, std::size_t count) {
 }
 
 Score lead(const Fit& fit, const Fit& other, Band band) {
-  return {fit.in(band).value - other.in(band).value, std::max(fit.in(band).error, other.in(band).error)};
+  const Score own = fit.in(band);
+  const Score others = other.in(band);
+  Score found{own.value - others.value, std::max(own.error, others.error)};
+  if (!has_stated_views(fit.reading) || !has_stated_views(other.reading)) return found;
+  // In the coarse shells two such readings give nearly the same terms, whose scatter is no error of their difference.
+  double squares = 0;
+  for (int s = band.first_shell; s <= band.last_shell && s < std::ssize(fit.shells); ++s) {
+    const std::vector<float>& terms = fit.shells[s].terms;
+    squares += std::transform_reduce(terms.begin(), terms.end(), other.shells.at(s).terms.begin(), 0.0, std::plus{},
+                                     [](float a, float b) { return (a - b) * (a - b); });
+  }
+  found.error = std::min(found.error, fit.per_image(std::sqrt(squares)));
+  return found;
 }
 
 bool have_same_ctf(const Reading& a, Reading b) {

@@ -48,9 +48,8 @@ def fault_cases():
     else:
         cases = [(specimen, "even", fault) for specimen, fault in zip(itertools.cycle(specimens[1:]), FAULTS)]
         cases += [(specimen, "even", "shuffled") for specimen in ("classes", "helix")]
-    # Stain's signal ends before the CTF's first zero, and is too coarse to show half a pixel.
-    unseen = {"nanometres", "flipped", "corrected", "shifts_halved"}
-    return [case for case in cases if case[0] != "stain" or case[2] not in unseen]
+        cases += [("stain", "even", fault) for fault in ("nanometres", "flipped", "corrected")]
+    return list(dict.fromkeys(cases))
 
 
 def table_of(simulated, specimen, views, count):
