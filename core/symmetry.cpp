@@ -64,12 +64,12 @@ Generators with(Generators generators, const Matrix3& extra) {
 std::optional<Generators> fixed_group(const std::string& name) {
   const double tau = std::numbers::phi;
   const double sigma = std::sqrt(1 + tau * tau);
-  const Generators t{fold(3, kZ), fold(2, {0, std::sqrt(2.0), 1})};
-  const Generators o{fold(3, {1, 1, 1}), fold(4, kZ)};
-  const Generators i1{fold(2, kX), fold(5, {tau, 0, -1}), fold(3, {tau * tau, 1, 0})};
-  const Generators i2{fold(2, kZ), fold(5, {1, 0, tau}), fold(3, {0, 1, tau * tau})};
-  const Generators i3{fold(2, {-1, 0, tau}), fold(5, kZ), fold(3, {-tau * tau, sigma, tau * tau * tau})};
-  const Generators i4{fold(2, {1, 0, tau}), fold(5, {2, 0, 1}), fold(3, {tau * tau, sigma, tau * tau * tau})};
+  Generators t{fold(3, kZ), fold(2, {0, std::sqrt(2.0), 1})};
+  Generators o{fold(3, {1, 1, 1}), fold(4, kZ)};
+  Generators i1{fold(2, kX), fold(5, {tau, 0, -1}), fold(3, {tau * tau, 1, 0})};
+  Generators i2{fold(2, kZ), fold(5, {1, 0, tau}), fold(3, {0, 1, tau * tau})};
+  Generators i3{fold(2, {-1, 0, tau}), fold(5, kZ), fold(3, {-tau * tau, sigma, tau * tau * tau})};
+  Generators i4{fold(2, {1, 0, tau}), fold(5, {2, 0, 1}), fold(3, {tau * tau, sigma, tau * tau * tau})};
   if (name == "ci") return Generators{kInversion};
   if (name == "cs") return Generators{mirror(kZ)};
   if (name == "t") return t;

@@ -9,6 +9,8 @@ import pytest
 import phantom
 
 pytestmark = pytest.mark.shared
+# Under it no flag means no CTF, and any symmetry is imposed, as in the cases.
+XMIPP_NAME = "xmipp_cuda_reconstruct_fourier"
 
 
 def tool(shared, name, *arguments):
@@ -24,21 +26,19 @@ def score(shared, found, truth):
     return dict(zip(words[::2], map(float, words[1::2]), strict=True))
 
 
-@pytest.mark.allow("symmetry")
-def test_xmipp_method_gives_xmipps_maps(shared, program, fast_backend):
-    printed = tool(shared, "conformance.py", program, "--method", "xmipp", "--backend", fast_backend)
+def test_xmipp_method_gives_xmipps_maps(shared, bin_dir, fast_backend):
+    printed = tool(shared, "conformance.py", bin_dir / XMIPP_NAME, "--backend", fast_backend)
     assert "25 passed, 0 failed" in printed
 
 
-@pytest.mark.allow("symmetry")
-def test_the_reference_gives_xmipps_map_for_each_feature(shared, program, tmp_path):
+def test_the_reference_gives_xmipps_map_for_each_feature(shared, bin_dir, tmp_path):
     # Its time goes by the operators, and all backends get the same ones, so one group stands for its family.
     repeats = {"sym_c4", "sym_d2", "sym_i1", "sym_i3"}
     for folder in ("tools", "conformance"):
         shutil.copytree(shared / folder, tmp_path / folder, copy_function=shutil.copyfile)
     cases = tmp_path / "conformance" / "cases.tsv"
     cases.write_text("".join(row for row in cases.read_text().splitlines(True) if row.split()[0] not in repeats))
-    printed = tool(tmp_path, "conformance.py", program, "--method", "xmipp", "--backend", "reference")
+    printed = tool(tmp_path, "conformance.py", bin_dir / XMIPP_NAME, "--backend", "reference")
     assert "21 passed, 0 failed" in printed
 
 

@@ -68,6 +68,8 @@ def test_scipions_lines_give_relions_map(data, ours, relion, tmp_path, fast_back
 )
 @pytest.mark.allow("symmetry", "ctf")
 def test_a_line_is_a_translation_into_our_options(data, ours, reconstruct, theirs, own):
+    if "--ctf" not in own and "--ewald" not in own:
+        own += " --no_ctf"
     assert np.array_equal(ours(data.star, *theirs.split()), reconstruct(data.star, *own.split()))
 
 
