@@ -25,8 +25,8 @@ metadata::ProjectionSet set_of(const std::vector<std::string>& stacks, const std
 }
 
 std::vector<ImageRef> every(std::uint32_t step, std::uint32_t count) {
-  std::vector<ImageRef> images;
-  for (std::uint32_t i = 0; i < count; ++i) images.push_back({0, i * step});
+  std::vector<ImageRef> images(count);
+  for (std::uint32_t i = 0; i < count; ++i) images[i] = {0, i * step};
   return images;
 }
 
