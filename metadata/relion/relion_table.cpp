@@ -377,7 +377,7 @@ void read_relion_rows(SetBuilder& builder, const StarFile& file, std::span<const
     reader.notice_unused_columns();
     rows += block->row_count;
   }
-  const bool is_flat = may_be_warps && settle_warp_bfactors(builder, group_names);
+  const bool is_flat = may_be_warps && negate_warp_bfactors(builder, group_names);
   if (is_flat) tomography::group_flat_rows(builder, group_names);
   builder.choose_late();
   if (is_flat) tomography::limit_flat_rows(builder);

@@ -21,7 +21,7 @@ bool names_tilted_particles(const ProjectionSet& set, std::span<const std::size_
 
 }  // namespace
 
-bool settle_warp_bfactors(SetBuilder& builder, std::span<const std::size_t> particle_keys) {
+bool negate_warp_bfactors(SetBuilder& builder, std::span<const std::size_t> particle_keys) {
   std::vector<Particle>& particles = builder.set.particles;
   const auto count_sign = [&](float sign) {
     return std::ranges::count_if(particles,

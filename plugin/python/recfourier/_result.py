@@ -109,9 +109,9 @@ class Result(Generic[MapT]):
         self.voxel_size: float = first.voxel_angstrom
         """In angstroms."""
         self.warnings: list[str] = maps.warnings()
-        """Reasons to think that the maps are wrong. Each was also issued as a MapWarning."""
+        """What was left out or withheld, and what is poor. Each was also issued as a MapWarning."""
         self.notices: list[str] = maps.notices()
-        """Each was also issued as a Notice, but that of a missing GPU only once. The warnings are among them."""
+        """Each was also issued as a Notice, but that of a missing GPU only once."""
 
     def _only(self) -> ClassMaps[MapT]:
         if len(self.classes) != 1:
