@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import phantom
-from validation.halves import fsc as relions_fsc
 
 if "RECFOURIER_SCIPION_TESTS" not in os.environ:
     pytest.skip("needs Scipion: run scripts/test-scipion", allow_module_level=True)
@@ -47,7 +46,7 @@ def test_fsc_is_that_of_the_half_maps(finished, small_ctf_set):
     assert all(phantom.error(half, small_ctf_set.truth) < TOLERANCE for half in halves)
     frequencies, values = (np.array(list(column)) for column in finished.outputFSC.getData())
     np.testing.assert_allclose(frequencies, np.arange(13) / (24 * small_ctf_set.pixel), atol=1e-6)
-    np.testing.assert_allclose(values, relions_fsc(*halves), atol=1e-3)
+    np.testing.assert_allclose(values, phantom.fsc(*halves), atol=1e-3)
 
 
 def test_summary_and_methods(finished):
