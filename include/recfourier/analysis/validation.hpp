@@ -39,6 +39,7 @@ struct ValidationSettings {
   int copies = 1;                      ///< As in FscCurve.
   bool foreign_halves = false;         ///< Someone may have masked or filtered them, or given the full map for one.
   Allowed allowed{};                   ///< Check::halves gives such maps their figures all the same.
+  std::optional<double> low_pass_angstrom{};  ///< Ends the sharpened map there, in place of the FSC's weights.
 };
 
 /// Each as FscCurve::correlation.
@@ -127,6 +128,7 @@ struct Validation {
   Volume mask;
   Volume sharpened;
   Volume local_resolution;  ///< In angstroms, and 0 where no window reaches.
+  Volume locally_filtered{};
 };
 
 /// The halves must have one box. The first gives the voxel size.

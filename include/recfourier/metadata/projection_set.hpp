@@ -13,6 +13,7 @@
 #include "recfourier/core/settings.hpp"
 #include "recfourier/io/stack.hpp"
 #include "recfourier/metadata/format.hpp"
+#include "recfourier/metadata/missing_values.hpp"
 #include "recfourier/metadata/odd_aberrations.hpp"
 #include "recfourier/metadata/recentring.hpp"
 #include "recfourier/metadata/row_choice.hpp"
@@ -44,6 +45,7 @@ struct ReadOptions {
   bool need_halves = false;                   ///< Check the table's half column, if it has one.
   bool need_classes = false;                  ///< Refuse a table without a valid class column.
   bool need_pixel_size = false;               ///< For options in angstroms. A CtfMode implies it.
+  bool need_micrographs = false;              ///< Fill ProjectionSet::micrographs.
   bool may_read_pixels = true;                ///< A sample, for what a table does not say truly: Warp's hand.
   Allowed allowed{};
   int threads = 1;
@@ -52,6 +54,7 @@ struct ReadOptions {
   RowChoice choice{};
   std::optional<Recentring> recentring{};
   MemoryFiles memory_files{};
+  MissingValues missing{};
   /// With it the images need not exist or be named, except in a tomography project, and the set cannot read them.
   std::optional<StandIn> stand_in{};
   /// Set by the reader of several tables: how many of `choice`'s indices belong to the tables before this one.
@@ -112,6 +115,10 @@ struct ProjectionSet {
 
   /// By RowInfo::row - 1, or for a tilt by RowInfo::particle_row - 1. Empty if the table has no coordinates.
   std::vector<Pick> picks;
+  /// With ReadOptions::need_micrographs, the names of the micrographs or tilt series, in rising order. Where a table
+  /// names none, its stacks stand in.
+  std::vector<std::string> micrographs;
+  std::vector<std::uint32_t> micrograph_of;  ///< The position in those, by Particle::id.
 
   /// Only groups that have particles, in an order that does not depend on the rows'.
   std::vector<Optics> optics;

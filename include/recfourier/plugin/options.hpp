@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,7 +12,9 @@
 #include "recfourier/core/backend_choice.hpp"
 #include "recfourier/core/settings.hpp"
 #include "recfourier/core/symmetry.hpp"
+#include "recfourier/core/volume.hpp"
 #include "recfourier/metadata/memory_files.hpp"
+#include "recfourier/metadata/missing_values.hpp"
 #include "recfourier/metadata/odd_aberrations.hpp"
 #include "recfourier/metadata/tilt_options.hpp"
 
@@ -48,6 +51,8 @@ struct Options : Settings {
   FileNames passthrough{};                    ///< One for each .cs table, or one for them all.
   std::optional<double> sampling_angstrom{};  ///< Else the table's, else the stack's.
   std::string symmetry = "c1";                ///< --sym: a group's name, or a file.
+  bool states_symmetry = false;               ///< --sym was given. Else c1 gives way to the symmetry of a RELION job.
+  metadata::MissingValues missing{};          ///< --stack, --voltage, --cs and --amplitude_contrast.
   metadata::OddAberrations odd_aberrations = metadata::OddAberrations::by_format;
   bool choose_ewald_sign = false;  ///< --ewald auto. `ewald` must be positive, and a run may change that.
   metadata::TiltOptions tilts{};
@@ -68,6 +73,10 @@ struct Options : Settings {
   std::string report{};
   std::string timings{};
   std::string save_sums{};
+  std::string save_table{};
+
+  bool audit = false;     ///< It implies half_maps.
+  bool reweight = false;  ///< It implies audit.
 
   std::optional<Vector3> recenter_angstrom{};
   bool flip_hand = false;
@@ -77,6 +86,8 @@ struct Options : Settings {
 
   bool validate = false;  ///< The options below imply it, and it implies half_maps.
   std::string mask{};
+  std::shared_ptr<const Volume> mask_volume{};  ///< A mask in memory, which `mask` then only names in messages.
+  std::optional<double> low_pass_angstrom{};
   std::optional<double> b_factor_angstrom_sq{};
   std::string mtf{};
   double detector_pixel_angstrom = 0;              ///< Of `mtf`. 0 is the images' pixel.

@@ -25,6 +25,8 @@
 
 namespace recfourier {
 
+struct Audit;  // In recfourier/plugin/audit.hpp.
+
 /// The maps of one class, or of all the particles.
 struct Reconstruction {
   int class_number = 0;  ///< 0 when classes were ignored.
@@ -56,7 +58,8 @@ struct Result {
   std::vector<std::string> notices;      ///< What was assumed or ignored.
   std::vector<StageTime> timings;        ///< Wall time of the run's stages, in order.
   std::vector<StageTime> backend_timings;
-  std::vector<std::string> warnings{};  ///< What was left out or withheld, and what is poor.
+  std::vector<std::string> warnings{};   ///< What was left out or withheld, and what is poor.
+  std::shared_ptr<const Audit> audit{};  ///< With `audit`: how each particle and micrograph fits the maps.
 
   const Volume& map() const { return classes.at(0).map; }
 };
@@ -70,6 +73,8 @@ Result reconstruct(const Options& options);
 Result validate_half_maps(const std::string& half1, const std::string& half2, const Options& options,
                           Observer& observer);
 Result validate_half_maps(const std::string& half1, const std::string& half2, const Options& options = {});
+/// The same for half maps in memory.
+Result validate_half_maps(Volume half1, Volume half2, const Options& options, Observer& observer);
 
 /// Writes a result's maps, FSC and validation as run() would with `-o path`: all of them, or none. Returns their names.
 /// Like run(), it removes an earlier run's files that would pass for these.
