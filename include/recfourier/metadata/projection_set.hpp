@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -46,6 +47,7 @@ struct ReadOptions {
   bool need_classes = false;                  ///< Refuse a table without a valid class column.
   bool need_pixel_size = false;               ///< For options in angstroms. A CtfMode implies it.
   bool need_micrographs = false;              ///< Fill ProjectionSet::micrographs.
+  bool may_lack_stacks = false;               ///< One that is not found is only a warning, and has a box of 0.
   bool may_read_pixels = true;                ///< A sample, for what a table does not say truly: Warp's hand.
   Allowed allowed{};
   int threads = 1;
@@ -103,6 +105,8 @@ struct TablePart {
   std::size_t unselected_count = 0;
 };
 
+struct HowRead;
+
 /// The enabled and chosen rows of a table, in its order, with every file convention converted.
 struct ProjectionSet {
   std::string table;  ///< As the user named it.
@@ -151,6 +155,7 @@ struct ProjectionSet {
   std::size_t index_count = 0;       ///< What indices count: the rows, or the particles of a flat table of tilts.
   double stated_pixel_angstrom = 0;  ///< The first group's before --sampling, or 0 if it has none or a placeholder.
   std::vector<TablePart> joined;     ///< If there are several tables. `format` is then the first's.
+  std::vector<std::shared_ptr<HowRead>> how_read;  ///< For TableCopy: one for each of tables().
 
   /// The one table, or those that were joined.
   std::vector<TablePart> tables() const;
