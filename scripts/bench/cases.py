@@ -1,44 +1,16 @@
 """What is measured. Cases that share a set of images stand together, so that it is made once."""
 
-import functools
 import statistics
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from bench import projection, validation
+from bench import lab, projection, validation
+from bench.case import Figures, case, ctf_table, ratio, scaled, table_of
 from bench.data import PIXEL_ANGSTROM, PREFIX, Stack, Table, read_seconds
 from bench.projects import Project
 from bench.runs import Result, Run, Runner, spread
 
-Figures = dict[str, float | None]  # None where a run failed or a peer is absent.
-
 HELIX = ("--helix", "22.03", "1.408", "30")
 RELION_HELIX = ("--helical_twist", HELIX[1], "--helical_rise", HELIX[2], "--nr_helical_asu", HELIX[3])
-
-
-@dataclass(frozen=True)
-class Case:
-    title: str
-    figures: Callable[[Runner], Figures]
-
-
-def ratio(a: float | None, b: float | None) -> float | None:
-    return a / b if a is not None and b else None
-
-
-def scaled(runner: Runner, count: int) -> int:
-    return max(2, round(count * runner.setup.count_scale))
-
-
-def table_of(runner: Runner, box: int, count: int) -> Table:
-    stack = Stack(max(8, 2 * round(box * runner.setup.box_scale / 2)), scaled(runner, count))
-    return Table(stack, stack.count)
-
-
-def ctf_table(runner: Runner, box: int, count: int) -> Table:
-    """Its images have their CTFs. The solver would take more steps on images that only claim to."""
-    stack = replace(table_of(runner, box, count).stack, ctf=True)
-    return Table(stack, stack.count, "star")
 
 
 def main_table(runner: Runner, rows: int = 100_000) -> Table:
@@ -241,10 +213,6 @@ def tilts_on_two_cores(runner: Runner) -> Figures:
     return against_peer(runner, ours, peer)
 
 
-def case(title: str, figures: Callable[..., Figures], **arguments: object) -> Case:
-    return Case(title, functools.partial(figures, **arguments))
-
-
 CASES = {
     "main": case("100,000 images of box 256, against Xmipp", against_xmipp),
     "read": case("a plain read of main's stack: the limit", read_limit),
@@ -287,6 +255,7 @@ CASES = {
     },
     "files": case("main in 1,000 files, with shuffled rows", stored_as, files=1000),
     "float16": case("main stored as float16", stored_as, float16=True),
+    **lab.CASES,
     "table": case("inspect on 2,000,000 rows with CTFs, on 2 cores", long_table),
     "select": case("the same with a selection of the rows", selection),
     "hdf5": case("5,000 images of box 128 in gzip HDF5, with h5py's default chunks", hdf5_chunks),

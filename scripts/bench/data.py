@@ -16,21 +16,25 @@ from bench.projects import Project, write_project
 PIXEL_ANGSTROM = 1.2
 PREFIX = "set"
 TRUTH = f"{PREFIX}_truth.mrc"
+COMPLETE = "complete"
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Images without noise, so that a map can be held against the true volume."""
+    """Without noise, its map can be held against the true volume."""
 
     box: int
     count: int
     float16: bool = False
-    files: int = 1  # With more than one, the rows are shuffled.
+    files: int = 1  # With more than one, the rows of a set without noise are shuffled.
     ctf: bool = False
+    snr: float = 0  # 0 is no noise. A noisy set has only the STAR table.
+    cold: bool = False  # It lies on a disk, and leaves the page cache before each run.
 
     @property
     def name(self) -> str:
         pixels = f"float{16 if self.float16 else 32}{'_ctf' if self.ctf else ''}"
+        pixels += f"{f'_snr{self.snr:g}' if self.snr else ''}{'_cold' if self.cold else ''}"
         return f"box{self.box}_n{self.count}_files{self.files}_{pixels}"
 
     @property
@@ -47,10 +51,12 @@ class Table:
     suffix: str = "xmd"
     ctf: bool = False  # Adds CTF columns. The images have none, so this is for timing only.
     hdf5: Literal["by_image", "default"] | None = None  # The chunks of a gzip HDF5 copy that the rows then name.
+    classes: int = 0  # Deals the rows of a STAR table into as many, at random.
 
     @property
     def name(self) -> str:
-        return f"rows{self.rows}{'_ctf' if self.ctf else ''}{f'_{self.hdf5}' if self.hdf5 else ''}.{self.suffix}"
+        parts = [f"rows{self.rows}", self.ctf and "ctf", self.hdf5, self.classes and f"classes{self.classes}"]
+        return f"{'_'.join(part for part in parts if part)}.{self.suffix}"
 
     @property
     def folder_name(self) -> str:
@@ -58,7 +64,7 @@ class Table:
 
     @property
     def for_timing_only(self) -> bool:
-        return self.ctf
+        return self.ctf or self.stack.snr > 0
 
 
 def ctf_columns(suffix: str) -> tuple[list[str], str]:
@@ -84,10 +90,43 @@ def write_hdf5_copy(table: Table, folder: Path) -> str:
     return name
 
 
-def write_table(table: Table, folder: Path) -> None:
-    lines = (folder / f"{PREFIX}.{table.suffix}").read_text().splitlines()
+def read_table(path: Path) -> tuple[list[str], list[str]]:
+    """The header's lines, and the rows."""
+    lines = path.read_text().splitlines()
     first_row = 1 + max(i for i, line in enumerate(lines) if line.lstrip().startswith("_"))
-    header, rows = lines[:first_row], [line for line in lines[first_row:] if line.strip()][: table.rows]
+    return lines[:first_row], [line for line in lines[first_row:] if line.strip()]
+
+
+def add_noise(stack: Stack, folder: Path) -> None:
+    """Replaces the exact images in `folder`, which are fewer than the stack's, and their STAR table."""
+    try:
+        from bench.noise import write_noisy_stacks  # Only these cases need numpy.
+    except ImportError as error:
+        raise RunError(f"a noisy set needs numpy: {error}") from error
+    exact, table = folder / f"{PREFIX}.mrcs", folder / f"{PREFIX}.star"
+    counts = {folder / f"noisy{i}.mrcs": (stack.count + i) // stack.files for i in range(stack.files)}
+    write_noisy_stacks(exact, stack.box, counts, stack.snr, stack.float16)
+    exact.unlink()
+    header, rows = read_table(table)
+    names = (f"{number}@{path.name}" for path, count in counts.items() for number in range(1, count + 1))
+    values = itertools.cycle([row.split(maxsplit=1)[1] for row in rows])
+    table.write_text("\n".join([*header, *(f"{name} {next(values)}" for name in names), ""]))
+
+
+def leave_page_cache(folder: Path) -> None:
+    for path in folder.glob("*.mrcs"):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def write_table(table: Table, folder: Path) -> None:
+    header, rows = read_table(folder / f"{PREFIX}.{table.suffix}")
+    del rows[table.rows :]
+    if table.classes:
+        header.append("_rlnClassNumber")
+        choose = random.Random(1).randint
+        rows = [f"{row} {choose(1, table.classes)}" for row in rows]
     if table.hdf5:
         copy = write_hdf5_copy(table, folder)
         rows = [row.replace(f"{PREFIX}.mrcs", copy) for row in rows]
@@ -106,8 +145,9 @@ def write_table(table: Table, folder: Path) -> None:
 class Store:
     """Makes sets when they are first needed. Unless it is to `keep` them, it holds one at a time."""
 
-    def __init__(self, root: Path, program: str, keep: bool, timeout_s: float) -> None:
+    def __init__(self, root: Path, disk: Path, program: str, keep: bool, timeout_s: float) -> None:
         self._root = root
+        self._disk = disk
         self._program = program
         self._keep = keep
         self._timeout_s = timeout_s
@@ -133,16 +173,23 @@ class Store:
         return folder
 
     def folder(self, stack: Stack) -> Path:
-        folder = self._root / stack.name
-        if (folder / TRUTH).exists():
+        folder = (self._disk if stack.cold else self._root) / stack.name
+        if (folder / COMPLETE).exists():
             return folder
         self._make_room(folder, stack.size_bytes)
-        command = [self._program, "simulate", "-o", PREFIX, "--box", str(stack.box), "--count", str(stack.count)]
+        start = time.perf_counter()
+        # Each pose of a noisy set comes up to ten times.
+        exact = Stack(stack.box, min(stack.count, max(2000, stack.count // 10))) if stack.snr else stack
+        command = [self._program, "simulate", "-o", PREFIX, "--box", str(stack.box), "--count", str(exact.count)]
         command += ["--sampling", str(PIXEL_ANGSTROM), "--shift", str(stack.box / 50)]
         command += ["--ctf"] if stack.ctf else []
-        command += ["--float16"] if stack.float16 else []
-        command += ["--stacks", str(stack.files), "--shuffle"] if stack.files > 1 else []
-        seconds = execute(command, folder, self._timeout_s).seconds
+        command += ["--float16"] if exact.float16 else []
+        command += ["--stacks", str(exact.files), "--shuffle"] if exact.files > 1 else []
+        execute(command, folder, self._timeout_s)
+        if stack.snr:
+            add_noise(stack, folder)
+        (folder / COMPLETE).touch()
+        seconds = time.perf_counter() - start
         print(f"  made {stack.name} ({stack.size_bytes / 1e9:.2f} GB) in {seconds:.1f} s", flush=True)
         return folder
 

@@ -25,6 +25,7 @@ class Finished:
     cpu_seconds: float
     peak_bytes: int  # Of the largest process, if it started others.
     output: str
+    disk_bytes: int  # Those that it read from a disk, and not from the page cache.
 
 
 @contextlib.contextmanager
@@ -75,4 +76,4 @@ def execute(command: Sequence[str], folder: Path, timeout_s: float, cores: int |
     if child.returncode != 0:
         cause = f"ran past {timeout_s:g} s" if seconds >= timeout_s else f"ended with status {child.returncode}"
         raise RunError(f"{' '.join(command)} {cause}: {' '.join(output.split())[-400:]}")
-    return Finished(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output)
+    return Finished(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output, usage.ru_inblock * 512)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from bench.data import PIXEL_ANGSTROM, TRUTH, Store, Table
+from bench.data import PIXEL_ANGSTROM, TRUTH, Store, Table, leave_page_cache
 from bench.process import RunError, execute
 from bench.projects import Project
 
@@ -45,6 +45,8 @@ class Run:
 
     @property
     def map_name(self) -> str:
+        if "--class" in self.options:
+            return "map_class001.mrc"
         return "relion/merged_full.mrc" if self.who == "relion_tomo" else MAP
 
     @property
@@ -66,9 +68,11 @@ class Result:
     seconds: list[float] = field(default_factory=list)
     cpu_seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
+    disk_bytes: int = 0
     backend: str | None = None
     stages: dict[str, list[float]] = field(default_factory=dict)
     backend_stages: dict[str, list[float]] = field(default_factory=dict)
+    figures: list[str] = field(default_factory=list)  # The resolution and the like, as the program told them.
     map_error: float | None = None  # Relative L2, against the true volume, with no rescaling.
     failure: str | None = None
 
@@ -89,6 +93,7 @@ def describe(run: Run, result: Result) -> str:
     if result.map_error is not None:
         facts.append(f"map error {result.map_error:.2g}")
     lines = [f"  {run.label}: {', '.join(facts)}"]
+    lines += [f"    {'; '.join(result.figures)[:200]}"] if result.figures else []
     for title, stages in (("stages", result.stages), (f"{result.backend} backend", result.backend_stages)):
         if stages:
             lines.append(f"    {title}: " + ", ".join(f"{k} {statistics.median(v):.3f}" for k, v in stages.items()))
@@ -164,7 +169,10 @@ class Runner:
         if run.who == "ours" and folder not in self._warm:
             self._warm.add(folder)
             execute(result.command, folder, self.setup.timeout_s, run.cores)
-        (folder / run.map_name).unlink(missing_ok=True)
+        for earlier in [folder / run.map_name, *folder.glob("map*")]:
+            earlier.unlink(missing_ok=True)
+        if isinstance(run.table, Table) and run.table.stack.cold:
+            leave_page_cache(folder)
         finished = execute(result.command, folder, self.setup.timeout_s, run.cores)
         if run.who != "inspect" and not (folder / run.map_name).exists():
             raise RunError(f"it wrote no map: {' '.join(finished.output.split())[-400:]}")
@@ -173,9 +181,11 @@ class Runner:
         result.seconds.append(finished.seconds)
         result.cpu_seconds.append(finished.cpu_seconds)
         result.peak_bytes = max(result.peak_bytes, finished.peak_bytes)
+        result.disk_bytes = max(result.disk_bytes, finished.disk_bytes)
         if run.who == "ours":
             timings = json.loads((folder / TIMINGS).read_text())
             result.backend = timings["backend"]
+            result.figures = timings.get("figures", [])
             for key, stages in (("stages", result.stages), ("backend_stages", result.backend_stages)):
                 for name, seconds in timings[key].items():
                     stages.setdefault(name, []).append(seconds)

@@ -15,7 +15,8 @@ SCRIPT = Path(__file__).resolve().parents[2] / "scripts" / "benchmark"
 def benchmark_script(program, tmp_path):
     def run(*arguments, status=0):
         tiny = ["--backend", "cpu", "--count_scale", "0.002", "--box_scale", "0.0625", "--repeats", "2"]
-        places = ["--program", program, "--data", tmp_path / "data", "--json", tmp_path / "out.json"]
+        places = ["--program", program, "--data", tmp_path / "data", "--disk", tmp_path / "data"]
+        places += ["--json", tmp_path / "out.json"]
         command = [sys.executable, SCRIPT, *tiny, *places, *arguments]
         done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
         assert done.returncode == status, done.stdout + done.stderr
