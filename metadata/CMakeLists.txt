@@ -8,11 +8,13 @@ recfourier_library(metadata
   near_names.cpp projection_set.cpp recentring.cpp
   checks/check_plausibility.cpp checks/check_rows.cpp checks/outliers.cpp checks/units.cpp
   choice/condition.cpp choice/indices.cpp choice/name_list.cpp choice/row_test.cpp
+  copy/conversion.cpp copy/joined_columns.cpp copy/part.cpp copy/places.cpp copy/sheet_writer.cpp
+  copy/table_copy.cpp
   cryosparc/aberrations.cpp cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp cryosparc/dataset.cpp
-  reading/join.cpp reading/open_stacks.cpp reading/path_search.cpp reading/resolve_optics.cpp reading/set_builder.cpp
-  reading/source.cpp
+  reading/join.cpp reading/notes.cpp reading/open_stacks.cpp reading/path_search.cpp reading/resolve_optics.cpp
+  reading/set_builder.cpp reading/source.cpp
   relion/curve_files.cpp relion/relion_table.cpp relion/warp_bfactors.cpp
-  star/record.cpp star/star_file.cpp star/table_writer.cpp star/text_table.cpp
+  star/loop.cpp star/record.cpp star/star_file.cpp star/table_writer.cpp star/text_table.cpp
   tomography/deformation.cpp tomography/expand.cpp tomography/flat_table.cpp tomography/particles.cpp
   tomography/project.cpp tomography/series.cpp tomography/tomograms.cpp tomography/trajectories.cpp
   tomography/checks/geometry.cpp tomography/warp/hand.cpp tomography/warp/zero_fit.cpp

@@ -9,6 +9,7 @@
 
 #include "metadata/cryosparc/cs_file.hpp"
 #include "metadata/reading/join.hpp"
+#include "metadata/reading/notes.hpp"
 #include "metadata/reading/readers.hpp"
 #include "metadata/tomography/project.hpp"
 #include "recfourier/core/error.hpp"
@@ -26,6 +27,16 @@ struct TextReader {
 };
 constexpr TextReader kXmippReader{&kXmippFormat, read_xmipp_rows, ""};
 constexpr TextReader kRelionReader{&kRelionFormat, read_relion_rows, "particles"};
+
+/// The poses and aberrations that TableCopy wrote stay in cryoSPARC's frame.
+constexpr Format kRelionFormatOfCryosparc = [] {
+  Format format = kRelionFormat;
+  format.dihedral_axis = kCryosparcFormat.dihedral_axis;
+  format.states_icosahedral_axes = kCryosparcFormat.states_icosahedral_axes;
+  format.confirms_odd_sign = kCryosparcFormat.confirms_odd_sign;
+  format.may_shift_odd_centre = kCryosparcFormat.may_shift_odd_centre;
+  return format;
+}();
 
 /// Null if the block lists no particles. One with both kinds of image column is of the kind that its poses are.
 const TextReader* reader_of(const Block& block, const ReadOptions& options) {
@@ -100,6 +111,10 @@ void read_text_rows(SetBuilder& builder, const StarFile& file, const std::string
   const std::vector<const Block*> blocks = choose_blocks(builder, file, pattern);
   const TextReader& reader = *reader_of(*blocks[0], builder.options);
   builder.set.format = reader.format;
+  if (reader.format == &kRelionFormat && read_notes(file.text()).axes == kCryosparcFormat.name) {
+    builder.set.format = &kRelionFormatOfCryosparc;
+    builder.set.conventions.emplace_back("written from cryoSPARC's particles, so the symmetry axes are cryoSPARC's");
+  }
   std::size_t rows = 0;
   for (const Block* block : blocks) rows += block->row_count;
   builder.begin_rows(rows);
@@ -167,6 +182,7 @@ void build(ProjectionSet& set, const std::string& path, const ReadOptions& optio
   resolve_optics(builder);
   check_rows(builder);
   check_plausibility(builder);
+  builder.list_micrographs();
   if (options.recentring) recentre(set, *options.recentring, builder.threads());
 }
 
@@ -278,6 +294,7 @@ void read_table(ProjectionSet& set, Source source, const std::string& block_patt
   collect_failure(set, [&] {
     const std::string path = source.name();
     set.input_files.push_back(path);
+    set.how_read = {std::make_shared<HowRead>(HowRead{path, source.stamp(), block_pattern, options})};
     std::error_code error;
     if (!options.datadir.empty() && !std::filesystem::is_directory(options.datadir, error)) {
       throw Error(fmt::format("--datadir {} is not a folder", options.datadir));

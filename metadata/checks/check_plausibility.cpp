@@ -11,25 +11,11 @@
 namespace recfourier::metadata {
 namespace {
 
-void erase_rows(ProjectionSet& set, const std::vector<bool>& is_erased) {
-  std::uint32_t kept = 0;
-  for (std::size_t id = 0; id < is_erased.size(); ++id) {
-    if (is_erased[id]) continue;
-    set.particles[kept] = set.particles[id];
-    set.particles[kept].id = kept;
-    set.images[kept] = set.images[id];
-    set.rows[kept++] = set.rows[id];
-  }
-  set.particles.resize(kept);
-  set.images.resize(kept);
-  set.rows.resize(kept);
-}
-
 void leave_out(SetBuilder& builder, const std::vector<Outliers>& kinds) {
   ProjectionSet& set = builder.set;
   std::size_t count = 0;
   for (const Outliers& outliers : kinds) count += builder.options.allowed.has(outliers.check) ? 0 : outliers.ids.size();
-  std::vector<bool> is_erased(set.particles.size());
+  std::vector<std::uint32_t> erased;
   for (const Outliers& outliers : kinds) {
     const std::string fact = outliers.describe(set.list_rows(outliers.ids));
     if (builder.options.allowed.has(outliers.check)) {
@@ -39,10 +25,11 @@ void leave_out(SetBuilder& builder, const std::vector<Outliers>& kinds) {
     } else {
       builder.warning(fmt::format("{}: {}. That would spoil the map, so {} left out", set.table, fact,
                                   outliers.ids.size() == 1 ? "the row is" : "these rows are"));
-      for (const std::uint32_t id : outliers.ids) is_erased[id] = true;
+      erased.insert(erased.end(), outliers.ids.begin(), outliers.ids.end());
     }
   }
-  if (count > 0) erase_rows(set, is_erased);
+  for (const std::uint32_t id : erased) set.rows[id].row = 0;
+  if (!erased.empty()) builder.compact_rows();
 }
 
 }  // namespace

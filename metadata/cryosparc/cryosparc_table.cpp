@@ -120,6 +120,7 @@ class ParticleReader {
         phase_shift_(data.numbers("ctf/phase_shift_rad")),
         bfactor_(data.numbers("ctf/bfactor")),
         micrograph_(data.numbers("location/micrograph_uid")),
+        micrograph_path_(data.any("location/micrograph_path")),
         tube_(data.numbers("filament/filament_uid")),
         centre_{data.numbers("location/center_x_frac"), data.numbers("location/center_y_frac")},
         micrograph_shape_(data.numbers("location/micrograph_shape", 2)),
@@ -198,6 +199,8 @@ class ParticleReader {
     const std::array filament{bits(micrograph_), bits(tube_)};
     if (tube_) row.filament = {reinterpret_cast<const char*>(filament.data()), sizeof filament};
     if (has_picks()) row.pick = read_pick(joined, bits(micrograph_));
+    std::string name_buffer;
+    if (builder_.options.need_micrographs) row.micrograph = micrograph_of(joined, name_buffer);
     builder_.accept(worker, row);
   }
 
@@ -215,6 +218,14 @@ class ParticleReader {
   std::string_view stack_of(const Joined& joined, std::string& buffer) const {
     const std::string_view path = data_.file(path_.file).text(*path_.column, joined.rows[path_.file], buffer);
     return path.substr(path.starts_with('>') ? 1 : 0);  // The mark of an export.
+  }
+
+  std::string_view micrograph_of(const Joined& joined, std::string& buffer) const {
+    if (const Field& path = micrograph_path_; path && path.column->is_text()) {
+      const std::string_view name = data_.file(path.file).text(*path.column, joined.rows[path.file], buffer);
+      if (!name.empty()) return name.substr(name.starts_with('>') ? 1 : 0);
+    }
+    return buffer = micrograph_ ? std::to_string(micrograph_.column->bits(joined.rows[micrograph_.file])) : "";
   }
 
   /// The shape lists the micrograph's rows first. A fault here is no reason to refuse the table.
@@ -311,7 +322,7 @@ class ParticleReader {
   Field path_, index_, shape_, pixel_, sign_, exposure_group_, magnification_;
   Field voltage_, spherical_aberration_, amplitude_contrast_, tilt_, beam_shift_, trefoil_, tetrafoil_;
   Field defocus_u_, defocus_v_, defocus_angle_, phase_shift_, bfactor_;
-  Field micrograph_, tube_;
+  Field micrograph_, micrograph_path_, tube_;
   std::array<Field, 2> centre_;
   Field micrograph_shape_, micrograph_pixel_;
   std::vector<Field> group_fields_;
@@ -351,7 +362,8 @@ void notice_ctf_scale(SetBuilder& builder, const Dataset& data) {
 
 void read_cryosparc_rows(SetBuilder& builder, const Source& source) {
   const Dataset data(builder, source, [&](std::string_view field) {
-    return is_wanted(field) || DatasetTest::needs(builder.options.choice.conditions, field);
+    return is_wanted(field) || (builder.options.need_micrographs && field == "location/micrograph_path") ||
+           DatasetTest::needs(builder.options.choice.conditions, field);
   });
   builder.find_ctf(static_cast<bool>(data.numbers("ctf/df1_A")));
   if (builder.is_ctf_optional() && !builder.applies_ctf()) refuse_forgotten_passthrough(builder, source.name());

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "metadata/reading/set_builder.hpp"
 #include "recfourier/core/limits.hpp"
 #include "recfourier/io/input_file.hpp"
 
@@ -22,6 +23,7 @@ void add_problem(ProjectionSet& all, std::string text) {
 void add_description(const ProjectionSet& set, ProjectionSet& all) {
   all.table += (all.joined.empty() ? "" : " + ") + set.table;
   all.joined.push_back(set.tables().front());
+  all.how_read.insert(all.how_read.end(), set.how_read.begin(), set.how_read.end());
   all.row_count += set.row_count;
   all.index_count += set.index_count;
   all.disabled_count += set.disabled_count;
@@ -112,6 +114,10 @@ class Joiner {
       if (row.filament != 0) row.filament += filaments_before;
       filaments_ = std::max(filaments_, row.filament);
     }
+    for (const std::uint32_t place : set.micrograph_of) {
+      all_.micrograph_of.push_back(place + static_cast<std::uint32_t>(all_.micrographs.size()));
+    }
+    all_.micrographs.insert(all_.micrographs.end(), set.micrographs.begin(), set.micrographs.end());
     all_.optics.insert(all_.optics.end(), set.optics.begin(), set.optics.end());
     all_.has_ctf = all_.has_ctf || set.has_ctf;
     all_.has_unapplied_ctf = all_.has_unapplied_ctf || set.has_unapplied_ctf;
@@ -232,6 +238,7 @@ ProjectionSet join(std::vector<ProjectionSet> sets, const ReadOptions& options) 
                       set.table, lead.box_px, lead.pixel_angstrom));
     }
   }
+  order_micrographs(all);
   notice_shared_images(all, ends);
   keep_differing_mtfs(all);
   return all;

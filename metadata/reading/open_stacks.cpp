@@ -48,6 +48,7 @@ std::vector<StackName> readings_of(const std::string& name) {
 
 struct Opened {
   io::Stack stack;
+  std::string file_name;  ///< The part of the table's name that was found.
   std::optional<PathSearch::Found> found;
   io::FileIdentity identity;
   std::string problem;
@@ -60,6 +61,7 @@ Opened open_stack(const PathSearch& paths, const std::string& name) {
   for (const StackName& reading : readings) {
     opened.found = paths.find(reading.path);
     if (!opened.found) continue;
+    opened.file_name = reading.path;
     try {
       opened.stack = io::read_stack_header(opened.found->path, reading.format_word, reading.dataset);
       opened.identity = io::file_identity(opened.stack.path).value_or(io::FileIdentity{});
@@ -118,6 +120,7 @@ std::vector<std::uint32_t> list_stacks(SetBuilder& builder, std::vector<Opened>&
   for (const std::uint32_t id : order) {
     Opened& own = opened[id];
     apply_axis_order(builder, own, noticed_axes);
+    if (own.found) builder.how.files.push_back({names[id].key, std::move(own.file_name), own.found->path});
     if (own.problem.empty()) {
       const std::uint32_t first = first_name.try_emplace({own.identity, own.stack.dataset}, id).first->second;
       if (first != id) {
@@ -149,6 +152,28 @@ std::string missing_image(const io::Stack& stack, std::uint32_t image) {
   }
   return fmt::format("{0} holds {1} images, so the row needs an image number from 1, as in 1@{0}", stack.path,
                      stack.count);
+}
+
+/// Tells in one line of the stacks that were not found, unless they are a few faults in a table that may not lack any.
+/// Returns which of the names it has told of.
+std::vector<bool> report_lost_stacks(SetBuilder& builder, const std::vector<Opened>& opened) {
+  constexpr std::size_t kMostListed = 3;
+  std::vector<bool> is_lost(opened.size());
+  std::transform(opened.begin(), opened.end(), is_lost.begin(), [](const Opened& own) { return !own.found; });
+  const auto count = static_cast<std::size_t>(std::count(is_lost.begin(), is_lost.end(), true));
+  const bool are_many = count > kMostListed || (count > 1 && count == opened.size());
+  const ProjectionSet& set = builder.set;
+  const auto first = std::ranges::find_if(set.images, [&](io::ImageRef image) { return is_lost[image.stack]; });
+  if (first == set.images.end() || !(are_many || builder.options.may_lack_stacks))
+    return std::vector<bool>(opened.size());
+
+  const std::string share =
+      count == opened.size() ? fmt::format("all {}", count) : fmt::format("{} of its {}", count, opened.size());
+  const std::string text =
+      fmt::format("{}: {}row {}: {}", set.table, count > 1 ? share + " stacks are missing. The first is in " : "",
+                  set.rows[first - set.images.begin()].row, opened[first->stack].problem);
+  builder.options.may_lack_stacks ? builder.warning(text) : builder.problem(text);
+  return is_lost;
 }
 
 /// Many stacks are wrongly marked as volumes. A cube is one only if nothing shows that the table lists 2-D images.
@@ -229,7 +254,7 @@ void open_stacks(SetBuilder& builder) {
                [&](std::size_t id, int /*worker*/) { opened[id] = open_stack(builder.paths, names[id].key); });
   const std::vector<std::uint32_t> places = list_stacks(builder, opened);
 
-  std::vector<bool> reported(names.size());
+  std::vector<bool> reported = report_lost_stacks(builder, opened);
   std::vector<std::uint32_t> last_image(set.stacks.size());
   for (std::size_t i = 0; i < set.images.size(); ++i) {
     io::ImageRef& reference = set.images[i];

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "metadata/reading/notes.hpp"
 #include "recfourier/io/input_file.hpp"
 
 namespace recfourier::metadata {
@@ -20,8 +21,9 @@ std::string join(const std::string& folder, std::string_view name) {
 }  // namespace
 
 PathSearch::PathSearch(const std::string& table_path, std::string datadir) : datadir_(std::move(datadir)) {
-  // A table that is a link has two folders: the link's, then its own.
   std::error_code error;
+  if (fs::is_regular_file(table_path, error)) table_folders_ = read_notes(Source(table_path)).folders;
+  // A table that is a link has two folders: the link's, then its own.
   const fs::path named = fs::absolute(table_path, error);
   for (fs::path folder : {named.parent_path().lexically_normal(), fs::canonical(named, error).parent_path()}) {
     if (!folder.has_filename()) folder = folder.parent_path();

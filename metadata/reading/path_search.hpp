@@ -6,7 +6,8 @@
 
 namespace recfourier::metadata {
 
-/// Finds the files that a table names: in --datadir, the working directory, then the table's folder and its parents.
+/// Finds the files that a table names: in --datadir, the working directory, the folders of its Notes, then its own
+/// folder and that one's parents.
 class PathSearch {
  public:
   PathSearch(const std::string& table_path, std::string datadir);

@@ -18,6 +18,9 @@ void read_xmipp_rows(SetBuilder& builder, const StarFile& file, std::span<const 
 void read_relion_rows(SetBuilder& builder, const StarFile& file, std::span<const Block* const> blocks);
 void read_cryosparc_rows(SetBuilder& builder, const Source& source);
 
+/// Whether RELION's label, in any letter case, is of a value that an optics group holds.
+bool is_relion_group_label(std::string_view label);
+
 /// The image column of an Xmipp block, under any of its names.
 Column xmipp_image_column(const Block& block);
 

@@ -13,11 +13,15 @@ namespace recfourier::metadata {
 
 SetBuilder::SetBuilder(ProjectionSet& result, const ReadOptions& read_options, const std::string& table_path)
     : set(result),
+      how(*result.how_read.front()),
       options(read_options),
       paths(table_path, read_options.datadir),
       is_ctf_optional_(read_options.ctf == CtfMode::from_table),
       workers_(std::clamp(read_options.threads, 1, kMostThreads)) {
   set.ctf = is_ctf_optional_ ? CtfMode::none : options.ctf;
+  // A table may be read twice.
+  how.block_lines.clear();
+  how.files.clear();
 }
 
 std::string_view SetBuilder::ctf_option() const {
@@ -68,6 +72,7 @@ void SetBuilder::begin_rows(std::size_t count) {
   set.particles.resize(count);
   set.images.resize(count);
   set.rows.resize(count);
+  if (options.need_micrographs) micrograph_by_row_.resize(count);
   notices_before_rows_ = set.notices.size();
 }
 
@@ -122,6 +127,10 @@ void SetBuilder::accept(int worker, const Row& row) {
                     row.image};
   set.rows[at] = row.info;
   if (!set.picks.empty()) set.picks[at] = row.pick;
+  if (options.need_micrographs && !row.micrograph.empty()) {
+    micrograph_by_row_[at] =
+        micrographs_.find(workers_[worker].micrographs, row.micrograph, [] { return std::monostate(); }).id + 1;
+  }
   if (row.filament.empty()) return;
   set.rows[at].filament =
       filaments_.find(workers_[worker].filaments, row.filament, [] { return std::monostate(); }).id + 1;
@@ -169,6 +178,17 @@ void SetBuilder::end_rows() {
   set.problem_count = problem_count;
   std::sort(set.notices.begin() + static_cast<std::ptrdiff_t>(notices_before_rows_), set.notices.end());
 
+  compact_rows();
+  number_filaments();
+  set.has_unapplied_ctf = has_unapplied_defocus;
+  if (set.row_count == 0) {
+    table_problem("it has no rows");
+  } else if (set.disabled_count == set.row_count) {
+    table_problem(fmt::format("it has no enabled rows: all {} are disabled", set.row_count));
+  }
+}
+
+void SetBuilder::compact_rows() {
   std::uint32_t kept = 0;
   for (std::size_t at = 0; at < set.rows.size(); ++at) {
     if (set.rows[at].row == 0) continue;
@@ -183,13 +203,39 @@ void SetBuilder::end_rows() {
   set.particles.resize(kept);
   set.images.resize(kept);
   set.rows.resize(kept);
-  number_filaments();
-  set.has_unapplied_ctf = has_unapplied_defocus;
-  if (set.row_count == 0) {
-    table_problem("it has no rows");
-  } else if (set.disabled_count == set.row_count) {
-    table_problem(fmt::format("it has no enabled rows: all {} are disabled", set.row_count));
+}
+
+void SetBuilder::list_micrographs() {
+  if (!options.need_micrographs || set.problem_count > 0) return;
+  for (const io::Stack& stack : set.stacks) set.micrographs.push_back(stack.path);
+  for (const auto& entry : micrographs_.entries()) set.micrographs.push_back(entry.key);
+  // A flat table names each tilt's image, and has a stack for each series.
+  const bool is_flat = set.has_tilts() && set.tilts.series == 0;
+  set.micrograph_of.resize(set.rows.size());
+  for (std::size_t id = 0; id < set.rows.size(); ++id) {
+    const std::uint32_t named = is_flat ? 0 : micrograph_by_row_[set.rows[id].row - 1];
+    how.names_micrographs = how.names_micrographs || named > 0;
+    set.micrograph_of[id] =
+        named > 0 ? static_cast<std::uint32_t>(set.stacks.size()) + named - 1 : set.images[id].stack;
   }
+  order_micrographs(set);
+}
+
+void order_micrographs(ProjectionSet& set) {
+  std::vector<bool> is_used(set.micrographs.size());
+  for (const std::uint32_t place : set.micrograph_of) is_used[place] = true;
+  std::vector<std::string> names;
+  for (std::size_t place = 0; place < is_used.size(); ++place) {
+    if (is_used[place]) names.push_back(set.micrographs[place]);
+  }
+  std::ranges::sort(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  std::vector<std::uint32_t> places;
+  for (const std::string& name : set.micrographs) {
+    places.push_back(static_cast<std::uint32_t>(std::ranges::lower_bound(names, name) - names.begin()));
+  }
+  for (std::uint32_t& place : set.micrograph_of) place = places[place];
+  set.micrographs = std::move(names);
 }
 
 }  // namespace recfourier::metadata

@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "metadata/reading/how_read.hpp"
 #include "metadata/reading/interner.hpp"
 #include "metadata/reading/path_search.hpp"
 #include "recfourier/metadata/projection_set.hpp"
@@ -51,8 +52,9 @@ struct Row {
   RowInfo info{};
   std::string_view stack{};
   std::uint32_t image = kWholeFile;
-  std::string_view filament{};  ///< Any bytes that the segments of one helical tube share, and no others.
-  Pick pick{};                  ///< Kept if the reader has called expect_picks().
+  std::string_view filament{};    ///< Any bytes that the segments of one helical tube share, and no others.
+  std::string_view micrograph{};  ///< Or its tilt series. Empty if the table does not say.
+  Pick pick{};                    ///< Kept if the reader has called expect_picks().
 };
 
 class SetBuilder {
@@ -63,6 +65,7 @@ class SetBuilder {
   SetBuilder(ProjectionSet& result, const ReadOptions& read_options, const std::string& table_path);
 
   ProjectionSet& set;
+  HowRead& how;         ///< The set's.
   ReadOptions options;  ///< Its `ctf` is `from_table` only until the reader calls find_ctf().
   const PathSearch paths;
   /// Until the last steps, ImageRef::stack and Particle::optics are ids in these.
@@ -115,6 +118,10 @@ class SetBuilder {
   void choose_late();
   /// Keeps the accepted rows.
   void end_rows();
+  /// Takes out the rows whose RowInfo::row was set to 0, and numbers the others anew.
+  void compact_rows();
+  /// For ReadOptions::need_micrographs, once the set has its last rows and its stacks.
+  void list_micrographs();
 
  private:
   struct RowProblem {
@@ -125,6 +132,7 @@ class SetBuilder {
     Interner<std::monostate>::Cache stack_names;
     Interner<std::monostate>::Cache unused_stack_names;
     Interner<std::monostate>::Cache filaments;
+    Interner<std::monostate>::Cache micrographs;
     Interner<Group>::Cache groups;
     std::vector<RowProblem> problems;
     std::size_t problem_count = 0;
@@ -137,10 +145,15 @@ class SetBuilder {
   bool is_ctf_optional_;
   std::vector<Worker> workers_;
   Interner<std::monostate> filaments_;
+  Interner<std::monostate> micrographs_;
+  std::vector<std::uint32_t> micrograph_by_row_;  ///< From 1, or 0 for none. Empty unless they are needed.
   std::set<std::string> noticed_;
   std::size_t notices_before_rows_ = 0;
   std::vector<std::uint8_t> passed_;  ///< By row, while the choice is put off.
 };
+
+/// Puts ProjectionSet::micrographs in order, and lists only those that have particles, once each.
+void order_micrographs(ProjectionSet& set);
 
 /// "run.star, row 7, line 31".
 std::string row_location(const std::string& table, const RowInfo& row);

@@ -227,6 +227,7 @@ class BlockReader {
     }
     row.info.half = record.ordinal(half_);
     row.info.class_number = record.ordinal(class_);
+    row.micrograph = record.text(micrograph_);
     read_filament(record, micrograph_, tube_, row);
     row.pick = pick_.read(record, group.pick_unit_angstrom > 0 ? group.pick_unit_angstrom : group.mtf_pixel_angstrom);
 
@@ -311,6 +312,7 @@ void read_mtfs(SetBuilder& builder, std::map<std::string, std::vector<MtfPoint>>
   for (auto& [name, curve] : curves) {
     if (const std::optional<PathSearch::Found> found = builder.paths.find(name)) {
       builder.set.input_files.push_back(found->path);
+      builder.how.files.push_back({name, name, found->path});
       files.emplace_back(found->path, &curve);
     } else {
       builder.table_problem(builder.paths.not_found("MTF file", name));
@@ -356,6 +358,10 @@ void load_mtfs(SetBuilder& builder) {
 }
 
 }  // namespace
+
+bool is_relion_group_label(std::string_view label) {
+  return std::ranges::any_of(kGroupLabels, [&](const char* own) { return lower_case(own) == lower_case(label); });
+}
 
 void read_relion_rows(SetBuilder& builder, const StarFile& file, std::span<const Block* const> blocks) {
   for (const Block* block : blocks) refuse_tomography(file, *block);

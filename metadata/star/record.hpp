@@ -34,7 +34,8 @@ struct Separators {
 class Record {
  public:
   std::vector<std::string_view> fields;
-  std::size_t row = 0;  ///< In its block, from 0.
+  std::string_view whole_line;  ///< In which the fields lie. Empty in a block that is not a loop.
+  std::size_t row = 0;          ///< In its block, from 0.
   std::size_t line = 0;
   std::string problem;
   Separators separators;

@@ -118,6 +118,8 @@ class BlockBuilder {
     if (!split_fields(piece.keywords, words_)) fail("a quote is not closed");
     if (words_[0][0] != '_') open_block();
     if (blocks.empty()) blocks.push_back({.line = line_});
+    if (blocks.back().line == line_) blocks.back().begin = piece.run.begin;
+    blocks.back().end = piece.run.end;
     add_labels(blocks.back());
   }
 
@@ -162,6 +164,7 @@ class BlockBuilder {
     run.first_row = block.row_count;
     block.row_count += run.row_count;
     block.runs.push_back(run);
+    block.end = run.end;
   }
 
   const std::string& file_;
@@ -198,6 +201,7 @@ struct alignas(128) RowWorker {
 
   void split(std::string_view line, std::size_t label_count) {
     record.problem.clear();
+    record.whole_line = line;
     if (!split_fields(line, record.fields)) record.fail("a quote is not closed");
     if (record.fields.size() < label_count) {
       record.fail(fmt::format("it has {} fields, and the table has {} labels", record.fields.size(), label_count));

@@ -32,6 +32,8 @@ struct Block {
   std::vector<std::string> values{};  ///< The one row of a block that is not a loop.
   std::vector<RowRun> runs{};
   std::size_t row_count = 0;
+  std::uint64_t begin = 0;  ///< The bytes of StarFile::text() from its first keyword to the end of its last line.
+  std::uint64_t end = 0;
 
   /// The first of `names` that the block has, in any letter case. Throws Error if it has that label twice.
   Column find(std::initializer_list<std::string_view> names) const;
@@ -50,6 +52,7 @@ class StarFile {
   explicit StarFile(Source source, int threads = 1);
 
   const std::string& name() const { return source_.name(); }
+  const Source& text() const { return source_; }
   const std::vector<Block>& blocks() const { return blocks_; }
 
   /// Visits every row, from up to `threads` workers at once. A row that cannot be split, or is too short, comes with

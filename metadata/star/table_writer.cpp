@@ -4,69 +4,19 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
-#include <functional>
-#include <type_traits>
-#include <utility>
 
+#include "metadata/star/loop.hpp"
 #include "metadata/xmipp/xmipp_labels.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::metadata {
 namespace {
 
-/// The shortest text that reads back as the same value. A real always has a point or an exponent, since readers such
-/// as emtable take a column's type from its first row.
-template <class Number>
-void append_number(std::string& text, Number value) {
-  std::array<char, 32> digits{};
-  const std::string_view number(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
-  text += number;
-  if (std::is_floating_point_v<Number> && number.find_first_not_of("-0123456789") == std::string_view::npos)
-    text += ".0";
-}
-
-/// One loop, described by a label and a function of the row for each column.
-class Loop {
- public:
-  template <class Value>
-  void add(std::string_view label, Value value) {
-    add_text(label, [value](std::string& text, std::size_t row) { append_number(text, value(row)); });
-  }
-  void add_text(std::string_view label, std::function<void(std::string&, std::size_t)> append) {
-    columns_.emplace_back(label, std::move(append));
-  }
-  void add(std::span<const ExtraColumn> more) {
-    for (const ExtraColumn& column : more) {
-      add_text(column.label, [&column](std::string& text, std::size_t row) { text += column.cell(row); });
-    }
-  }
-
-  void write(io::StagedFile& file, std::string text, std::size_t row_count, bool number_labels) const {
-    text += "loop_\n";
-    for (std::size_t i = 0; i < columns_.size(); ++i) {
-      text += fmt::format("_{}{}\n", columns_[i].first, number_labels ? fmt::format(" #{}", i + 1) : "");
-    }
-    for (std::size_t row = 0; row < row_count; ++row) {
-      for (const auto& column : columns_) {
-        column.second(text, row);
-        text += ' ';
-      }
-      text.back() = '\n';
-      if (text.size() > 1U << 20U) file.append(std::exchange(text, {}));
-    }
-    file.append(text);
-  }
-
- private:
-  std::vector<std::pair<std::string_view, std::function<void(std::string&, std::size_t)>>> columns_;
-};
-
 template <class Items, class Has>
-void refuse_if_any(const io::StagedFile& file, const Items& items, std::string_view what, Has has) {
+void refuse_if_any(const std::string& name, const Items& items, std::string_view what, Has has) {
   if (std::ranges::any_of(items, has)) {
-    throw Error(fmt::format("cannot write {}: the format has no column for {}", file.path(), what));
+    throw Error(fmt::format("cannot write {}: the format has no column for {}", name, what));
   }
 }
 
@@ -75,8 +25,8 @@ std::string_view quote_for(const std::string& path) {
   return path.find('"') == std::string::npos ? "\"" : "'";
 }
 
-void add_images(Loop& loop, std::string_view label, const io::StagedFile& file, const ProjectionSet& set) {
-  refuse_if_any(file, set.stacks, "a path with a line break or both kinds of quote", [](const io::Stack& stack) {
+void add_images(Loop& loop, std::string_view label, const std::string& name, const ProjectionSet& set) {
+  refuse_if_any(name, set.stacks, "a path with a line break or both kinds of quote", [](const io::Stack& stack) {
     const auto has = [&](const char* any_of) { return stack.path.find_first_of(any_of) != std::string::npos; };
     return has("\r\n") || (has("'") && has("\""));
   });
@@ -143,7 +93,9 @@ void add_zernike(Loop& loop, std::string_view label, const std::vector<Optics>& 
   });
 }
 
-void write_optics_block(io::StagedFile& file, const ProjectionSet& set, std::span<const std::string> mtf_files) {
+}  // namespace
+
+Loop relion_optics(const ProjectionSet& set, std::span<const std::string> mtf_files) {
   const std::vector<Optics>& all = set.optics;
   Loop loop;
   loop.add("rlnOpticsGroup", [](std::size_t i) { return i + 1; });
@@ -175,21 +127,19 @@ void write_optics_block(io::StagedFile& file, const ProjectionSet& set, std::spa
     constexpr std::array kLabels{"rlnMagMat00", "rlnMagMat01", "rlnMagMat10", "rlnMagMat11"};
     for (int k = 0; k < 4; ++k) loop.add(kLabels[k], [&all, k](std::size_t i) { return all[i].magnification[k]; });
   }
-  loop.write(file, "\n# version 30001\n\ndata_optics\n\n", all.size(), true);
+  return loop;
 }
-
-}  // namespace
 
 void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set, std::span<const ExtraColumn> more) {
   const std::vector<Particle>& all = set.particles;
-  refuse_if_any(file, set.optics, "RELION's higher-order optics", [](const Optics& optics) {
+  refuse_if_any(file.path(), set.optics, "RELION's higher-order optics", [](const Optics& optics) {
     return optics.premultiplied || is_magnified(optics) || is_tilted(optics) || !optics.odd_zernike_rad.empty() ||
            !optics.even_zernike_rad.empty() || !optics.mtf.empty();
   });
-  refuse_if_any(file, all, "a CTF's B factor or negative scale",
+  refuse_if_any(file.path(), all, "a CTF's B factor or negative scale",
                 [](const Particle& particle) { return particle.ctf.bfactor_angstrom2 != 0 || particle.ctf.scale < 0; });
   Loop loop;
-  add_images(loop, "image", file, set);
+  add_images(loop, "image", file.path(), set);
   loop.add("enabled", [](std::size_t) { return 1; });
   loop.add("shiftX", [&all](std::size_t i) { return all[i].shift_x_px; });
   loop.add("shiftY", [&all](std::size_t i) { return all[i].shift_y_px; });
@@ -203,17 +153,15 @@ void write_xmipp_table(io::StagedFile& file, const ProjectionSet& set, std::span
   loop.write(file, "# XMIPP_STAR_1 *\n#\ndata_particles\n", all.size(), false);
 }
 
-void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::span<const ExtraColumn> more,
-                        std::span<const std::string> mtf_files) {
+Loop relion_particles(const std::string& name, const ProjectionSet& set, std::span<const std::string> mtf_files) {
   const std::vector<Particle>& all = set.particles;
-  refuse_if_any(file, all, "a particle's scale", is_scaled);
-  refuse_if_any(file, set.optics, "an MTF curve or Xmipp's CTF envelope", [&](const Optics& optics) {
+  refuse_if_any(name, all, "a particle's scale", is_scaled);
+  refuse_if_any(name, set.optics, "an MTF curve or Xmipp's CTF envelope", [&](const Optics& optics) {
     return (!optics.mtf.empty() && mtf_files.size() != set.optics.size()) || optics.xmipp != XmippCtfTerms{};
   });
-  write_optics_block(file, set, mtf_files);
   const auto pixel = [&set](std::size_t i) { return set.optics.at(set.particles[i].optics).pixel_angstrom; };
   Loop loop;
-  add_images(loop, "rlnImageName", file, set);
+  add_images(loop, "rlnImageName", name, set);
   loop.add("rlnOpticsGroup", [&all](std::size_t i) { return all[i].optics + 1; });
   loop.add("rlnOriginXAngst", [&all, pixel](std::size_t i) { return all[i].shift_x_px * pixel(i); });
   loop.add("rlnOriginYAngst", [&all, pixel](std::size_t i) { return all[i].shift_y_px * pixel(i); });
@@ -226,8 +174,15 @@ void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::spa
     loop.add("rlnCtfBfactor", [&all](std::size_t i) { return all[i].ctf.bfactor_angstrom2; });
     loop.add("rlnCtfScalefactor", [&all](std::size_t i) { return all[i].ctf.scale; });
   }
+  return loop;
+}
+
+void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::span<const ExtraColumn> more,
+                        std::span<const std::string> mtf_files) {
+  Loop loop = relion_particles(file.path(), set, mtf_files);
   loop.add(more);
-  loop.write(file, "\n\n# version 30001\n\ndata_particles\n\n", all.size(), true);
+  relion_optics(set, mtf_files).write(file, "\n# version 30001\n\ndata_optics\n\n", set.optics.size(), true);
+  loop.write(file, "\n\n# version 30001\n\ndata_particles\n\n", set.particles.size(), true);
 }
 
 void write_mtf_table(io::StagedFile& file, std::span<const MtfPoint> curve) {

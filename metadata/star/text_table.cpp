@@ -85,6 +85,8 @@ void read_block(SetBuilder& builder, const StarFile& file, const Block& block, s
         worker, row.info,
         record.problem + (hint ? " (the row has more fields than labels: a path with spaces needs quotes)" : ""));
   });
+  builder.how.block_lines.push_back(block.line);
+  builder.how.decimal_commas = builder.how.decimal_commas || rows.decimal_commas;
   if (rows.decimal_commas) builder.notice("the table's numbers have decimal commas, which are read as points");
   if (rows.long_rows > 0 && allows_surplus) {
     builder.notice(

@@ -68,6 +68,7 @@ void group_flat_rows(SetBuilder& builder, std::span<const std::size_t> particle_
   }
   if (disagree) builder.notice("the tilts of some particles differ in their half or class, so all take their first's");
   builder.set.tilts.particles = first_rows.size();
+  builder.how.has_tilts = true;
   builder.set.conventions.emplace_back("a row for each particle and tilt (Warp 1): rlnGroupName names the particle");
 }
 

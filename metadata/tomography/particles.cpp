@@ -326,6 +326,7 @@ bool ParticleTable::read_row(const Columns& columns, int worker, Record& record,
   row.pick = {std::hash<std::string_view>{}(name) | 1U,
               {static_cast<float>(x), static_cast<float>(y), static_cast<float>(z)},
               static_cast<float>(series->optics.pixel_angstrom)};
+  row.micrograph = name;
   read_filament(record, columns.series(), columns.tube, row);
   return true;
 }

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "metadata/reading/notes.hpp"
 #include "metadata/tomography/checks/geometry.hpp"
 #include "metadata/tomography/particles.hpp"
 #include "recfourier/core/error.hpp"
@@ -20,28 +22,46 @@ const Block* optimisation_set(const StarFile& file) {
   return found == file.blocks().end() ? nullptr : &*found;
 }
 
-/// The files that an optimisation set names. Any other table names none.
+/// The files that an optimisation set names, or the Notes of a table of particles.
 class Entries {
  public:
   Entries(const StarFile& file, const ReadOptions& options)
-      : file_(file), block_(optimisation_set(file)), paths_(file.name(), options.datadir) {}
+      : file_(file),
+        block_(optimisation_set(file)),
+        notes_(read_notes(file.text())),
+        paths_(file.name(), options.datadir) {}
 
   bool exist() const { return block_ != nullptr; }
 
-  /// The file that the label names, or nothing.
-  std::string path(std::string_view label, const std::string& what) const {
-    std::string name;
-    if (block_ == nullptr) return name;
-    if (block_->row_count > 1) throw Error(file_.name() + " has several rows, and an optimisation set has one");
-    file_.read_rows(*block_, 1, [&](int /*worker*/, Record& record) { name = record.text(block_->find(label)); });
+  // Each is empty if none is named.
+  std::string particles() const { return path("rlnTomoParticlesFile", {}, "table of particles"); }
+  std::string tomograms() const { return path("rlnTomoTomogramsFile", notes_.tomograms, "table of tomograms"); }
+  std::string trajectories() const { return path("rlnTomoTrajectoriesFile", notes_.trajectories, "trajectories"); }
+
+ private:
+  std::string path(std::string_view label, std::string name, const std::string& what) const {
+    if (block_ != nullptr) {
+      if (block_->row_count > 1) throw Error(file_.name() + " has several rows, and an optimisation set has one");
+      file_.read_rows(*block_, 1, [&](int /*worker*/, Record& record) { name = record.text(block_->find(label)); });
+    }
     return name.empty() ? name : find_file(paths_, what, name);
   }
 
- private:
   const StarFile& file_;
   const Block* block_;
+  Notes notes_;
   PathSearch paths_;
 };
+
+/// 2-D stacks need none, but a copy of their table may later serve to cut the particles out anew.
+void remember_unused_trajectories(SetBuilder& builder, const Entries& entries, const Block& particles) {
+  if (!particles.find("rlnTomoParticleName")) return;  // Their order would decide, and a copy has other rows.
+  try {
+    builder.how.trajectories = entries.trajectories();
+  } catch (const Error&) {
+    builder.how.trajectories.clear();  // They need not exist.
+  }
+}
 
 std::vector<bool> used_series(const SetBuilder& builder, const Tomograms& tomograms, const std::vector<Site>& sites) {
   std::vector<bool> used(tomograms.series().size());
@@ -105,9 +125,10 @@ const Series* check_series(SetBuilder& builder, const ParticleTable& table, cons
 void read_particles(ProjectionSet& set, const StarFile& file, const Entries& entries, const ReadOptions& options) {
   SetBuilder builder(set, options, file.name());
   const TiltOptions& given = options.tilts;
-  const std::string tomograms_path =
-      given.tomograms.empty() ? entries.path("rlnTomoTomogramsFile", "table of tomograms") : given.tomograms;
+  const std::string tomograms_path = given.tomograms.empty() ? entries.tomograms() : given.tomograms;
   if (tomograms_path.empty()) throw Error("the optimisation set has no rlnTomoTomogramsFile: give --tomograms");
+  builder.how.tomograms = tomograms_path;
+  builder.how.has_tilts = true;
   Tomograms tomograms(builder, tomograms_path);
   ParticleTable table(builder, file, tomograms);
   const std::optional<CutSize>& cut_size = table.cut_size();
@@ -130,10 +151,10 @@ void read_particles(ProjectionSet& set, const StarFile& file, const Entries& ent
   if (cut_size) {
     size_squares(builder, *first, *cut_size);
     for (std::size_t i = 0; i < set.rows.size(); ++i) set.images[i] = sites[set.rows[i].row - 1].series->tilts[0].image;
-    const std::string path =
-        given.trajectories.empty() ? entries.path("rlnTomoTrajectoriesFile", "trajectories") : given.trajectories;
+    const std::string path = given.trajectories.empty() ? entries.trajectories() : given.trajectories;
     if (!path.empty()) {
       set.input_files.push_back(path);
+      builder.how.trajectories = path;
       set.conventions.emplace_back("trajectories are applied");
       read_trajectories(builder, path, file, table.block(), sites);
     }
@@ -141,6 +162,7 @@ void read_particles(ProjectionSet& set, const StarFile& file, const Entries& ent
     if (!given.trajectories.empty()) {
       builder.notice("--trajectories has no effect on 2-D stacks: --particle_box cuts the particles out anew");
     }
+    remember_unused_trajectories(builder, entries, table.block());
     open_stacks(builder);
   }
   resolve_optics(builder);
@@ -148,6 +170,7 @@ void read_particles(ProjectionSet& set, const StarFile& file, const Entries& ent
   check_rows(builder);
   if (set.problem_count == 0) expand_tilts(builder, tomograms, table, sites);
   check_plausibility(builder);
+  builder.list_micrographs();
 }
 
 }  // namespace
@@ -164,7 +187,8 @@ void check_tilt_options(const TiltOptions& options) {
 }
 
 bool is_project(const StarFile& file, const ReadOptions& options) {
-  return !options.tilts.tomograms.empty() || optimisation_set(file) != nullptr;
+  return !options.tilts.tomograms.empty() || optimisation_set(file) != nullptr ||
+         !read_notes(file.text()).tomograms.empty();
 }
 
 void read_project(ProjectionSet& set, const StarFile& file, ReadOptions options) {
@@ -176,11 +200,14 @@ void read_project(ProjectionSet& set, const StarFile& file, ReadOptions options)
   const Entries entries(file, options);
   if (!entries.exist()) return read_particles(set, file, entries, options);
 
-  const std::string path = entries.path("rlnTomoParticlesFile", "table of particles");
+  const std::string path = entries.particles();
   if (path.empty()) throw Error(file.name() + " has no rlnTomoParticlesFile, so it names no particles");
   set.table = path;
   set.input_files.push_back(path);
-  read_particles(set, StarFile(Source(path), std::max(options.threads, 1)), entries, options);
+  Source source(path);
+  set.how_read.front()->path = path;
+  set.how_read.front()->stamp = source.stamp();
+  read_particles(set, StarFile(std::move(source), std::max(options.threads, 1)), entries, options);
 }
 
 void refuse_tilt_options(const ProjectionSet& set, const TiltOptions& options) {

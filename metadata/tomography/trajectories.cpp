@@ -53,6 +53,7 @@ void read_trajectories(SetBuilder& builder, const std::string& path, const StarF
   std::unordered_map<std::string_view, const Block*> blocks;
   for (const Block& block : file.blocks()) blocks.emplace(block.name, &block);
   std::vector<std::string> names = particle_names(particle_file, particles);
+  bool goes_by_order = !particles.find("rlnTomoParticleName");
   // Old files number the blocks from 0, so they fit only the table that they were made for.
   if (blocks.contains("0") && !blocks.contains(names.front())) {
     if (blocks.contains(std::to_string(names.size()))) {
@@ -60,7 +61,9 @@ void read_trajectories(SetBuilder& builder, const std::string& path, const StarF
           fmt::format("{} numbers its trajectories, and has more than the {} particles", path, names.size()));
     }
     for (std::size_t row = 0; row < names.size(); ++row) names[row] = std::to_string(row);
+    goes_by_order = true;
   }
+  if (goes_by_order) builder.how.particle_names = names;
 
   const std::vector<RowInfo>& rows = builder.set.rows;
   std::vector<std::string> problems(rows.size());

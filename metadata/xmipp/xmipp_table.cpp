@@ -97,6 +97,7 @@ void read_ctf_model(SetBuilder& builder, const std::string& name, Group& group) 
   if (!found) throw Error(builder.paths.not_found("CTF model", parts.path));
   const StarFile file{Source(found->path)};
   builder.set.input_files.push_back(found->path);
+  builder.how.files.push_back({name, parts.path, found->path});
   if (file.blocks().empty()) throw Error(found->path + " is not a table");
   const Block& block = parts.pattern.empty() ? file.blocks()[0] : *match_blocks(file, parts.pattern)[0];
   const CtfColumns columns(block);
@@ -125,6 +126,7 @@ class BlockReader {
         class_(find_label(block, "ref3d")),
         sampling_(find_label(block, "samplingRate")),
         micrograph_(block.find({"micrographId", "micrograph", "rlnMicrographName"})),
+        micrograph_name_(block.find({"micrograph", "rlnMicrographName", "micrographId"})),
         tube_(block.find({"helicalTubeID", "rlnHelicalTubeID"})),
         ctf_(block),
         model_(ctf_.defocus_u ? Column{} : find_label(block, "ctfModel")),
@@ -185,6 +187,7 @@ class BlockReader {
     particle.optics = group.id;
     if (builder_.applies_ctf()) particle.ctf = model_ ? group.value.ctf : ctf_.read_particle(record);
     if (!builder_.applies_ctf()) note_unapplied_defocus(builder_, record, model_ ? model_ : ctf_.defocus_u);
+    row.micrograph = record.text(micrograph_name_);
     read_filament(record, micrograph_, tube_, row);
     row.pick = pick_.read(record, 0);
     return true;
@@ -209,7 +212,7 @@ class BlockReader {
   SetBuilder& builder_;
   const Block& block_;
   std::array<Column, 5> pose_;
-  Column enabled_, flip_, scale_, weight_, half_, class_, sampling_, micrograph_, tube_;
+  Column enabled_, flip_, scale_, weight_, half_, class_, sampling_, micrograph_, micrograph_name_, tube_;
   CtfColumns ctf_;
   Column model_;
   PickColumns pick_;

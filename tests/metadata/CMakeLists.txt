@@ -1,4 +1,4 @@
-recfourier_test(metadata SOURCES relion_test.cpp syntax_test.cpp warnings_test.cpp writer_test.cpp xmipp_test.cpp
+recfourier_test(metadata SOURCES copy_test.cpp relion_test.cpp syntax_test.cpp warnings_test.cpp writer_test.cpp xmipp_test.cpp
                          LINK recfourier::metadata)
 
 # scripts/fuzz links and runs these with clang. Compiling them here keeps them up to date.
