@@ -64,9 +64,10 @@ double excess_scatter(const FscCurve& curve, std::span<const double> sizes, Shel
   return std::max(*median / (kNormalMedian * std::sqrt(6.0)) / 0.8, 1.0);
 }
 
-/// Adds up `terms(map value, reference value)` over the inscribed sphere, in a fixed order.
+/// Adds up `terms(map value, reference value)` times the mask's square, or over the inscribed sphere, in a fixed order.
 template <std::size_t kCount, class Terms>
-std::array<double, kCount> sum_in_sphere(const Volume& map, const Volume& reference, int threads, Terms terms) {
+std::array<double, kCount> weighted_sums(const Volume& map, const Volume& reference, const Volume* mask, int threads,
+                                         Terms terms) {
   const int centre = map.box / 2;
   const int radius_sq = (centre - 1) * (centre - 1);
   std::vector<std::array<double, kCount>> planes(map.box);
@@ -75,11 +76,12 @@ std::array<double, kCount> sum_in_sphere(const Volume& map, const Volume& refere
     std::array<double, kCount> sums{};
     for (int y = 0; y < map.box; ++y) {
       const int room_sq = radius_sq - (z - centre) * (z - centre) - (y - centre) * (y - centre);
-      if (room_sq < 0) continue;
-      const int reach = std::min(static_cast<int>(std::sqrt(room_sq)), centre);
-      for (int x = centre - reach; x <= centre + reach; ++x) {
+      if (room_sq < 0 && mask == nullptr) continue;
+      const int reach = mask != nullptr ? centre : std::min(static_cast<int>(std::sqrt(room_sq)), centre);
+      for (int x = centre - reach; x <= std::min(centre + reach, map.box - 1); ++x) {
+        const double weight = mask != nullptr ? mask->at(x, y, z) : 1;
         const std::array<double, kCount> values = terms(map.at(x, y, z), reference.at(x, y, z));
-        for (std::size_t i = 0; i < kCount; ++i) sums[i] += values[i];
+        for (std::size_t i = 0; i < kCount; ++i) sums[i] += weight * weight * values[i];
       }
     }
     planes[z] = sums;
@@ -253,20 +255,21 @@ std::string to_string(const Resolution& resolution) {
   return fmt::format("{:.2f} Å{}", resolution.angstrom, resolution.crossed ? "" : limit);
 }
 
-MapError map_error(const Volume& map, const Volume& reference, int threads) {
+MapError map_error(const Volume& map, const Volume& reference, int threads, const Volume* mask) {
   check_same_box(map, reference);
+  if (mask != nullptr) check_same_box(map, *mask);
   const auto [count, sum_map, sum_reference, reference_sq, difference_sq] =
-      sum_in_sphere<5>(map, reference, threads, [](double m, double r) {
+      weighted_sums<5>(map, reference, mask, threads, [](double m, double r) {
         return std::array{1.0, m, r, r * r, (m - r) * (m - r)};
       });
   const double mean_map = sum_map / count;
   const double mean_reference = sum_reference / count;
-  const auto [covariance, variance] = sum_in_sphere<2>(map, reference, threads, [=](double m, double r) {
+  const auto [covariance, variance] = weighted_sums<2>(map, reference, mask, threads, [=](double m, double r) {
     return std::array{(m - mean_map) * (r - mean_reference), (r - mean_reference) * (r - mean_reference)};
   });
   const double scale = variance > 0 ? covariance / variance : 1;
   const double offset = mean_map - scale * mean_reference;
-  const auto [residual_sq] = sum_in_sphere<1>(map, reference, threads, [=](double m, double r) {
+  const auto [residual_sq] = weighted_sums<1>(map, reference, mask, threads, [=](double m, double r) {
     return std::array{(m - offset - scale * r) * (m - offset - scale * r)};
   });
   // A flat map fits any reference with scale 0 and no residual, which must not read as a perfect match.

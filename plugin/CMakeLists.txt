@@ -3,6 +3,7 @@ find_package(nlohmann_json 3 REQUIRED)
 
 recfourier_library(plugin
   printable.cpp reconstruct.cpp
+  compare/comparison.cpp compare/difference.cpp
   options/data_sections.cpp options/method_sections.cpp options/options.cpp options/table.cpp options/values.cpp
   pipeline/cross_check.cpp pipeline/inspect.cpp pipeline/pipeline.cpp pipeline/run_log.cpp pipeline/stage_options.cpp
   pipeline/summary.cpp
@@ -11,7 +12,7 @@ recfourier_library(plugin
   pipeline/input/selection/half_split.cpp pipeline/input/selection/selection.cpp
   pipeline/input/selection/tilt_series.cpp
   pipeline/maps/class_maps.cpp pipeline/maps/map_form.cpp pipeline/maps/volumes_of_sums.cpp pipeline/maps/reslog.cpp
-  pipeline/maps/given_mask.cpp pipeline/maps/validator.cpp
+  pipeline/maps/given_mask.cpp pipeline/maps/map_frame.cpp pipeline/maps/validator.cpp
   pipeline/output/earlier_files.cpp pipeline/output/map_names.cpp
   pipeline/output/outputs.cpp pipeline/output/result_collector.cpp
   pipeline/trial/drawing.cpp pipeline/trial/misreadings.cpp pipeline/trial/sign_choice.cpp

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "plugin/pipeline/input/half_map_source.hpp"
 #include "plugin/pipeline/output/outputs.hpp"
 #include "plugin/pipeline/pipeline.hpp"
 #include "recfourier/engine/memory_plan.hpp"
@@ -41,6 +42,12 @@ Result validate_half_maps(const std::string& half1, const std::string& half2, co
 Result validate_half_maps(const std::string& half1, const std::string& half2, const Options& options) {
   Observer silent;
   return validate_half_maps(half1, half2, options, silent);
+}
+
+Result validate_half_maps(Volume half1, Volume half2, const Options& options, Observer& observer) {
+  return validate_halves_in_memory({.options = options, .write_files = false, .keep_maps = true}, std::move(half1),
+                                   std::move(half2), observer)
+      .result;
 }
 
 std::vector<std::string> save(const Result& result, const std::string& path) {

@@ -1,3 +1,5 @@
+#include "analysis/report/pictures.hpp"
+
 #include <fmt/core.h>
 #include <zlib.h>
 
@@ -7,7 +9,6 @@
 #include <string_view>
 
 #include "analysis/report/colours.hpp"
-#include "recfourier/analysis/report.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier::report {
@@ -15,8 +16,8 @@ namespace {
 
 /// Larger maps are binned, since the page shows a picture at about half this size.
 constexpr int kMostPixels = 512;
-
-using Picture = std::vector<float>;  // Square, with the lowest row first.
+/// The same for the classes side by side.
+constexpr int kMostSmallPixels = 160;
 
 std::string big_endian(std::uint32_t value) {
   return {static_cast<char>(value >> 24U), static_cast<char>(value >> 16U), static_cast<char>(value >> 8U),
@@ -61,29 +62,14 @@ Picture binned(const Picture& picture, int size, int factor) {
   return result;
 }
 
-/// The three share one grey scale, which leaves out the extreme 0.05 % at each end.
-std::array<std::string, 3> to_pngs(std::array<Picture, 3> pictures, int box) {
-  const int factor = (box + kMostPixels - 1) / kMostPixels;
-  std::vector<float> values;
-  for (Picture& picture : pictures) {
-    picture = binned(picture, box, factor);
-    values.insert(values.end(), picture.begin(), picture.end());
-  }
-  const auto ranked = [&](std::size_t rank) {
-    std::nth_element(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(rank), values.end());
-    return values[rank];
-  };
-  const std::size_t outliers = values.size() / 2000;
-  const float black = ranked(outliers);
-  const float white = ranked(values.size() - 1 - outliers);
-  const int size = box / factor;
-  const auto png = [&](int axis) {
-    return to_png(size, [&](int x, int y) {
-      const double level = white > black ? (pictures.at(axis)[y * size + x] - black) / (white - black) : 0.5;
-      return std::array{static_cast<std::uint8_t>(std::lround(255 * std::clamp(level, 0.0, 1.0)))};
-    });
-  };
-  return {png(0), png(1), png(2)};
+std::array<Picture, 3> binned_to(int most_pixels, const std::array<Picture, 3>& pictures, int box) {
+  const int factor = (box + most_pixels - 1) / most_pixels;
+  return {binned(pictures[0], box, factor), binned(pictures[1], box, factor), binned(pictures[2], box, factor)};
+}
+
+std::array<std::string, 3> to_pngs(const std::array<Picture, 3>& pictures, int box) {
+  const std::vector<std::string> pngs = to_grey_pngs(binned_to(kMostPixels, pictures, box));
+  return {pngs[0], pngs[1], pngs[2]};
 }
 
 /// Across z, y and x.
@@ -134,6 +120,27 @@ std::string local_resolution_png(const Picture& angstroms, const Picture& mask, 
 
 }  // namespace
 
+std::vector<std::string> to_grey_pngs(std::span<const Picture> pictures) {
+  std::vector<float> values;
+  for (const Picture& picture : pictures) values.insert(values.end(), picture.begin(), picture.end());
+  const auto ranked = [&](std::size_t rank) {
+    std::nth_element(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(rank), values.end());
+    return values[rank];
+  };
+  const std::size_t outliers = values.size() / 2000;
+  const float black = ranked(outliers);
+  const float white = ranked(values.size() - 1 - outliers);
+  std::vector<std::string> pngs;
+  for (const Picture& picture : pictures) {
+    const auto size = static_cast<int>(std::lround(std::sqrt(picture.size())));
+    pngs.push_back(to_png(size, [&](int x, int y) {
+      const double level = white > black ? (picture[y * size + x] - black) / (white - black) : 0.5;
+      return std::array{static_cast<std::uint8_t>(std::lround(255 * std::clamp(level, 0.0, 1.0)))};
+    }));
+  }
+  return pngs;
+}
+
 MapPictures take_pictures(const Volume& volume, int threads) {
   const int box = volume.box;
   const Picture blank(static_cast<std::size_t>(box) * box);
@@ -153,8 +160,14 @@ MapPictures take_pictures(const Volume& volume, int threads) {
       projections[2][row * box + i] = along_x;
     }
   }
-  return {box, volume.voxel_angstrom, statistics(volume, threads), to_pngs(central_slices(volume), box),
-          to_pngs(std::move(projections), box)};
+  const std::array<Picture, 3> slices = central_slices(volume);
+  return {box,
+          volume.voxel_angstrom,
+          statistics(volume, threads),
+          to_pngs(slices, box),
+          to_pngs(projections, box),
+          binned_to(kMostSmallPixels, slices, box),
+          binned_to(kMostSmallPixels, projections, box)};
 }
 
 ValidationPictures take_pictures(const analysis::Validation& validation) {

@@ -11,6 +11,7 @@
 
 #include "analysis/report/charts.hpp"
 #include "analysis/report/colours.hpp"
+#include "analysis/report/pictures.hpp"
 
 namespace recfourier::report {
 namespace {
@@ -40,6 +41,8 @@ ul { margin: 0; padding-left: 20px }
 .figures dd { margin: 0; font-size: 21px; font-weight: 600 }
 .pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)); gap: 0 24px }
 .pictures { display: grid; grid-template-columns: repeat(3, 1fr); gap: 6px }
+.classes { display: grid; grid-template-columns: repeat(auto-fill, minmax(100px, 1fr)); gap: 10px 6px }
+.classes img { margin-top: 3px }
 figure { margin: 0; position: relative }
 img { display: block; width: 100%; border-radius: 4px }
 .scale { position: absolute; top: 3px; left: 5%; border-bottom: 3px solid #fff; color: #fff; font-size: 11px;
@@ -117,9 +120,10 @@ std::string panel(std::string_view title, std::string_view content, std::string_
   return fmt::format(R"(<div><h3>{}</h3>{}<p class="note">{}</p></div>)", title, content, note);
 }
 
+constexpr std::array kPlanes{"x right, y up", "x right, z up", "y right, z up"};
+
 std::string picture_row(std::string_view title, const std::array<std::string, 3>& pngs, const MapPictures& map,
                         const std::array<std::string, 3>& outlines = {}) {
-  constexpr std::array kPlanes{"x right, y up", "x right, z up", "y right, z up"};
   std::string figures;
   for (std::size_t i = 0; i < pngs.size(); ++i) {
     std::string overlay = i == 0 ? scale_bar(map.box * map.voxel_angstrom) : "";
@@ -238,6 +242,27 @@ std::string map_section(const MapSection& map, std::size_t index) {
   return html + "</div></section>\n";
 }
 
+/// A column for each class.
+std::string side_by_side(std::string_view title, const std::vector<MapSection>& maps,
+                         std::array<Picture, 3> MapPictures::*kind) {
+  std::vector<Picture> pictures;
+  for (const MapSection& map : maps) {
+    pictures.insert(pictures.end(), (map.pictures.*kind).begin(), (map.pictures.*kind).end());
+  }
+  const std::vector<std::string> pngs = to_grey_pngs(pictures);
+  std::string columns;
+  for (std::size_t i = 0; i < maps.size(); ++i) {
+    columns += fmt::format("<figure><figcaption>{}</figcaption>", escaped(maps[i].title));
+    for (std::size_t axis = 0; axis < kPlanes.size(); ++axis) {
+      columns += fmt::format(R"(<img alt="{}, {}: {}" src="data:image/png;base64,{}">)", escaped(maps[i].title), title,
+                             kPlanes.at(axis), base64(pngs[i * kPlanes.size() + axis]));
+    }
+    columns += "</figure>";
+  }
+  return panel(fmt::format("All {}", title), fmt::format(R"(<div class="classes">{}</div>)", columns),
+               "Across z, y and x, on one grey scale.");
+}
+
 std::string overview(const std::vector<MapSection>& maps) {
   if (maps.size() < 2) return {};
   std::string rows;
@@ -249,7 +274,8 @@ std::string overview(const std::vector<MapSection>& maps) {
   }
   return "<section><h2>Maps</h2><table><tr><th>Map</th><th>Particles</th><th>Resolution</th><th>B "
          "factor</th><th>File</th></tr>" +
-         rows + "</table></section>\n";
+         rows + "</table>" + side_by_side("central slices", maps, &MapPictures::small_slices) +
+         side_by_side("projections", maps, &MapPictures::small_projections) + "</section>\n";
 }
 
 std::string remarks_section(std::string_view style, std::string_view title, const std::vector<std::string>& remarks) {

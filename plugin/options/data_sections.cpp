@@ -208,9 +208,9 @@ std::vector<Entry> frame_entries() {
             }}
           .also(kReconstructor),
       flag<&Options::flip_hand>({"--flip_hand", kSection, {}, "Give the mirror image, in which z becomes -z."})
-          .also(kMerge | kReconstructor),
+          .also(kEveryCommand),
       count<&Options::crop>({"--crop", kSection, {whole("N")}, "Keep the middle N voxels along each axis."})
-          .also(kMerge | kReconstructor),
+          .also(kEveryCommand),
       number<&Options::voxel_size_angstrom>(
           {"--voxel_size",
            kSection,

@@ -119,6 +119,7 @@ void check_options(const Options& options) {
 
 Options normalized(Options options) {
   allow_from_environment(options.allowed);
+  if (options.mask_volume && options.mask.empty()) options.mask = "<mask>";
   if (!options.mask.empty() || options.b_factor_angstrom_sq || !options.mtf.empty() || options.local_spacing_angstrom ||
       options.reslog) {
     options.validate = true;

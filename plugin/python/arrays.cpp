@@ -1,5 +1,6 @@
 #include "plugin/python/arrays.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -38,6 +39,12 @@ PixelFormat pixel_format(const AnyArray& images) {
     if (images.dtype() == dtype) return {.type = type};
   }
   throw Error("no backend reads pixels of this type");
+}
+
+Volume to_volume(const Cube& cube, double voxel_angstrom) {
+  Volume volume(static_cast<int>(cube.shape(0)), voxel_angstrom);
+  std::copy_n(cube.data(), std::min(cube.size(), volume.voxels.size()), volume.voxels.data());
+  return volume;
 }
 
 HostVolume view_of(Volume& volume, nb::handle owner) {

@@ -32,6 +32,11 @@ std::vector<Particle> to_particles(const ParticleTable& table, std::uint32_t fir
 /// Throws Error for a type that no backend reads.
 PixelFormat pixel_format(const AnyArray& images);
 
+/// A map that the package has made a cube.
+using Cube = nanobind::ndarray<const float, nanobind::ndim<3>, nanobind::c_contig, nanobind::device::cpu>;
+/// A copy. A voxel size of 0 stands for none.
+Volume to_volume(const Cube& cube, double voxel_angstrom);
+
 /// Views that keep `owner` alive.
 HostVolume view_of(Volume& volume, nanobind::handle owner);
 DeviceVolume view_of(float* voxels, int box, int device, nanobind::handle owner);

@@ -10,10 +10,12 @@
 
 #include <new>
 
+#include "plugin/pipeline/input/half_map_source.hpp"
 #include "plugin/pipeline/pipeline.hpp"
 #include "plugin/python/accumulator.hpp"
 #include "plugin/python/array_projector.hpp"
 #include "plugin/python/arrays.hpp"
+#include "plugin/python/comparing.hpp"
 #include "plugin/python/pickling.hpp"
 #include "plugin/python/relay.hpp"
 #include "recfourier/plugin/option_table.hpp"
@@ -79,6 +81,16 @@ Maps validate_halves(Options options, const nb::bytes& half1, const nb::bytes& h
   Maps maps;
   run_apart(listener, [&](Observer& observer) {
     maps.result = validate_given_halves({.options = options, .write_files = write, .keep_maps = true}, observer).result;
+  });
+  return maps;
+}
+
+Maps validate_arrays(const Options& options, const Cube& half1, const Cube& half2, bool write, nb::handle listener) {
+  Maps maps;
+  run_apart(listener, [&](Observer& observer) {
+    maps.result = validate_halves_in_memory({.options = options, .write_files = write, .keep_maps = true},
+                                            to_volume(half1, 0), to_volume(half2, 0), observer)
+                      .result;
   });
   return maps;
 }
@@ -159,6 +171,11 @@ void bind_options(nb::module_& module) {
             o.memory_files[to_string(name)] = std::make_shared<const std::string>(to_string(content));
           },
           "name"_a, "content"_a)
+      .def(
+          "hold_mask",
+          [](Options& o, const Cube& mask) { o.mask_volume = std::make_shared<const Volume>(to_volume(mask, 0)); },
+          "mask"_a)
+      .def("validate_arrays", validate_arrays, "half1"_a, "half2"_a, "write"_a, "listener"_a)
       .def("validate", validate_halves, "half1"_a, "half2"_a, "write"_a, "listener"_a)
       .def("project", project_table, "map"_a, "prefix"_a, "noise_sigma"_a, "seed"_a, "float16"_a, "listener"_a)
       .def("reconstruct", reconstruct_table, "write"_a, "listener"_a);
@@ -344,6 +361,7 @@ void bind(nb::module_& module) {
   bind_arrays(module);
   bind_accumulator(module);
   bind_projector(module);
+  bind_comparison(module);
 }
 
 }  // namespace

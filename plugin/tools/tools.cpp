@@ -4,6 +4,7 @@
 
 #include <boost/program_options.hpp>
 #include <cmath>
+#include <cstring>
 #include <filesystem>
 #include <limits>
 #include <optional>
@@ -32,7 +33,10 @@ class Parser {
   }
 
   void text(const char* name, const char* value_name, std::string& value, const char* help) {
-    options_.add_options()(name, po::value(&value)->value_name(value_name), help);
+    const auto check = [name](const std::string& given) {
+      if (given.empty()) throw UsageError(fmt::format("--{} is empty", std::string(name, std::strcspn(name, ","))));
+    };
+    options_.add_options()(name, po::value(&value)->value_name(value_name)->notifier(check), help);
   }
 
   template <class T>
@@ -160,19 +164,24 @@ void run_simulate(const std::vector<std::string>& arguments, std::ostream& out, 
 }
 
 void run_compare(const std::vector<std::string>& arguments, std::ostream& out) {
-  Comparison job;
+  MapsToCompare job;
+  double max_error = std::numeric_limits<double>::infinity();
   Parser parser(
       "Usage: reconstruct-fourier compare MAP REFERENCE [options]\n\n"
-      "Prints the relative L2 error of MAP inside the inscribed sphere, and the unmasked FSC of the two.\n"
+      "Prints the relative L2 error of MAP inside the inscribed sphere, and the FSC of the two.\n"
       "Each can be an HDF5, MRC or SPIDER map.");
-  parser.number("max_error", job.max_error, 0, job.max_error, "Exit with status 1 if the relative error is above X.");
+  parser.text("mask", "FILE", job.mask.name,
+              "A mask from 0 to 1, of the maps' box. Every figure is then of the masked maps.");
+  parser.text("difference", "FILE", job.difference_file,
+              "Write MAP minus REFERENCE, which is first brought to MAP's grey scale.");
+  parser.number("max_error", max_error, 0, max_error, "Exit with status 1 if the relative error is above X.");
   parser.threads(job.threads);
   if (!parser.parse(arguments, out)) return;
 
   if (parser.positional().size() != 2) throw UsageError("compare needs two maps: MAP REFERENCE");
-  job.map = parser.positional()[0];
-  job.reference = parser.positional()[1];
-  compare(job, out);
+  job.map.name = parser.positional()[0];
+  job.reference.name = parser.positional()[1];
+  compare(std::move(job), max_error, out);
 }
 
 }  // namespace recfourier::tools

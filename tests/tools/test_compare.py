@@ -69,3 +69,63 @@ def test_what_cannot_be_compared_is_named(compare, run):
     assert "b.mrc holds NaN" in compare(volume, np.where(volume == volume.max(), np.nan, volume), status=1)
     assert "absent.mrc" in run("compare", "a.mrc", "absent.mrc", status=1).stderr
     assert "two maps" in run("compare", "a.mrc", status=2).stderr
+
+
+def soft_ball(box, radius):
+    return np.clip((radius - phantom.radii(box)) / 3 + 1, 0, 1)
+
+
+@pytest.mark.parametrize("box", [24, 25])
+def test_a_mask_multiplies_both_maps(compare, tmp_path, box):
+    found, reference = noisy_pair(box)
+    mask = soft_ball(box, 6)
+    phantom.write_mrc(tmp_path / "mask.mrc", mask, 2.0, is_volume=True)
+    text = compare(found, reference, "--mask", "mask.mrc")
+    assert figure(text, "relative error") == pytest.approx(phantom.difference(mask * found, mask * reference), rel=1e-3)
+    assert figure(text, r"\(scale") == pytest.approx(1.5, rel=0.03)
+    curve = np.loadtxt(text.split("FSC\n")[1].splitlines())[:, 3]
+    assert curve == pytest.approx(phantom.fsc(mask * found, mask * reference)[1:], abs=2e-5)
+
+
+def test_a_hard_mask_gives_no_resolution_that_the_maps_lack(compare, tmp_path):
+    rng = np.random.default_rng(1)
+    first, second = (rng.normal(5, 1, (32,) * 3) for _ in range(2))
+    phantom.write_mrc(tmp_path / "mask.mrc", phantom.radii(32) < 9, 2.0, is_volume=True)
+    text = compare(first, second, "--mask", "mask.mrc")
+    assert "0.143: 4.00 Å" in text
+    assert "without the mask's own correlation: none" in text
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("owner", ["map", "reference"])
+def test_the_difference_holds_only_the_part_that_one_class_has(compare, tmp_path, owner, masked):
+    rng = np.random.default_rng(3)
+    body = phantom.Gaussians.random(rng, radius=9, count=60).volume(40)
+    part = phantom.Gaussians(np.array([[9.0, 5, -4]]), np.array([2.5]), np.array([3.0])).volume(40)
+    first, second = (body + (owner == own) * part + rng.normal(0, 0.1, body.shape) for own in ("map", "reference"))
+    phantom.write_mrc(tmp_path / "mask.mrc", soft_ball(40, 14), 2.0, is_volume=True)
+    text = compare(first, 7 * second - 3, "--difference", "d.mrc", *["--mask", "mask.mrc"] * masked)
+    assert float(re.search(r"the map - \((\S+)", text)[1]) == pytest.approx(1 / 7, rel=0.03)
+    rest = phantom.read_map(tmp_path / "d.mrc") - (part if owner == "map" else -part)
+    # A least-squares scale leaves over a tenth of the body, if the part is the reference's.
+    assert abs(np.vdot(rest, body) / np.vdot(body, body)) < 0.03
+    assert rest.std() == pytest.approx(0.1 * np.sqrt(2), rel=0.03)
+    assert abs(rest.mean()) < 0.1 * rest.std()  # The part moves the median by a little of the noise.
+    assert phantom.read_voxel_size(tmp_path / "d.mrc") == pytest.approx(2)
+
+
+def test_a_wrong_mask_or_difference_is_refused_and_nothing_is_lost(compare, tmp_path):
+    volume, _ = noisy_pair(16)
+    for mask, voxel, words in [
+        (np.ones((12,) * 3), 2, "12"),
+        (np.ones((16,) * 3), 3, "3 Å"),
+        (volume, 2, "between 0 and 1"),
+    ]:
+        phantom.write_mrc(tmp_path / "mask.mrc", mask, voxel, is_volume=True)
+        assert re.search(f"mask.mrc.*{words}", compare(volume, volume, "--mask", "mask.mrc", status=1))
+    assert "resample" in compare(volume, volume, "--difference", "d.mrc", voxel=3.0, status=1)
+    assert "names no format" in compare(volume, volume, "--difference", "d.txt", status=2)
+    assert "--mask is empty" in compare(volume, volume, "--mask", "", status=2)
+    assert "b.mrc" in compare(2 * volume, volume, "--difference", "b.mrc", status=None)
+    assert phantom.read_map(tmp_path / "b.mrc") == pytest.approx(volume, abs=1e-6)
+    assert not list(tmp_path.glob("d.*"))

@@ -101,10 +101,23 @@ def test_every_class_has_a_section(run, small_set, tmp_path):
     options = ["--datadir", small_set.stack.parent, "--class", "all", "--half_maps"]
     run("-i", table, "-o", "map.mrc", *options, "--report", "report.html")
     page = Page(tmp_path / "report.html")
-    assert (len(page.all("img")), len(page.all("polyline"))) == (12, 2)
+    assert (len(page.all("img")), len(page.all("polyline"))) == (24, 2)
     for words in ("Class 1 120", "Class 4 80", "map_class004.mrc"):
         assert words in page.text
     assert [link["href"] for link in page.all("a")] == [f"#{s['id']}" for s in page.all("section") if "id" in s]
+
+
+def test_classes_side_by_side_share_one_grey_scale(run, small_set, tmp_path):
+    phantom.write_mrc(tmp_path / "set.mrcs", small_set.images * np.repeat([1, 0.6], 100)[:, None, None])
+    blocks = small_set.star_blocks()
+    blocks["particles"]["rlnClassNumber"] = np.repeat([1, 2], 100)
+    table = phantom.write_star(tmp_path / "classes.star", blocks)
+    run("-i", table, "-o", "map.mrc", "--class", "all", "--report", "report.html")
+    maps = [phantom.read_map(tmp_path / f"map_class00{number}.mrc") for number in (1, 2)]
+    for kind, view in [("central slices", lambda volume, axis: volume.take(12, axis)), ("projections", np.sum)]:
+        images = [image for image in Page(tmp_path / "report.html").all("img") if f", {kind}:" in image["alt"]]
+        greys = np.ravel([decode_png(image["src"]) for image in images])
+        assert np.corrcoef(greys, np.ravel([view(volume, axis) for volume in maps for axis in range(3)]))[0, 1] > 0.999
 
 
 def test_page_is_utf8_whatever_bytes_a_name_holds(run, small_set, tmp_path):

@@ -79,7 +79,8 @@ struct MapError {
   double fitted = 0;  ///< `relative` for (map - offset) / scale.
 };
 
-/// A ratio with a zero divisor is infinite, or 0 if its dividend is zero too.
-MapError map_error(const Volume& map, const Volume& reference, int threads = 1);
+/// A ratio with a zero divisor is infinite, or 0 if its dividend is zero too. A mask takes the sphere's place, and
+/// multiplies both maps and the offset.
+MapError map_error(const Volume& map, const Volume& reference, int threads = 1, const Volume* mask = nullptr);
 
 }  // namespace recfourier

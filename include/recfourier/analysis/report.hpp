@@ -32,6 +32,9 @@ class ViewHistogram {
   std::size_t total_ = 0;
 };
 
+/// Square, with the lowest row first.
+using Picture = std::vector<float>;
+
 /// What the page shows of a volume. It is small, so the volume need not be kept.
 struct MapPictures {
   int box = 0;
@@ -39,6 +42,9 @@ struct MapPictures {
   Statistics statistics{};
   std::array<std::string, 3> slice_png{};  ///< Across z, y and x.
   std::array<std::string, 3> projection_png{};
+  /// The same, binned further and not yet on a grey scale, which they will share with the other classes'.
+  std::array<Picture, 3> small_slices{};
+  std::array<Picture, 3> small_projections{};
 };
 
 MapPictures take_pictures(const Volume& volume, int threads = 1);

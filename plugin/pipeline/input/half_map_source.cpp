@@ -1,5 +1,7 @@
 // The validate command: it enters the pipeline at the half maps.
 
+#include "plugin/pipeline/input/half_map_source.hpp"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -7,9 +9,9 @@
 #include <array>
 #include <utility>
 
+#include "plugin/pipeline/input/given_map.hpp"
 #include "plugin/pipeline/maps/class_maps.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
-#include "plugin/pipeline/pipeline.hpp"
 #include "plugin/pipeline/stage_options.hpp"
 #include "recfourier/core/parallel.hpp"
 #include "recfourier/engine/host_memory.hpp"
@@ -37,7 +39,6 @@ Options checked_options(const Request& request) {
     if (options.sampling_angstrom) throw UsageError("for half maps --voxel_size is --sampling, so give only one");
     options.sampling_angstrom = std::exchange(options.voxel_size_angstrom, {});
   }
-  options.flip_hand = false;
   options.recenter_angstrom.reset();
   options.input = options.given_halves;
   options.class_number = 0;
@@ -86,15 +87,23 @@ void judge_voxel_size(const io::MapHeader& half, const Options& options, Observe
   }
 }
 
-/// The first half's. An origin is in angstroms, so it follows a new voxel size.
-MapPlacement placement_of(const std::array<io::MapHeader, 2>& halves, double voxel_angstrom, Observer& observer) {
+/// The first half's. An origin is in angstroms, so it follows a new voxel size. Those fields that are in use follow a
+/// crop.
+MapPlacement placement_of(const std::array<io::MapHeader, 2>& halves, const MapFrame& frame, Observer& observer) {
   if (halves[0].placement != halves[1].placement) {
     observer.notice(
         "the half maps have different origins: they are compared voxel by voxel, and the outputs lie on the first");
   }
   MapPlacement placement = halves[0].placement;
-  if (halves[0].voxel_angstrom == 0) return placement;
-  for (double& origin : placement.origin_angstrom) origin *= voxel_angstrom / halves[0].voxel_angstrom;
+  const int cut_voxels = frame.source_box() / 2 - frame.box() / 2;
+  if (placement.origin_angstrom != MapPlacement{}.origin_angstrom) {
+    const double scale = halves[0].voxel_angstrom > 0 ? frame.voxel_angstrom() / halves[0].voxel_angstrom : 1;
+    for (double& origin : placement.origin_angstrom) origin = scale * origin + cut_voxels * frame.voxel_angstrom();
+  }
+  if (placement.start_voxels != MapPlacement{}.start_voxels) {
+    for (std::int32_t& start : placement.start_voxels)
+      start = static_cast<std::int32_t>(std::int64_t{start} + cut_voxels);
+  }
   return placement;
 }
 
@@ -112,9 +121,25 @@ void remark_on_outputs(const Options& options, const MapPlacement& placement, Ob
 /// The full map is their mean.
 class GivenVolumes final : public ClassVolumes {
  public:
-  GivenVolumes(Reconstruction read, int threads) : read_(std::move(read)), threads_(threads) {}
+  GivenVolumes(Reconstruction read, const MapFrame& frame, const Options& options, Observer& observer)
+      : read_(std::move(read)), threads_(options.threads) {
+    if (frame.crops()) judge_before_crop(frame, options, observer);
+    for (Volume& half : read_.halves) half = frame.apply(std::move(half));
+    if (!frame.crops()) {
+      read_.faces = faces_for(read_.halves[0], read_.halves[1], threads_);
+    } else if (faces_cut_density(read_.halves[0], read_.halves[1])) {
+      read_.faces = Faces::faded;
+    }
+  }
 
   Reconstruction halves() override { return std::move(read_); }
+
+  void extend_validation(Reconstruction& maps) override {
+    if (maps.independent_halves) return;
+    maps.independent_halves = true;
+    maps.validation->findings.notices.clear();
+    maps.validation->findings.warnings = std::move(objections_);
+  }
 
   void add_full_map(Reconstruction& maps, const std::vector<double>& /*regularizing_fsc*/) override {
     const Volume& a = maps.halves.at(0);
@@ -127,50 +152,80 @@ class GivenVolumes final : public ClassVolumes {
   }
 
  private:
+  /// A crop hides that the halves were masked or filtered, so that is looked for in the whole box.
+  void judge_before_crop(const MapFrame& frame, const Options& options, Observer& observer) {
+    analysis::Findings whole = analysis::validate_halves(read_.halves[0], read_.halves[1],
+                                                         {.helix = options.helix.has_value(),
+                                                          .threads = threads_,
+                                                          .poll = [&] { observer.poll(); },
+                                                          .foreign_halves = true,
+                                                          .allowed = options.allowed})
+                                   .findings;
+    if (whole.fsc.shells.last != kEveryShell) {
+      read_.last_shell = std::max(whole.fsc.shells.last * frame.box() / frame.source_box(), 1);
+    }
+    if (whole.resolution || !shares_signal({whole.box, whole.voxel_angstrom, whole.fsc.unmasked})) return;
+    read_.independent_halves = false;  // For the validation alone, which then gives no figures.
+    objections_ = std::move(whole.warnings);
+  }
+
   Reconstruction read_;
   int threads_;
+  std::vector<std::string> objections_;
 };
 
-}  // namespace
-
-Product validate_given_halves(const Request& request, Observer& observer, Stopwatch stopwatch) {
+/// `volumes` have a box of 0 for halves that are files.
+Product validate(const Request& request, std::array<Volume, 2> volumes, Observer& observer, Stopwatch stopwatch) {
   Options options = checked_options(request);
   RunLog log(observer, options.strict, {}, std::move(stopwatch));
   const std::vector<std::string>& names = options.given_halves;
+  std::array<GivenMap, 2> given{{{names[0], std::move(volumes[0])}, {names[1], std::move(volumes[1])}}};
 
   // All that the headers can tell comes before the voxels.
-  const std::array headers{io::read_map_header(names[0]), io::read_map_header(names[1])};
+  const std::array headers{given[0].header(), given[1].header()};
   const auto voxel_of = [&](int half) {
     return options.sampling_angstrom.value_or(stated_voxel_angstrom(headers.at(half)));
   };
   const double voxel_angstrom = voxel_of(0);
   analysis::check_half_sizes({names[0], headers[0].box, voxel_angstrom}, {names[1], headers[1].box, voxel_of(1)});
   options.box = headers[0].box;
+  const MapFrame frame(options, options.box, stated_voxel_angstrom(headers[0]), voxel_angstrom);
   check_memory(options, voxel_angstrom);
   judge_voxel_size(headers[0], options, log);
-  const std::optional<Validator> validator(std::in_place, options, options.box, voxel_angstrom,
-                                           stated_voxel_angstrom(headers[0]));
+  const std::optional<Validator> validator(std::in_place, options, frame);
 
   const HalfMapSource source(options);
-  if (request.write_files) check_outputs(planned_outputs(options, std::array{0}), source.files(), options.box);
+  if (request.write_files) check_outputs(planned_outputs(options, std::array{0}), source.files(), frame.box());
   log.tell({{"Half maps", fmt::format("{}", fmt::join(names, " and "))},
             {"Map", fmt::format("{}³ voxels of {:.5g} Å", options.box, voxel_angstrom)}});
+  if (frame.moves_voxels()) log.tell({{"Written", fmt::format("{}", fmt::join(frame.steps(), ", "))}});
 
   Reconstruction read;
-  read.placement = placement_of(headers, voxel_angstrom, log);
+  read.placement = placement_of(headers, frame, log);
   if (request.write_files) remark_on_outputs(options, read.placement, log);
-  for (const std::string& name : names) {
+  for (GivenMap& half : given) {
     log.poll();
-    read.halves.emplace_back(io::read_volume(name)).voxel_angstrom = voxel_angstrom;
+    read.halves.emplace_back(std::move(half).read()).voxel_angstrom = voxel_angstrom;
   }
   analysis::check_halves(read.halves[0], names[0], read.halves[1], names[1]);
-  read.faces = faces_for(read.halves[0], read.halves[1], options.threads);
+  GivenVolumes maps(std::move(read), frame, options, log);
   log.lap("read_maps");
 
   ResultCollector collector(request, source, options, log);
-  GivenVolumes volumes(std::move(read), options.threads);
-  make_class_maps(volumes, validator, collector, log);
+  make_class_maps(maps, validator, collector, log);
   return collector.commit();
+}
+
+}  // namespace
+
+Product validate_given_halves(const Request& request, Observer& observer, Stopwatch stopwatch) {
+  return validate(request, {}, observer, std::move(stopwatch));
+}
+
+Product validate_halves_in_memory(Request request, Volume half1, Volume half2, Observer& observer) {
+  if (half1.box == 0 || half2.box == 0) throw Error("empty half maps cannot be validated");
+  request.options.given_halves.assign(kHalvesInMemory.begin(), kHalvesInMemory.end());
+  return validate(request, {std::move(half1), std::move(half2)}, observer, Stopwatch());
 }
 
 }  // namespace recfourier

@@ -59,7 +59,7 @@ void add_and_tell_figures(Reconstruction& maps, const FscCurve& unmasked, const 
     observer.notice(fmt::format(
         "the {} cuts through density, which would pass for resolution, so the FSC is of half maps that fade towards "
         "their faces. The files do not fade: another program needs a soft mask for them",
-        options.crop > 0 && options.given_halves.empty() ? "crop" : "box"));
+        options.crop > 0 ? "crop" : "box"));
   }
   const int class_number = options.class_number == kAllClasses ? maps.class_number : 0;
   observer.outcome(fmt::format("Resolution{} at FSC {}: {}",

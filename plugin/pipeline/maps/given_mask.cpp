@@ -10,7 +10,6 @@
 #include "recfourier/analysis/validation.hpp"
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/parallel.hpp"
-#include "recfourier/io/volume_file.hpp"
 
 namespace recfourier {
 namespace {
@@ -36,8 +35,19 @@ struct MapSize {
                           map.voxel_angstrom, other));
 }
 
-Volume read_mask(const std::string& name, double voxel_angstrom) {
-  Volume mask = io::read_volume(name);
+GivenMap mask_of(const Options& options) {
+  GivenMap mask{options.mask};
+  if (!options.mask_volume) return mask;
+  mask.volume.box = options.mask_volume->box;
+  // A Volume has 1 unless it is given a size.
+  mask.volume.voxel_angstrom = options.mask_volume->voxel_angstrom == 1 ? 0 : options.mask_volume->voxel_angstrom;
+  mask.volume.voxels = options.mask_volume->voxels.clone();
+  return mask;
+}
+
+Volume read_mask(GivenMap given, double voxel_angstrom) {
+  const std::string name = given.name;
+  Volume mask = std::move(given).read();
   mask.voxel_angstrom = voxel_angstrom;
   analysis::check_mask(mask, name, mask.box, voxel_angstrom);
   return mask;
@@ -140,41 +150,40 @@ double offset_voxels(const Volume& mask) {
 
 }  // namespace
 
-GivenMask::GivenMask(const std::string& name, int box, double voxel_angstrom, double stated_voxel_angstrom) {
-  if (name.empty()) return;
-  const MapSize map{box, voxel_angstrom, stated_voxel_angstrom};
-  if (const io::MapHeader header = io::read_map_header(name); !map.suits(header)) refuse(name, header, map);
-  as_given_ = read_mask(name, voxel_angstrom);
+Volume read_mask_for(GivenMap mask, int box, double voxel_angstrom) {
+  const MapSize map{box, voxel_angstrom, voxel_angstrom};
+  if (const io::MapHeader header = mask.header(); !map.suits(header)) refuse(mask.name, header, map);
+  return read_mask(std::move(mask), voxel_angstrom);
 }
 
-GivenMask::GivenMask(const Options& options, const Plan& plan, const MapForm& form) : name_(options.mask) {
+GivenMask::GivenMask(const Options& options, const MapFrame& frame, const Optics& input)
+    : name_(options.mask), input_(options.given_halves.empty() ? "the table's" : "the given half maps'") {
   if (name_.empty()) return;
-  const io::MapHeader header = io::read_map_header(name_);
+  GivenMap given = mask_of(options);
+  const io::MapHeader header = given.header();
   const Vector3 centre_angstrom = options.recenter_angstrom.value_or(Vector3{});
   is_recentred_ = centre_angstrom != Vector3{};
   options_ = is_recentred_ && options.flip_hand ? "--recenter and --flip_hand"
              : is_recentred_                    ? "--recenter"
                                                 : "--flip_hand";
 
-  const MapSize map{form.box(), form.voxel_angstrom(), plan.voxel_angstrom()};
+  const MapSize map{frame.box(), frame.voxel_angstrom(), frame.source_voxel_angstrom()};
   // A tomography project's own box lies between those of its images and its map.
-  const int images_box = plan.optics().front().box_px;
-  const int table_box = std::clamp(header.box, plan.map_box(), images_box);
-  const double finer = 1.0 * plan.map_box() / table_box;
+  const int table_box = std::clamp(header.box, frame.source_box(), input.box_px);
+  const double finer = 1.0 * frame.source_box() / table_box;
   const MapSize table{table_box, finer * map.voxel_angstrom, finer * map.stated_voxel_angstrom};
   if (!map.suits(header) && !table.suits(header)) {
-    const Optics& images = plan.optics().front();
-    const bool same = map.box == images_box && plan.map_box() == images_box;
-    refuse(
-        name_, header, map,
-        same ? "" : fmt::format(", or the refinement's, of {}³ voxels of {:.5g} Å", images_box, images.pixel_angstrom));
+    const bool same = map.box == input.box_px && frame.source_box() == input.box_px;
+    refuse(name_, header, map,
+           same ? ""
+                : fmt::format(", or the refinement's, of {}³ voxels of {:.5g} Å", input.box_px, input.pixel_angstrom));
   }
 
-  Volume mask = read_mask(name_, table.stated_voxel_angstrom);
+  Volume mask = read_mask(std::move(given), table.stated_voxel_angstrom);
   // After --box, a mask of the map's size cannot be the refinement's.
-  const bool may_move = table_box == images_box && (options.flip_hand || is_recentred_);
+  const bool may_move = table_box == input.box_px && (options.flip_hand || is_recentred_);
   if (table.suits(header) && (may_move || !map.suits(header))) {
-    moved_ = form.reframe(resampled(mask, plan.map_box(), centre_angstrom, thread_count(options)));
+    moved_ = frame.apply(resampled(mask, frame.source_box(), centre_angstrom, thread_count(options)));
     if (statistics(moved_).maximum <= 0) moved_ = {};
   }
   if (map.suits(header)) as_given_ = std::move(mask);
@@ -193,7 +202,7 @@ GivenMask::Choice GivenMask::for_halves(const Volume& half1, const Volume& half2
   // A mask around one part may cover more in the wrong place, but that part is what --recenter is for.
   const bool is_focused = is_recentred_ && std::max(as_given, moved) < 0.6;
   if (is_focused ? offset_voxels(moved_) < offset_voxels(as_given_) : moved > as_given) {
-    return {&moved_, true, fmt::format("the mask {} is in the table's frame, so it follows {}", name_, options_)};
+    return {&moved_, true, fmt::format("the mask {} is in {} frame, so it follows {}", name_, input_, options_)};
   }
   return {&as_given_, false,
           fmt::format("the mask {} suits the map after {}, so it is used as it is", name_, options_)};

@@ -1,21 +1,24 @@
 #pragma once
 
-// The mask of --mask. It may be in the frame of the maps that are written, or in the table's, as a refinement's is.
+// The mask of --mask. It may be in the frame of the maps that are written, or in the input's, as a refinement's is.
 
 #include <string>
 
-#include "plugin/pipeline/maps/map_form.hpp"
-#include "recfourier/core/observer.hpp"
+#include "plugin/pipeline/input/given_map.hpp"
+#include "plugin/pipeline/maps/map_frame.hpp"
+#include "recfourier/core/particle.hpp"
 
 namespace recfourier {
+
+/// For maps of this size alone. Throws Error for a mask that does not suit them.
+Volume read_mask_for(GivenMap mask, int box, double voxel_angstrom);
 
 class GivenMask {
  public:
   GivenMask() = default;
-  /// For half maps that were read from files, whose headers state `stated_voxel_angstrom`. Both throw Error for a mask
-  /// that does not suit the maps, and look at its size before they read its voxels.
-  GivenMask(const std::string& name, int box, double voxel_angstrom, double stated_voxel_angstrom);
-  GivenMask(const Options& options, const Plan& plan, const MapForm& form);
+  /// `input` has the box and the pixel of the images, or of given half maps. Throws Error for a mask that does not suit
+  /// the maps, and looks at its size before it reads its voxels.
+  GivenMask(const Options& options, const MapFrame& frame, const Optics& input);
 
   struct Choice {
     const Volume* mask = nullptr;  ///< Null without --mask.
@@ -30,6 +33,7 @@ class GivenMask {
   Volume as_given_;  ///< Either has box 0 if the mask cannot be meant in that way.
   Volume moved_;
   std::string options_;  ///< Those that move it.
+  std::string input_;    ///< Whose frame it is moved from.
   bool is_recentred_ = false;
 };
 

@@ -8,63 +8,27 @@
 #include <complex>
 
 #include "recfourier/core/error.hpp"
-#include "recfourier/core/parallel.hpp"
 #include "recfourier/metadata/curve_files.hpp"
 
 namespace recfourier {
-namespace {
-
-/// About the centre, floor(box / 2). The first plane of an even box is its own mirror image, as in a transform.
-void mirror_z(Volume& map, int threads) {
-  const int centre = map.box / 2;
-  const std::size_t plane = map.voxels.size() / map.box;
-  parallel_for((map.box - 1) / 2, threads, [&](int step, int /*worker*/) {
-    float* above = &map.at(0, 0, centre + step + 1);
-    std::swap_ranges(above, above + plane, &map.at(0, 0, centre - step - 1));
-  });
-}
-
-/// Crops or pads about the centre.
-Volume in_box(const Volume& map, int box, int threads) {
-  Volume result(box, map.voxel_angstrom);
-  const int shared = std::min(box, map.box);
-  const int from = map.box / 2 - shared / 2;
-  const int to = box / 2 - shared / 2;
-  parallel_for(shared, threads, [&](int z, int /*worker*/) {
-    for (int y = 0; y < shared; ++y) {
-      const std::size_t row = (static_cast<std::size_t>(from + z) * map.box + from + y) * map.box;
-      std::copy_n(&map.voxels[row + from], shared, &result.at(to, to + y, to + z));
-    }
-  });
-  return result;
-}
-
-}  // namespace
 
 MapForm::MapForm(const Options& options, const Plan& plan)
     : grid_(plan.grid()),
       radius_voxels_(plan.radius_voxels()),
       spread_voxels_(plan.settings().fast ? 0 : plan.settings().blob.value_or(BlobShape{}).radius_voxels),
       copies_(static_cast<int>(plan.settings().operators.size()) * plan.settings().helix.value_or(Helix{}).count),
-      plan_box_(plan.map_box()),
-      box_(options.crop > 0 ? options.crop : plan_box_),
-      voxel_angstrom_(options.voxel_size_angstrom.value_or(plan.voxel_angstrom())),
-      is_relabelled_(voxel_angstrom_ != plan.voxel_angstrom()),
+      frame_(options, plan.map_box(), plan.voxel_angstrom(),
+             options.voxel_size_angstrom.value_or(plan.voxel_angstrom())),
       is_recentred_(options.recenter_angstrom.value_or(Vector3{}) != Vector3{}),
-      flip_hand_(options.flip_hand),
-      density_scale_(static_cast<float>(options.density_scale)),
-      threads_(thread_count(options)) {
-  if (box_ > plan_box_ && options.personality != Personality::relion) {
-    throw UsageError(fmt::format("--crop {} is larger than the map's box, {}", box_, plan_box_));
-  }
+      density_scale_(static_cast<float>(options.density_scale)) {
   if (!options.fsc.empty()) read_filter(options.fsc);
 }
 
 void MapForm::read_filter(const std::string& path) {
   std::vector<double> curve = metadata::read_fsc_file(path);
-  if (std::ssize(curve) != box_ / 2 + 1) {
+  if (std::ssize(curve) != box() / 2 + 1) {
     throw Error(fmt::format("{} has shells up to {}, and a map of box {} has shells up to {}", path, curve.size() - 1,
-                            box_, box_ / 2));
+                            box(), box() / 2));
   }
   // The finish takes the share of signal to be 2f / (1 + f), and RELION takes the root of that.
   for (double& fsc : curve) {
@@ -76,25 +40,18 @@ void MapForm::read_filter(const std::string& path) {
 }
 
 report::Facts MapForm::facts() const {
-  std::vector<std::string> steps;
-  if (flip_hand_) steps.emplace_back("mirrored along z");
-  if (box_ != plan_box_) steps.push_back(fmt::format("{} to a box of {}", crops() ? "cropped" : "padded", box_));
-  if (is_relabelled_) steps.push_back(fmt::format("labelled {:g} Å a voxel", voxel_angstrom_));
+  std::vector<std::string> steps = frame_.steps();
+  if (voxel_angstrom() != frame_.source_voxel_angstrom()) {
+    steps.push_back(fmt::format("labelled {:g} Å a voxel", voxel_angstrom()));
+  }
   if (density_scale_ != 1) steps.push_back(fmt::format("multiplied by {:.4g} for RELION's grey scale", density_scale_));
   if (!given_filter_.empty()) steps.emplace_back("filtered by the given FSC");
   if (steps.empty()) return {};
   return {{"Written", fmt::format("{}", fmt::join(steps, ", "))}};
 }
 
-Volume MapForm::reframe(Volume map) const {
-  map.voxel_angstrom = voxel_angstrom_;
-  if (flip_hand_) mirror_z(map, threads_);
-  if (box_ != plan_box_) map = in_box(map, box_, threads_);
-  return map;
-}
-
 Volume MapForm::apply(Volume map) const {
-  map = reframe(std::move(map));
+  map = frame_.apply(std::move(map));
   if (density_scale_ == 1) return map;
   for (float& value : map.voxels) value *= density_scale_;
   return map;
@@ -116,16 +73,17 @@ int MapForm::last_shell(Finisher& backend, std::span<const int> sums) const {
   // The last voxel need not lie at the very rim of a sample's blob.
   const double farthest = std::sqrt(farthest_sq);
   const double filled_voxels = farthest + 1 >= radius_voxels_ ? radius_voxels_ : farthest + 0.5 - spread_voxels_;
-  const int shell = static_cast<int>(filled_voxels * box_ / grid_.size + 1e-6);
-  return shell < box_ / 2 ? std::max(shell, 1) : kEveryShell;
+  const int shell = static_cast<int>(filled_voxels * box() / grid_.size + 1e-6);
+  return shell < box() / 2 ? std::max(shell, 1) : kEveryShell;
 }
 
 std::vector<double> MapForm::on_plan_shells(std::span<const double> fsc) const {
-  std::vector<double> curve(plan_box_ / 2 + 1);
+  const int plan_box = frame_.source_box();
+  std::vector<double> curve(plan_box / 2 + 1);
   const auto known = [&](std::size_t shell) { return fsc[std::min(shell, fsc.size() - 1)]; };
   for (std::size_t shell = 0; shell < curve.size(); ++shell) {
-    const std::size_t below = shell * box_ / plan_box_;
-    curve[shell] = std::lerp(known(below), known(below + 1), static_cast<double>(shell * box_ % plan_box_) / plan_box_);
+    const std::size_t below = shell * box() / plan_box;
+    curve[shell] = std::lerp(known(below), known(below + 1), static_cast<double>(shell * box() % plan_box) / plan_box);
   }
   return curve;
 }

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "plugin/pipeline/maps/map_frame.hpp"
 #include "recfourier/analysis/report.hpp"
 #include "recfourier/core/backend.hpp"
 #include "recfourier/core/plan.hpp"
@@ -16,17 +17,15 @@ class MapForm {
   /// Reads the curve of --fsc. Throws UsageError or Error for what does not suit the plan's maps.
   MapForm(const Options& options, const Plan& plan);
 
-  int box() const { return box_; }
-  double voxel_angstrom() const { return voxel_angstrom_; }
-  bool crops() const { return box_ < plan_box_; }
+  const MapFrame& frame() const { return frame_; }
+  int box() const { return frame_.box(); }
+  double voxel_angstrom() const { return frame_.voxel_angstrom(); }
   /// False if apply() only relabels.
-  bool changes_voxels() const { return box_ != plan_box_ || flip_hand_ || density_scale_ != 1; }
+  bool changes_voxels() const { return frame_.moves_voxels() || density_scale_ != 1; }
   /// One line, or none if the maps stay as they are.
   report::Facts facts() const;
 
   Volume apply(Volume map) const;
-  /// The same without the grey scale.
-  Volume reframe(Volume map) const;
 
   /// The last shell of these sums' map that holds samples, or kEveryShell. Coarse pixels can end them before the plan
   /// does.
@@ -34,7 +33,7 @@ class MapForm {
   /// That symmetry makes of each image.
   int copies() const { return copies_; }
   /// Whether an option may have put density on the faces of the box.
-  bool moves_faces() const { return crops() || is_recentred_; }
+  bool moves_faces() const { return frame_.crops() || is_recentred_; }
 
   /// From the shells of the maps that apply() gives to those that FinishRequest::regularizing_fsc takes.
   std::vector<double> on_plan_shells(std::span<const double> fsc) const;
@@ -48,14 +47,9 @@ class MapForm {
   double radius_voxels_;
   double spread_voxels_;  ///< How far a sample reaches on the grid.
   int copies_;
-  int plan_box_;
-  int box_;
-  double voxel_angstrom_;
-  bool is_relabelled_;
+  MapFrame frame_;
   bool is_recentred_;
-  bool flip_hand_;
   float density_scale_;
-  int threads_;
   std::vector<double> given_filter_;
 };
 

@@ -57,14 +57,14 @@ std::optional<Validator> Validator::for_plan(const Options& options, const Plan&
         plan.optics().front().pixel_angstrom * (form.voxel_angstrom() / plan.voxel_angstrom());
   }
   Validator validator(of_plan, form.box(), form.voxel_angstrom());
-  validator.mask_ = GivenMask(options, plan, form);
+  validator.mask_ = GivenMask(options, form.frame(), plan.optics().front());
   validator.operators_ = view_operators(plan.settings());
   return validator;
 }
 
-Validator::Validator(const Options& options, int box, double voxel_angstrom, double stated_voxel_angstrom)
-    : Validator(options, box, voxel_angstrom) {
-  mask_ = GivenMask(options.mask, box, voxel_angstrom, stated_voxel_angstrom);
+Validator::Validator(const Options& options, const MapFrame& frame)
+    : Validator(options, frame.box(), frame.voxel_angstrom()) {
+  mask_ = GivenMask(options, frame, {.box_px = frame.source_box(), .pixel_angstrom = frame.voxel_angstrom()});
   settings_.foreign_halves = true;
 }
 
@@ -101,7 +101,7 @@ void Validator::validate(Reconstruction& maps, std::span<const EulerAngles> angl
 
 std::vector<std::string> with_finishing_inputs(std::vector<std::string> files, const Options& options) {
   std::vector<std::string> maps = options.given_halves;
-  if (!options.mask.empty()) maps.push_back(options.mask);
+  if (!options.mask.empty() && !options.mask_volume) maps.push_back(options.mask);
   for (const std::string& map : maps) {
     const std::optional<io::VolumeName> name = io::parse_volume_name(map);
     files.push_back(name ? name->path : map);  // Without a suffix such as ":mrc".

@@ -20,8 +20,8 @@ class Validator {
  public:
   /// Reads the mask and the MTF, and throws Error unless they suit the plan's maps. Nothing without --validate.
   static std::optional<Validator> for_plan(const Options& options, const Plan& plan, const MapForm& form);
-  /// For half maps that were read from files, whose headers state `stated_voxel_angstrom`.
-  Validator(const Options& options, int box, double voxel_angstrom, double stated_voxel_angstrom);
+  /// For given half maps.
+  Validator(const Options& options, const MapFrame& frame);
 
   /// Sets maps.validation from maps.halves. `angles` may be empty.
   void validate(Reconstruction& maps, std::span<const EulerAngles> angles, Observer& observer) const;

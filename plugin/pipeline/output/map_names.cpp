@@ -32,12 +32,17 @@ OutputName split_output(const Options& options) {
 
 }  // namespace
 
+bool refers_to_given_halves(const Options& options) {
+  return !options.given_halves.empty() && options.given_halves[0] != kHalvesInMemory[0] && !options.flip_hand &&
+         options.crop == 0;
+}
+
 MapNames map_names(const Options& options, int class_number) {
   const OutputName output = split_output(options);
   const std::string stem =
       options.class_number == kAllClasses ? fmt::format("{}_class{:03}", output.stem, class_number) : output.stem;
   const auto map = [&](std::string_view end) { return fmt::format("{}{}{}", stem, end, output.extension); };
-  const bool given = !options.given_halves.empty();
+  const bool given = refers_to_given_halves(options);
   return {.map = {map(""), output.format},
           .fsc = stem + "_fsc.star",
           .validation = {.map = map(""),
@@ -54,7 +59,7 @@ MapNames map_names(const Options& options, int class_number) {
 }
 
 std::vector<io::VolumeName> half_names(const Options& options, const MapNames& names) {
-  if (!options.given_halves.empty()) return {};
+  if (refers_to_given_halves(options)) return {};
   if (options.half_maps)
     return {{names.validation.half1, names.map.format}, {names.validation.half2, names.map.format}};
   if (options.prepare_fsc.empty()) return {};
@@ -89,7 +94,13 @@ PlannedOutputs planned_outputs(const Options& options, std::span<const int> clas
   PlannedOutputs outputs;
   for (const int class_number : classes) {
     const MapNames names = map_names(options, class_number);
-    if (!keeps_earlier_map(options, names)) outputs.maps.push_back(names.map.path);
+    if (!keeps_earlier_map(options, names)) {
+      outputs.maps.push_back(names.map.path);
+    } else if (!refers_to_given_halves(options)) {
+      throw Error(fmt::format(
+          "{} is there already, and validate would replace its half maps with others: write to another name",
+          names.map.path));
+    }
     for (const io::VolumeName& half : half_names(options, names)) outputs.maps.push_back(half.path);
     if (options.half_maps) outputs.others.push_back(names.fsc);
     if (!options.validate) continue;

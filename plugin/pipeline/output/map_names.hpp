@@ -2,6 +2,7 @@
 
 // What a run's files are called.
 
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,10 +29,15 @@ inline constexpr std::string_view kLocalResolution = "local resolution";
 struct MapNames {
   io::VolumeName map;  ///< The other maps have its format.
   std::string fsc{};
-  analysis::DepositionNames validation{};  ///< Its halves are the given ones, if there are any.
+  analysis::DepositionNames validation{};  ///< Its halves are the given ones, if they are not written.
   std::string moved_mask{};                ///< For a mask of the name validation.mask that had to follow the map.
   std::string validation_json{};
 };
+
+/// What Options::given_halves calls half maps in memory.
+inline constexpr std::array<std::string_view, 2> kHalvesInMemory{"<half1>", "<half2>"};
+/// Whether given half maps are files that go with the outputs as they are, so that none are written.
+bool refers_to_given_halves(const Options& options);
 
 /// Throws UsageError if -o names no format.
 MapNames map_names(const Options& options, int class_number);
@@ -48,6 +54,7 @@ struct PlannedOutputs {
   std::vector<std::string> maps;
   std::vector<std::string> others;
 };
+/// Throws Error if new half maps would stand beside an earlier map that stays.
 PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes);
 
 }  // namespace recfourier

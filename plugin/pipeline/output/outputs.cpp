@@ -84,7 +84,7 @@ void Outputs::write_halves(const Reconstruction& maps) {
   for (std::size_t half = 0; half < std::min(names.size(), maps.halves.size()); ++half) {
     io::MapRecord record = record_of(*result_, maps, role::kHalf, maps.half_convergence.at(half));
     record.counts.emplace_back("half", half + 1);
-    record.counts.emplace_back("particles", maps.half_images.at(half));
+    if (maps.images > 0) record.counts.emplace_back("particles", maps.half_images.at(half));
     write_volume(names[half], maps.halves[half], std::move(record));
   }
 }
@@ -134,7 +134,7 @@ void Outputs::write_validation(const Reconstruction& maps, const MapNames& names
     analysis::DepositionNames for_relion = written;
     for_relion.mask = with_format(written.mask, names.map.format);
     for (std::string* half : {&for_relion.half1, &for_relion.half2}) {
-      if (options.given_halves.empty()) *half = with_format(*half, names.map.format);
+      if (!refers_to_given_halves(options)) *half = with_format(*half, names.map.format);
     }
     write_text(written.postprocess_star, postprocess_star(findings, for_relion));
   }

@@ -1,12 +1,13 @@
 """Cryo-EM 3-D reconstruction by direct Fourier inversion, on a GPU or the CPU.
 
 reconstruct() makes a map from a table of particles, and a Reconstructor makes one from arrays in memory.
-validate() masks, sharpens and judges any program's half maps.
+validate() masks, sharpens and judges any program's half maps, and compare() holds one map against another.
 project() and a Projector go the other way, from a map to images.
 Importing this package does not start CUDA.
 """
 
 from . import _native
+from ._compare import Comparison, compare
 from ._devices import Devices, Gpu, devices
 from ._errors import Error, MapWarning, Notice, UsageError
 from ._projector import Projector, project
@@ -16,6 +17,7 @@ from ._result import ClassMaps, DeviceMap, Result, Validation
 
 __all__ = [
     "ClassMaps",
+    "Comparison",
     "DeviceMap",
     "Devices",
     "Error",
@@ -27,6 +29,7 @@ __all__ = [
     "Result",
     "UsageError",
     "Validation",
+    "compare",
     "devices",
     "project",
     "reconstruct",

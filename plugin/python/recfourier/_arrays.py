@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from typing import Any, Protocol
 
@@ -85,6 +86,23 @@ def numbers_of(name: str, array: AnyArray, listener: Listener) -> NDArray[np.flo
         array = borrowed.download(listener)
     with np.errstate(over="ignore"):  # What becomes infinite is refused by its row.
         return _on_host(name, array).astype(np.float32)
+
+
+def file_or_cube(name: str, given: Any) -> bytes | NDArray[np.float32]:
+    """A map's path, or its voxels on the host."""
+    if isinstance(given, str | bytes | os.PathLike):
+        path = os.fsencode(given)
+        if not path or b"\0" in path:
+            raise UsageError(f"the path of {name} is empty or holds a zero byte")
+        return path
+    shape = shape_of(name, given)
+    if len(shape) != 3 or len(set(shape)) != 1 or shape[0] == 0:
+        raise UsageError(f"{name} must be a path, or have the shape (box, box, box), not {shape}")
+    if gpu_of(given) is not None:
+        with Listener() as listener:
+            given = numbers_of(name, given, listener)
+    with np.errstate(over="ignore"):  # The library refuses what becomes infinite.
+        return np.require(_on_host(name, given), np.float32, ["C", "A"])
 
 
 def _check_image_shape(shape: tuple[int, ...], box: int) -> None:

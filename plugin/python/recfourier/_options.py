@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
+from ._arrays import AnyArray, file_or_cube
 from ._errors import UsageError
 
 FileName = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -27,7 +28,9 @@ class _CommonOptions(TypedDict, total=False):
     strict: bool | None
     allow: _Check | Sequence[_Check] | None
     validate: bool | None
-    mask: FileName | None
+    crop: int | None
+    flip_hand: bool | None
+    mask: FileName | AnyArray | None
     b_factor: float | None
     mtf: FileName | tuple[FileName, float] | None
     local_resolution: bool | float | None
@@ -52,8 +55,6 @@ class MapOptions(_CommonOptions, total=False):
     regularize: bool | None
     fsc: FileName | None
     recenter: ArrayLike | None
-    crop: int | None
-    flip_hand: bool | None
     sym: FileName | None
     method: Literal["least_squares", "xmipp"] | None
     refine: int | None
@@ -127,6 +128,9 @@ def _words(keyword: str, value: object) -> list[bytes]:
 def make_options(keywords: Mapping[str, object], command: int) -> _native.Options:
     """A keyword that is None counts as absent, and so does a flag that is False, but ctf=False is --no_ctf."""
     arguments: list[tuple[str, list[bytes]]] = []
+    mask = None if keywords.get("mask") is None else file_or_cube("mask", keywords["mask"])
+    if isinstance(mask, np.ndarray):
+        keywords = {**keywords, "mask": "<mask>"}
     for keyword, value in keywords.items():
         name = "class" if keyword == "class_" else keyword
         if name not in _native.VALUE_COUNTS:
@@ -144,4 +148,7 @@ def make_options(keywords: Mapping[str, object], command: int) -> _native.Option
             arguments.append((name, []))
         elif name == "ctf" and not keywords.get("useCTF") and not keywords.get("no_ctf"):
             arguments.append(("no_ctf", []))
-    return _native.Options(arguments, command)
+    options = _native.Options(arguments, command)
+    if isinstance(mask, np.ndarray):
+        options.hold_mask(mask)
+    return options

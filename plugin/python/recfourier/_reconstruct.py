@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from . import _native
+from ._arrays import AnyArray, file_or_cube
 from ._calls import Listener, Progress
 from ._errors import UsageError
 from ._options import FileName, TableOptions, ValidateOptions, make_options
@@ -36,16 +36,24 @@ def reconstruct(
     return _run(checked.reconstruct, checked, options, progress)
 
 
-def validate(half1: FileName, half2: FileName, **options: Unpack[ValidateOptions]) -> Result[FloatArray]:
+def validate(
+    half1: FileName | AnyArray, half2: FileName | AnyArray, **options: Unpack[ValidateOptions]
+) -> Result[FloatArray]:
     """Masks, sharpens and judges any program's half maps, as the validate command does.
+
+    They are two files, or two arrays indexed [z, y, x], which need `sampling`.
 
     The result's map is their mean, and its `validation` has the rest. No file is written unless `output` names a map.
     """
     checked = make_options(options, _native.VALIDATE)
-    names = [os.fsencode(half1), os.fsencode(half2)]
-    if any(b"\0" in name for name in names):
-        raise UsageError("a half map's path holds a zero byte")
-    return _run(functools.partial(checked.validate, names[0], names[1]), checked, options, None)
+    first, second = file_or_cube("half1", half1), file_or_cube("half2", half2)
+    if isinstance(first, bytes) and isinstance(second, bytes):
+        return _run(functools.partial(checked.validate, first, second), checked, options, None)
+    if isinstance(first, bytes) or isinstance(second, bytes):
+        raise TypeError("the half maps must be two paths or two arrays, not one of each")
+    if options.get("sampling") is None and options.get("voxel_size") is None:
+        raise UsageError("half maps that are arrays need sampling, their voxel size in angstroms")
+    return _run(functools.partial(checked.validate_arrays, first, second), checked, options, None)
 
 
 def _run(
