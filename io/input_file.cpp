@@ -92,6 +92,15 @@ std::size_t InputFile::read_strided(std::uint64_t offset, std::uint64_t stride_b
   return done;
 }
 
+void InputFile::read_ahead(std::uint64_t offset, std::uint64_t bytes) const {
+  // Linux cuts a call short at the disk's largest request. It is only a hint, so a refusal is no fault.
+  constexpr std::uint64_t kPieceBytes = 1U << 20U;
+  for (std::uint64_t done = 0; done < bytes; done += kPieceBytes) {
+    posix_fadvise(descriptor_, static_cast<off_t>(offset + done),
+                  static_cast<off_t>(std::min(kPieceBytes, bytes - done)), POSIX_FADV_WILLNEED);
+  }
+}
+
 std::optional<FileIdentity> file_identity(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0 || S_ISDIR(status.st_mode)) return std::nullopt;

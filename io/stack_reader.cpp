@@ -53,6 +53,10 @@ class OpenStack {
     for (float& pixel : pixels) pixel = -pixel;
   }
 
+  void read_ahead(std::size_t first, std::size_t count) const {
+    file_.read_ahead(stack_.first_byte + first * stack_.stride_bytes, count * stack_.stride_bytes);
+  }
+
   /// A write sets the time before the bytes, so what was read before this call is what the header described.
   void check_unchanged() const {
     if (!stack_.modified_ns || file_.modified_ns() == *stack_.modified_ns) return;
@@ -170,7 +174,9 @@ StackReader::StackReader(std::span<const Stack> stacks, std::size_t open_file_li
 
 StackReader::~StackReader() = default;
 
-void StackReader::read(std::span<const ImageRef> images, std::byte* out) const {
+/// Calls visit(file, first image, count, whether the file is then left) for each run of neighbours.
+template <class Visit>
+void StackReader::for_each_run(std::span<const ImageRef> images, const Visit& visit) const {
   std::shared_ptr<const OpenStack> file;
   for (std::size_t begin = 0, end = 0; begin < images.size(); begin = end) {
     const ImageRef first = images[begin];
@@ -181,17 +187,35 @@ void StackReader::read(std::span<const ImageRef> images, std::byte* out) const {
     if (first.stack >= stacks_.size() || first.image + count > stacks_[first.stack].count) {
       throw Error(fmt::format("stack {} has no image {} (both counted from 0)", first.stack, images[end - 1].image));
     }
-    const Stack& stack = stacks_[first.stack];
     Error::about(Subject::images, [&] {
       if (begin == 0 || images[begin - 1].stack != first.stack) {
         file.reset();
-        file = files_->get(first.stack, stack);
+        file = files_->get(first.stack, stacks_[first.stack]);
       }
-      file->read(first.image, count, out);
-      if (end == images.size() || images[end].stack != first.stack) file->check_unchanged();
+      visit(*file, first, count, end == images.size() || images[end].stack != first.stack);
     });
-    out += count * stack.image_bytes();
   }
+}
+
+void StackReader::read(std::span<const ImageRef> images, std::byte* out) const {
+  // The system's own guess would fetch the gaps too, and a disk is quicker when it knows all the requests at once.
+  const auto is_gap = [](ImageRef a, ImageRef b) { return a.stack == b.stack && b.image > a.image + 1; };
+  if (std::ranges::adjacent_find(images, is_gap) != images.end()) read_ahead(images);
+  for_each_run(images, [&](const OpenStack& file, ImageRef first, std::size_t count, bool is_last) {
+    file.read(first.image, count, out);
+    if (is_last) file.check_unchanged();
+    out += count * stacks_[first.stack].image_bytes();
+  });
+}
+
+void StackReader::read_ahead(std::span<const ImageRef> images) const {
+  const auto needs_library = [&](ImageRef image) {
+    return image.stack >= stacks_.size() || stacks_[image.stack].stride_bytes == 0;
+  };
+  if (std::ranges::any_of(images, needs_library)) return;
+  for_each_run(images, [](const OpenStack& file, ImageRef first, std::size_t count, bool /*is_last*/) {
+    file.read_ahead(first.image, count);
+  });
 }
 
 }  // namespace recfourier::io

@@ -115,13 +115,12 @@ void StagedFile::discard() noexcept {
   temporary_.clear();
 }
 
-void StagedFile::reserve(std::uint64_t bytes) {
+void StagedFile::reserve(std::uint64_t bytes, std::size_t files) {
   check_size_limit(path_, bytes);
   // In a file system in memory, reserving takes as long as writing. Ample room is enough there.
-  constexpr std::uint64_t kSlowBytes = std::uint64_t{1} << 28U;
   struct statfs disk {};
-  if (bytes >= kSlowBytes && fstatfs(descriptor_, &disk) == 0 && disk.f_type == TMPFS_MAGIC &&
-      bytes < disk.f_bavail / 8 * disk.f_bsize && ftruncate(descriptor_, static_cast<off_t>(bytes)) == 0) {
+  if (fstatfs(descriptor_, &disk) == 0 && disk.f_type == TMPFS_MAGIC &&
+      bytes < disk.f_bavail / (files + 7) * disk.f_bsize && ftruncate(descriptor_, static_cast<off_t>(bytes)) == 0) {
     return;
   }
   if (bytes == 0 || fallocate(descriptor_, 0, 0, static_cast<off_t>(bytes)) == 0) return;
@@ -134,10 +133,15 @@ void StagedFile::reserve(std::uint64_t bytes) {
 
 void StagedFile::write_at(std::uint64_t offset, std::span<const std::byte> bytes) {
   check_size_limit(path_, offset + bytes.size());
+  constexpr std::size_t kPieceBytes = std::size_t{8} << 20U;
   while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    const std::size_t piece_bytes = std::min(bytes.size(), kPieceBytes);
+    const ssize_t written = pwrite(descriptor_, bytes.data(), piece_bytes, static_cast<off_t>(offset));
     if (written < 0 && errno == EINTR) continue;
     if (written <= 0) cannot_write(path_, system_message());
+    // The disk takes one piece of a long write while the next is copied. This is a hint, and sync() tells any failure.
+    if (piece_bytes == kPieceBytes)
+      sync_file_range(descriptor_, static_cast<off_t>(offset), written, SYNC_FILE_RANGE_WRITE);
     offset += written;
     bytes = bytes.subspan(written);
   }

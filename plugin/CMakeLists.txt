@@ -6,7 +6,7 @@ recfourier_library(plugin
   compare/comparison.cpp compare/difference.cpp
   options/data_sections.cpp options/method_sections.cpp options/options.cpp options/table.cpp options/values.cpp
   pipeline/cross_check.cpp pipeline/inspect.cpp pipeline/pipeline.cpp pipeline/run_log.cpp pipeline/stage_options.cpp
-  pipeline/summary.cpp
+  pipeline/summary.cpp pipeline/input/early_reading.cpp
   pipeline/input/half_map_source.cpp pipeline/input/saved_sums_source.cpp pipeline/input/table_source.cpp
   pipeline/input/selection/copies.cpp pipeline/input/selection/duplicates.cpp
   pipeline/input/selection/half_split.cpp pipeline/input/selection/selection.cpp

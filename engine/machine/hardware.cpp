@@ -99,6 +99,8 @@ MemoryProblem memory_problem(const Plan& plan, const SumLayout& layout, const Ha
     extra_bytes += 2 * map_bytes +
                    (options.analysis_bytes ? options.analysis_bytes(plan, layout.classes.size() > 1) : 2 * map_bytes);
   }
+  // The full map comes beside them. A backend on the host counts it among what its finish takes.
+  if (hardware.on_device && layout.halves > 1) extra_bytes += map_bytes;
   if (layout.classes.size() > 1) extra_bytes += (layout.halves > 1 ? 3 : 1) * map_bytes;
   return {.planes = grid.size,
           .classes = static_cast<int>(layout.classes.size()),

@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <thread>
 #include <utility>
 
+#include "plugin/pipeline/input/early_reading.hpp"
 #include "plugin/pipeline/input/table_source.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
 #include "plugin/pipeline/maps/volumes_of_sums.hpp"
@@ -49,10 +51,12 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   // Table, selection, trial and plan, while a GPU starts. A merge has them behind it.
   std::unique_ptr<SumSource> input;
   Findings findings;
+  std::jthread early_reading;
   if (request.sum_files.empty()) {
     metadata::ProjectionSet table = request.read_table ? request.read_table(asked, log) : read_tables(asked);
     log.lap("read_table");
     Selection selection = select_particles(table, asked, may_split_by_filament(asked, ranks));
+    if (ranks.size() == 1) early_reading = start_early_reading(table, selection);
     Plan plan = make_plan(table, asked, ranks);
     log.lap("plan");
     findings = run_trial(table, selection, asked, plan, log, ranks);
@@ -82,15 +86,17 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   if (options.strict) log.poll();
 
   try {
-    // Sums, maps, analysis and files, a class at a time. Files are written while the next map is made.
+    // Sums, maps, analysis and files, a class at a time. Analysis and files go on while the next map is made.
     const std::unique_ptr<engine::Engine> engine = input->start(placement, log, ranks);
     ResultCollector collector(request, *input, options, log);
+    ClassMaps classes(validator, collector, log);
     while (const std::optional<engine::ClassSums> sums = engine->next()) {
       log.lap(input->stage_name());
       VolumesOfSums volumes(*sums, form, options, log);
-      make_class_maps(volumes, validator, collector, log);
+      classes.add(volumes);
     }
     log.lap("release");
+    classes.finish();
     return collector.commit(*engine);
   } catch (const BadImage& bad) {
     throw Error(Subject::images, fmt::format("{} holds NaN or infinity", input->image_name(bad.particle_id())));

@@ -12,32 +12,37 @@ namespace recfourier {
 RunLog::RunLog(Observer& host, bool strict, Remarks earlier, Stopwatch stopwatch)
     : host_(host), strict_(strict), remarks_(std::move(earlier)), stopwatch_(std::move(stopwatch)) {}
 
+bool RunLog::begins_line() {
+  if (const auto tell_earlier = std::exchange(tell_earlier_, {})) tell_earlier();
+  return !muted_;
+}
+
 void RunLog::tell(const report::Facts& facts) {
   for (const auto& fact : facts) summary(to_line(facts_.emplace_back(fact)));
 }
 
 void RunLog::summary(std::string_view line) {
-  if (!muted_) host_.summary(line);
+  if (begins_line()) host_.summary(line);
 }
 
 void RunLog::notice(std::string_view line) {
-  if (!muted_) host_.notice(remarks_.notices.emplace_back(line));
+  if (begins_line()) host_.notice(remarks_.notices.emplace_back(line));
 }
 
 void RunLog::notice_of_cpu(std::string_view line) {
-  if (!muted_) host_.notice_of_cpu(remarks_.notices.emplace_back(line));
+  if (begins_line()) host_.notice_of_cpu(remarks_.notices.emplace_back(line));
 }
 
 void RunLog::warning(std::string_view line) {
-  if (!muted_) host_.warning(remarks_.warnings.emplace_back(line));
+  if (begins_line()) host_.warning(remarks_.warnings.emplace_back(line));
 }
 
 void RunLog::outcome(std::string_view line) {
-  if (!muted_) host_.outcome(outcomes_.emplace_back(line));
+  if (begins_line()) host_.outcome(outcomes_.emplace_back(line));
 }
 
 void RunLog::progress(std::size_t done, std::size_t total) {
-  if (!muted_) host_.progress(done, total);
+  if (begins_line()) host_.progress(done, total);
 }
 
 void RunLog::poll() {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "recfourier/analysis/report.hpp"
@@ -26,6 +28,9 @@ class RunLog final : public Observer {
   /// From now on the host is only polled. For every rank but the writer.
   void mute() { muted_ = true; }
 
+  /// Has `tell_earlier` called once, before the host next hears a line or any progress. An empty one withdraws it.
+  void before_next_line(std::function<void()> tell_earlier) { tell_earlier_ = std::move(tell_earlier); }
+
   void tell(const report::Facts& facts);
   void summary(std::string_view line) override;
   void notice(std::string_view line) override;
@@ -48,9 +53,13 @@ class RunLog final : public Observer {
   void copy_to(report::Report& report) const;
 
  private:
+  /// Whether the host is to hear a line. If so, it has now heard all that precedes it.
+  bool begins_line();
+
   Observer& host_;
   bool strict_;
   bool muted_ = false;
+  std::function<void()> tell_earlier_;
   report::Facts facts_;
   Remarks remarks_;
   std::vector<std::string> outcomes_;

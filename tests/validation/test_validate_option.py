@@ -1,6 +1,7 @@
 """--validate in a reconstruction and in a merge."""
 
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -102,6 +103,30 @@ def test_every_class_is_validated_also_after_a_merge(run, noisy_set, tmp_path):
     for key in ("resolution_angstrom", "b_factor", "cfar", "local_resolution_angstrom"):
         assert merged[key] == pytest.approx(many[key], rel=1e-3)
     assert (tmp_path / "merged_class003_locres.mrc").exists()
+
+
+def test_a_class_is_told_before_the_next_though_it_is_validated_beside_it(program, run, noisy_set, tmp_path):
+    blocks = noisy_set.star_blocks()
+    blocks["particles"]["rlnClassNumber"] = np.repeat([1, 2, 3, 4], [300, 1, 250, 249])
+    table = phantom.write_star(tmp_path / "classes.star", blocks)
+    words = ["-i", table, "--datadir", noisy_set.stack.parent, "--validate"]
+    every = [program, *words, "--class", "all", "--report", "map.html", "-o", "map.mrc"]
+    told = subprocess.run(every, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True)
+    lines = told.stdout[told.stdout.index("Resolution of") :]
+    numbers = re.findall(r"\bclass (\d)", lines)
+    assert numbers == sorted(numbers)
+    assert set(numbers) == set("1234")
+
+    run(*words, "--class", "3", "-o", "alone.mrc")
+    for part in ("", "_half1", "_half2", "_sharp"):
+        ours, alone = maps(tmp_path, f"map_class003{part}", f"alone{part}")
+        assert np.linalg.norm(ours - alone) < 1e-3 * np.linalg.norm(alone)
+
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    stopped = subprocess.run([*every, "--strict"], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert stopped.returncode == 1
+    assert "--strict stops" in stopped.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_reslog_is_that_of_separate_subsets_from_one_pass(run, noisy_set, fast_backend, tmp_path):

@@ -31,6 +31,8 @@ class InputFile {
   /// Reads pieces that lie `stride_bytes` apart into `out`, back to back. Returns how many were whole.
   std::size_t read_strided(std::uint64_t offset, std::uint64_t stride_bytes, std::size_t piece_bytes, std::size_t count,
                            std::byte* out) const;
+  /// Has the system start to fetch these bytes.
+  void read_ahead(std::uint64_t offset, std::uint64_t bytes) const;
 
  private:
   std::string path_;

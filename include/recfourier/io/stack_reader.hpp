@@ -21,9 +21,14 @@ class StackReader {
   /// Writes Stack::image_bytes() for each image, back to back. Neighbours in a file cost one system call together,
   /// so sorted references are fastest. Throws Error, naming the file and image, if a stack has changed or shrunk.
   void read(std::span<const ImageRef> images, std::byte* out) const;
+  /// Has the system start to fetch these images, and no others. HDF5 stacks are left to their library.
+  void read_ahead(std::span<const ImageRef> images) const;
 
  private:
   class OpenFiles;
+  template <class Visit>
+  void for_each_run(std::span<const ImageRef> images, const Visit& visit) const;
+
   std::span<const Stack> stacks_;
   std::unique_ptr<OpenFiles> files_;
 };

@@ -25,8 +25,9 @@ class StagedFile {
   /// The absolute name of the file that it will replace, with links followed.
   const std::string& target() const { return target_; }
 
-  /// Claims disk space for the file's final size, so that a full disk shows before the work is done.
-  void reserve(std::uint64_t bytes);
+  /// Claims disk space for the file's final size, so that a full disk shows before the work is done. It is one of
+  /// `files` of that size which will share the disk.
+  void reserve(std::uint64_t bytes, std::size_t files = 1);
   /// Several threads may write different parts at once.
   void write_at(std::uint64_t offset, std::span<const std::byte> bytes);
   /// Reads back what was written.

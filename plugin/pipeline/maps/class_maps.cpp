@@ -2,23 +2,23 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
+#include <chrono>
 #include <future>
+#include <utility>
 
 #include "recfourier/analysis/fsc.hpp"
 
 namespace recfourier {
 namespace {
 
-/// The unmasked one. It is found in the background, while the full map is finished.
-std::shared_future<FscCurve> start_fsc(const Reconstruction& maps, int threads) {
-  return std::async(std::launch::async, [&halves = maps.halves, validation = maps.validation, faces = maps.faces,
-                                         last_shell = maps.last_shell, copies = maps.copies, threads] {
-    FscCurve curve = validation ? FscCurve{halves.at(0).box, halves.at(0).voxel_angstrom,
-                                           validation->findings.fsc.unmasked, last_shell}
-                                : fourier_shell_correlation(halves.at(0), halves.at(1), threads, faces, last_shell);
-    curve.copies = copies;
-    return curve;
-  });
+FscCurve unmasked_fsc(const Reconstruction& maps, int threads) {
+  const Volume& half = maps.halves.at(0);
+  FscCurve curve =
+      maps.validation ? FscCurve{half.box, half.voxel_angstrom, maps.validation->findings.fsc.unmasked, maps.last_shell}
+                      : fourier_shell_correlation(half, maps.halves.at(1), threads, maps.faces, maps.last_shell);
+  curve.copies = maps.copies;
+  return curve;
 }
 
 std::optional<Resolution> resolution_of(const Reconstruction& maps, const FscCurve& unmasked) {
@@ -80,31 +80,87 @@ void add_and_tell_figures(Reconstruction& maps, const FscCurve& unmasked, const 
 
 }  // namespace
 
-void make_class_maps(ClassVolumes& volumes, const std::optional<Validator>& validator, ResultCollector& collector,
-                     RunLog& log) {
-  const Options& options = collector.options();
-  Reconstruction& maps = collector.add_halves(volumes.halves());
-  const bool compares_halves = options.half_maps && !maps.halves.empty();
-  if (validator && compares_halves) {
-    if (maps.images > 0) log.lap("finish");
-    validator->validate(maps, collector.source().views(maps.class_number), log);
-    volumes.extend_validation(maps);
-    log.lap("validate");
+/// Compares a class's halves on a thread of its own, which ends at its next poll if the result is no longer wanted.
+class ClassMaps::Analysis final : private Observer {
+ public:
+  Analysis(Reconstruction& maps, const std::optional<Validator>& validator, const ResultCollector& collector)
+      : maps_(maps), unmasked_(std::async(std::launch::async, [this, &validator, &collector] {
+          if (validator) validator->validate(maps_, collector.source().views(maps_.class_number), *this);
+          return unmasked_fsc(maps_, collector.options().threads);
+        })) {}
+  Analysis(const Analysis&) = delete;
+  Analysis& operator=(const Analysis&) = delete;
+  ~Analysis() override {
+    is_abandoned_ = true;
+    unmasked_.wait();
   }
 
-  const auto fsc = compares_halves ? start_fsc(maps, options.threads) : std::shared_future<FscCurve>();
+  Reconstruction& maps() const { return maps_; }
+
+  /// Returns the unmasked FSC. From then on, maps() has its validation.
+  const FscCurve& wait(RunLog& log) const {
+    while (unmasked_.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) log.poll();
+    const FscCurve& curve = unmasked_.get();
+    log.lap(maps_.validation ? "validate" : "fsc");
+    return curve;
+  }
+
+ private:
+  void poll() override {
+    if (is_abandoned_) throw Cancelled("the run has ended");
+  }
+
+  Reconstruction& maps_;
+  std::atomic<bool> is_abandoned_ = false;
+  std::shared_future<FscCurve> unmasked_;
+};
+
+ClassMaps::ClassMaps(const std::optional<Validator>& validator, ResultCollector& collector, RunLog& log)
+    : validator_(validator), collector_(collector), log_(log) {}
+
+ClassMaps::~ClassMaps() { log_.before_next_line({}); }
+
+void ClassMaps::add(ClassVolumes& volumes) {
+  const Options& options = collector_.options();
+  collector_.make_room();
+  Reconstruction halves = volumes.halves();
+  if (halves.images > 0) log_.lap("finish");
+  finish();
+  Reconstruction& maps = collector_.add_halves(std::move(halves));
+
   std::vector<double> regularizing_fsc;
-  if (options.regularize && compares_halves) {
-    regularizing_fsc = maps.validation ? maps.validation->findings.fsc.corrected : fsc.get().correlation;
+  if (options.half_maps && !maps.halves.empty()) analysis_ = std::make_unique<Analysis>(maps, validator_, collector_);
+  if (analysis_ && volumes.waits_for_analysis()) {
+    const FscCurve& unmasked = analysis_->wait(log_);
+    if (validator_) {
+      volumes.extend_validation(maps);
+      log_.lap("validate");
+    }
+    if (options.regularize)
+      regularizing_fsc = validator_ ? maps.validation->findings.fsc.corrected : unmasked.correlation;
   }
   volumes.add_full_map(maps, regularizing_fsc);
-  log.lap("finish");
+  log_.lap("finish");
 
-  if (compares_halves) {
-    add_and_tell_figures(maps, fsc.get(), options, collector.source().knows_pixel_size(), log);
-    log.lap("fsc");
-  }
-  collector.add_full_map();
+  if (!analysis_) return collector_.add_full_map();
+  if (!validator_ || volumes.waits_for_analysis()) return finish();
+  log_.before_next_line([this] { finish(); });
+}
+
+void ClassMaps::finish() {
+  log_.before_next_line({});
+  const std::unique_ptr<Analysis> analysis = std::move(analysis_);
+  if (!analysis) return;
+  add_and_tell_figures(analysis->maps(), analysis->wait(log_), collector_.options(),
+                       collector_.source().knows_pixel_size(), log_);
+  collector_.add_full_map();
+}
+
+void make_class_maps(ClassVolumes& volumes, const std::optional<Validator>& validator, ResultCollector& collector,
+                     RunLog& log) {
+  ClassMaps only(validator, collector, log);
+  only.add(volumes);
+  only.finish();
 }
 
 }  // namespace recfourier

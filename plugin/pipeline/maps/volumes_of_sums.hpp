@@ -22,6 +22,7 @@ class VolumesOfSums final : public ClassVolumes {
       : sums_(sums), form_(form), options_(options), observer_(observer), finish_(std::move(finish_full_map)) {}
 
   Reconstruction halves() override;
+  bool waits_for_analysis() const override { return options_.regularize || options_.reslog; }
   void extend_validation(Reconstruction& maps) override;
   void add_full_map(Reconstruction& maps, const std::vector<double>& regularizing_fsc) override;
 

@@ -73,7 +73,8 @@ void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> i
   const std::size_t open_limit = io::open_output_limit();
   for (const std::string& path : all) {
     io::StagedFile& file = files.emplace_back(path);
-    if (files.size() <= outputs.maps.size()) file.reserve(sizeof(float) * map_box * map_box * map_box);
+    if (files.size() <= outputs.maps.size())
+      file.reserve(sizeof(float) * map_box * map_box * map_box, outputs.maps.size());
     if (files.size() > open_limit) file.close();
   }
 }

@@ -72,6 +72,20 @@ ResultCollector::ResultCollector(const Request& request, const MapSource& input,
   for (std::string& file : result_.input_files) file = std::filesystem::absolute(file);
 }
 
+void ResultCollector::make_room() {
+  if (finished_.size() < 2 || !request_.write_files || request_.keep_maps) return;
+  const std::size_t position = finished_.size() - 2;
+  outputs_.wait(maps_of_earlier_classes_);
+  if (!report_sections_.empty()) report_sections_.at(position).wait();
+  Reconstruction& written = finished_[position];
+  Reconstruction counts;
+  counts.class_number = written.class_number;
+  counts.images = written.images;
+  counts.convergence = written.convergence;
+  written = std::move(counts);
+  log_.lap("write");
+}
+
 Reconstruction& ResultCollector::add_halves(Reconstruction halves) {
   maps_of_earlier_classes_ = outputs_.started();
   Reconstruction& maps = finished_.emplace_back(std::move(halves));
@@ -84,20 +98,9 @@ void ResultCollector::add_full_map() {
   if (!request_.write_files) return;
   log_.copy_to(result_);
   outputs_.write_map(finished_.back());
-  if (!result_.options.report.empty()) {
-    report_.maps.push_back(report_section(finished_.back(), options(), input_));
-    log_.lap("report");
-  }
-  if (finished_.size() > 1 && !request_.keep_maps) {  // However many classes there are, only two are in memory.
-    outputs_.wait(maps_of_earlier_classes_);
-    Reconstruction& previous = finished_[finished_.size() - 2];
-    Reconstruction counts;
-    counts.class_number = previous.class_number;
-    counts.images = previous.images;
-    counts.convergence = previous.convergence;
-    previous = std::move(counts);
-    log_.lap("write");
-  }
+  if (result_.options.report.empty()) return;
+  report_sections_.emplace_back(std::async(
+      std::launch::async, [this, &maps = finished_.back()] { return report_section(maps, options(), input_); }));
 }
 
 Product ResultCollector::commit(engine::Engine& engine) {
@@ -113,8 +116,8 @@ Product ResultCollector::commit(engine::Engine& engine) {
                     "it for an output",
                     path));
   }
-  log_.copy_to(result_);
   if (writes && !result_.options.report.empty()) write_report();
+  log_.copy_to(result_);
   if (writes && !result_.options.timings.empty()) {
     std::size_t images = 0;
     for (const Reconstruction& maps : finished_) images += maps.images;
@@ -138,13 +141,16 @@ Product ResultCollector::commit() {
 }
 
 void ResultCollector::write_report() {
-  report_.version = version();
-  report_.input = fmt::format("{}", fmt::join(result_.options.input, " "));
+  report::Report page;
+  for (const auto& section : report_sections_) page.maps.push_back(section.get());
+  log_.lap("report");
+  page.version = version();
+  page.input = fmt::format("{}", fmt::join(result_.options.input, " "));
   for (const Argument& argument : to_arguments(result_.options)) {
-    report_.options.emplace_back(argument.name, fmt::format("{}", fmt::join(argument.values, " ")));
+    page.options.emplace_back(argument.name, fmt::format("{}", fmt::join(argument.values, " ")));
   }
-  log_.copy_to(report_);
-  outputs_.write_text(result_.options.report, report::to_html(report_));
+  log_.copy_to(page);
+  outputs_.write_text(result_.options.report, report::to_html(page));
 }
 
 }  // namespace recfourier

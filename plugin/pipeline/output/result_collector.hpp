@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <future>
 
 #include "plugin/pipeline/input/source.hpp"
 #include "plugin/pipeline/output/outputs.hpp"
@@ -18,6 +19,9 @@ class ResultCollector {
   const Options& options() const { return result_.options; }
   const MapSource& source() const { return input_; }
 
+  /// Frees the class before the newest, once it is written, unless the maps are to be kept. So however many classes
+  /// there are, only two are in memory if this comes before each.
+  void make_room();
   /// Starts a class. The result stays in place, for the caller to complete.
   Reconstruction& add_halves(Reconstruction halves);
   /// Ends that class.
@@ -35,11 +39,11 @@ class ResultCollector {
   const MapSource& input_;
   RunLog& log_;
   Result result_;
-  report::Report report_;
   std::size_t maps_of_earlier_classes_ = 0;
   /// Unlike the result's vector, it does not move the volumes that are being written.
   std::deque<Reconstruction> finished_;
-  Outputs outputs_{result_};  ///< Last, since it reads the members above.
+  std::deque<std::shared_future<report::MapSection>> report_sections_;  ///< Taken while the files are written.
+  Outputs outputs_{result_};                                            ///< Last, since it reads the members above.
 };
 
 }  // namespace recfourier

@@ -138,6 +138,7 @@ void PixelReader::operator()(const Particle& particle, std::span<float> pixels) 
   if (tilts_.place(particle)) {
     tilts_.read({&particle, 1}, out);
   } else {
+    stacks_.read_ahead({&image, 1});  // Else the system would fetch its neighbours too.
     stacks_.read({&image, 1}, out);
   }
   if (!stored.empty()) decode_pixels(out, format, pixels);
