@@ -4,17 +4,13 @@
 #include <utility>
 #include <vector>
 
+#include "gpu/project/comparer.hpp"
 #include "gpu/project/map_transformer.hpp"
 #include "recfourier/core/parallel.hpp"
 #include "recfourier/gpu/gpu_projector.hpp"
 
 namespace recfourier::gpu {
 namespace {
-
-/// Enough samples to keep the device busy for some tenths of a millisecond.
-std::size_t batch_images(Grid frame) {
-  return std::clamp<std::size_t>((std::size_t{1} << 24U) / (std::size_t{1} * frame.size * frame.size), 1, 256);
-}
 
 /// The buffers for images of one box. The device fills one slot while the host empties the other.
 struct Workspace {
@@ -69,6 +65,7 @@ struct Resources {
   DeviceArray<OpticsTerms> optics;
   DeviceArray<float> mtf_gains;
   std::optional<Workspace> workspace;
+  std::optional<Comparer> comparer;
   Stream stream;  // Last, so that its work ends before the buffers go.
 };
 
@@ -118,6 +115,18 @@ class DeviceProjector final : public GpuProjector {
   void project_on_device(std::span<const Particle> particles, float* images) override { run(particles, images, {}); }
   void project(std::span<const Particle> particles, const ImageSink& sink) override { run(particles, nullptr, sink); }
 
+  void compare(const Batch& batch, int box_px, std::span<ShellSums> sums) override {
+    check_projected(plan_, options_, batch.particles);
+    if (batch.particles.empty()) return;
+    const Frame& frame = plan_.frame_of(batch.particles.front().optics);
+    if (frame.padded_px != box_px) return Projector::compare(batch, box_px, sums);
+    const DeviceScope scope(device_);
+    std::optional<Comparer>& comparer = own_->comparer;
+    if (!comparer || comparer->box_px() != box_px) comparer.emplace(box_px, options_, device_, own_->stream.get());
+    comparer->run(
+        batch, plan_, [&](const View* views, int count, float2* slices) { slice(frame, views, count, slices); }, sums);
+  }
+
  private:
   /// The images go to `on_device`, or if that is null to the sink.
   void run(std::span<const Particle> particles, float* on_device, const ImageSink& sink) {
@@ -152,23 +161,25 @@ class DeviceProjector final : public GpuProjector {
     return space.emplace(frame, own_->stream.get());
   }
 
-  void start(std::span<const Particle> particles, Workspace& space, Workspace::Slot& slot, float* target) {
-    cudaStream_t queue = own_->stream.get();
-    const auto count = static_cast<int>(particles.size());
-    std::vector<View> views(count);
-    std::ranges::transform(particles, views.begin(), [&](const Particle& each) { return make_view(plan_, each); });
-    space.views.assign(views, queue);
-    const SliceJob job{.views = space.views.data(),
+  void slice(const Frame& frame, const View* views, int count, float2* slices) const {
+    const SliceJob job{.views = views,
                        .optics = own_->optics.data(),
                        .mtf_gains = own_->mtf_gains.data(),
                        .spectra = own_->spectra.data(),
                        .spectrum_voxels = cells_.voxels(),
                        .cells = cells_,
-                       .rule = projection_rule(plan_, plan_.frame_of(particles.front().optics)),
-                       .frame = space.frame,
-                       .slices = space.slices.data()};
+                       .rule = projection_rule(plan_, frame),
+                       .frame = Grid{frame.padded_px},
+                       .slices = slices};
+    read_slices(job, count, kind_, own_->stream.get());
+  }
+
+  void start(std::span<const Particle> particles, Workspace& space, Workspace::Slot& slot, float* target) {
+    cudaStream_t queue = own_->stream.get();
+    const auto count = static_cast<int>(particles.size());
+    space.views.assign(make_views(plan_, particles), queue);
     slot.started.record(queue);
-    read_slices(job, count, kind_, queue);
+    slice(plan_.frame_of(particles.front().optics), space.views.data(), count, space.slices.data());
     slot.sliced.record(queue);
     space.fft.inverse(space.slices.data(), space.frames.data());
     crop_frames(space.frames.data(), space.frame, space.box, count, target != nullptr ? target : space.images.data(),
@@ -209,8 +220,12 @@ std::unique_ptr<GpuProjector> make_projector(const Plan& plan, const ProjectorOp
 
 std::size_t projector_bytes(const Plan& plan, const ProjectorOptions& options) {
   const OpticsTables tables = optics_tables(plan);
-  return options.map_count * SpectrumCells(plan.grid()).voxels() * sizeof(float2) + map_transform_bytes(plan) +
-         Workspace::bytes(std::ranges::max(plan.frames(), {}, Workspace::bytes)) +
+  std::size_t comparer_bytes = 0;
+  for (const Frame& frame : plan.frames()) {
+    if (options.compared_images > 0) comparer_bytes = std::max(comparer_bytes, Comparer::bytes(frame.box_px));
+  }
+  return comparer_bytes + options.map_count * SpectrumCells(plan.grid()).voxels() * sizeof(float2) +
+         map_transform_bytes(plan) + Workspace::bytes(std::ranges::max(plan.frames(), {}, Workspace::bytes)) +
          tables.groups.size() * sizeof(OpticsTerms) + tables.mtf_gains.size() * sizeof(float);
 }
 

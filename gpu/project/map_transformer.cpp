@@ -15,6 +15,10 @@ std::size_t plane_count(const Plan& plan) { return divide_up(plan.map_box(), kCh
 
 }  // namespace
 
+std::size_t batch_images(Grid frame) {
+  return std::clamp<std::size_t>((std::size_t{1} << 24U) / (std::size_t{1} * frame.size * frame.size), 1, 256);
+}
+
 std::size_t fft_work_bytes(Grid frame, std::size_t count) {
   int rest = frame.size;
   for (const int prime : {2, 3, 5, 7}) {

@@ -4,6 +4,9 @@
 
 namespace recfourier::gpu {
 
+/// Enough frames to keep the device busy for some tenths of a millisecond.
+std::size_t batch_images(Grid frame);
+
 /// Writes a map's transform into `spectrum`, whose voxels beyond the grid's reach it leaves alone, and waits for it.
 /// `voxels` may be in host or device memory.
 void transform_map(const Plan& plan, const float* voxels, float2* spectrum, const Stream& stream);

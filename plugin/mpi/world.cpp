@@ -56,6 +56,7 @@ Pointer find_symbol(void* library, const char* name) {
 struct Library {
   void* library = open_library();
   RECFOURIER_MPI_FUNCTION(Abort);
+  RECFOURIER_MPI_FUNCTION(Bcast);
   RECFOURIER_MPI_FUNCTION(Comm_free);
   RECFOURIER_MPI_FUNCTION(Comm_rank);
   RECFOURIER_MPI_FUNCTION(Comm_set_errhandler);
@@ -70,6 +71,7 @@ struct Library {
   RECFOURIER_MPI_FUNCTION(Reduce);
   RECFOURIER_MPI_FUNCTION(Test);
   MPI_Comm world = RECFOURIER_MPI_HANDLE(MPI_Comm, MPI_COMM_WORLD, "ompi_mpi_comm_world");
+  MPI_Datatype byte = RECFOURIER_MPI_HANDLE(MPI_Datatype, MPI_BYTE, "ompi_mpi_byte");
   MPI_Datatype float32 = RECFOURIER_MPI_HANDLE(MPI_Datatype, MPI_FLOAT, "ompi_mpi_float");
   MPI_Datatype int64 = RECFOURIER_MPI_HANDLE(MPI_Datatype, MPI_INT64_T, "ompi_mpi_int64_t");
   MPI_Op sum = RECFOURIER_MPI_HANDLE(MPI_Op, MPI_SUM, "ompi_mpi_op_sum");
@@ -110,6 +112,7 @@ class World final : public engine::Ranks {
 
   void keep_only(bool working) override {
     barrier(mpi_.world);
+    if (team_ != mpi_.world) check(mpi_.Comm_free(&team_), "MPI_Comm_free");
     check(mpi_.Comm_split(mpi_.world, working ? 0 : 1, world_rank_, &team_), "MPI_Comm_split");
     if (working) locate(team_, rank_, size_);
   }
@@ -136,6 +139,12 @@ class World final : public engine::Ranks {
                         mpi_.sum, 0, team_),
             "MPI_Reduce");
     });
+  }
+
+  void share_from_writer(std::span<std::byte> bytes) override {
+    barrier(team_);
+    in_chunks(bytes,
+              [&](std::byte* chunk, int count) { check(mpi_.Bcast(chunk, count, mpi_.byte, 0, team_), "MPI_Bcast"); });
   }
 
   void finish() override {

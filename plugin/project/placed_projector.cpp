@@ -20,7 +20,6 @@ namespace {
 
 /// Float32 rounds positions and phases, which at large boxes costs a map of white noise a fifth of this.
 constexpr double kTolerance = 1e-3;
-constexpr std::size_t kCheckedParticles = 24;
 constexpr std::size_t kCheckedGroups = 8;
 
 std::string shortage(const Plan& plan, std::size_t needed_bytes, std::size_t free_bytes, std::string_view place) {
@@ -41,24 +40,23 @@ std::set<std::size_t> sample_of(std::span<const Particle> particles) {
 
 }  // namespace
 
-std::size_t PlacedProjector::images_per_step(int box_px) const {
+std::size_t images_per_step(const engine::Placement& placement, int box_px) {
   if (placement.kind == BackendChoice::reference) return 1;
   const std::size_t pixels = std::size_t{placement.kind == BackendChoice::gpu ? 32U : 1U} << 22U;
   return std::max<std::size_t>(pixels / box_px / box_px, 1) * placement.threads;
 }
 
-PlacedProjector place_projector(const Plan& plan, const Options& options, engine::Placement placement,
-                                Observer& observer) {
+engine::Placement find_room(const Plan& plan, const ProjectorOptions& own, const Options& options,
+                            engine::Placement placement, Observer& observer) {
   constexpr std::string_view kCure = ": allow more with --max_memory, or lower --padding";
-  const ProjectorOptions own{.threads = placement.threads};
   const auto cap_bytes = options.max_memory_bytes > 0 ? std::optional(options.max_memory_bytes) : std::nullopt;
   const std::string_view cure = cap_bytes ? kCure : ": a lower --padding takes less";
   if (placement.kind == BackendChoice::gpu) {
-    const engine::Device& device = placement.devices.front();
+    const auto share_of = [&](const engine::Device& device) { return engine::device_share_bytes(device, cap_bytes); };
+    const engine::Device device = std::ranges::min(placement.devices, {}, share_of);
     const std::size_t needed_bytes = gpu::projector_bytes(plan, own);
-    const std::size_t free_bytes = engine::device_share_bytes(device, cap_bytes);
-    if (needed_bytes <= free_bytes) return {gpu::make_projector(plan, own, device.index), placement};
-    const std::string fact = shortage(plan, needed_bytes, free_bytes, fmt::format("on GPU {}", device.index));
+    if (needed_bytes <= share_of(device)) return placement;
+    const std::string fact = shortage(plan, needed_bytes, share_of(device), fmt::format("on GPU {}", device.index));
     if (options.backend == BackendChoice::gpu || !options.devices.empty()) {
       throw Error(Subject::memory, fmt::format("{}{}, or use --backend cpu", fact, cure));
     }
@@ -72,17 +70,35 @@ PlacedProjector place_projector(const Plan& plan, const Options& options, engine
   if (needed_bytes > free_bytes) {
     throw Error(Subject::memory, shortage(plan, needed_bytes, free_bytes, "of host memory").append(cure));
   }
-  return {plain ? reference::make_projector(plan, own) : cpu::make_projector(plan, own), placement};
+  return placement;
 }
 
-void cross_check_projector(const PlacedProjector& placed, const Plan& plan, const Volume& map,
-                           std::span<const Particle> particles, Observer& observer) {
-  const std::size_t needed_bytes = reference::projector_bytes(plan, {});
+std::unique_ptr<Projector> make_projector(const Plan& plan, const ProjectorOptions& own,
+                                          const engine::Placement& placement, std::size_t device) {
+  if (placement.kind == BackendChoice::gpu) return gpu::make_projector(plan, own, placement.devices.at(device).index);
+  return placement.kind == BackendChoice::reference ? reference::make_projector(plan, own)
+                                                    : cpu::make_projector(plan, own);
+}
+
+PlacedProjector place_projector(const Plan& plan, const Options& options, engine::Placement placement,
+                                Observer& observer, int map_count) {
+  const ProjectorOptions own{.threads = placement.threads, .map_count = map_count};
+  placement = find_room(plan, own, options, std::move(placement), observer);
+  return {make_projector(plan, own, placement), placement};
+}
+
+std::unique_ptr<Projector> make_exact_projector(const Plan& plan, int map_count) {
+  const std::size_t needed_bytes = reference::projector_bytes(plan, {.map_count = map_count});
   if (const std::size_t free_bytes = engine::available_host_bytes(); needed_bytes > free_bytes) {
     throw Error(Subject::memory,
                 "for --cross_check, " + shortage(plan, needed_bytes, free_bytes, "of host memory in float64"));
   }
-  const auto exact = reference::make_projector(plan);
+  return reference::make_projector(plan, {.map_count = map_count});
+}
+
+void cross_check_projector(const PlacedProjector& placed, const Plan& plan, const Volume& map,
+                           std::span<const Particle> particles, Observer& observer) {
+  const auto exact = make_exact_projector(plan, 1);
   exact->set_map(0, map.voxels);
   const std::set<std::size_t> sample = sample_of(particles);
   double error = 0;
@@ -99,15 +115,20 @@ void cross_check_projector(const PlacedProjector& placed, const Plan& plan, cons
       power += std::pow(expected[pixel], 2);
     }
   }
+  announce_projector_check(placed.placement, error, power, "the images", sample.size(), observer);
+}
+
+void announce_projector_check(const engine::Placement& placement, double error, double power, std::string_view what,
+                              std::size_t images, Observer& observer) {
   const double difference = error == 0 ? 0 : std::sqrt(error / power);
   const bool passed = difference <= kTolerance;
-  const std::string_view backend = name_of(placed.placement.kind);
-  observer.outcome(fmt::format("Cross-check {}: {} and reference differ by {:.2e} in the images (tolerance {:.0e}; {})",
-                               passed ? "passed" : "failed", backend, difference, kTolerance,
-                               counted(sample.size(), "image")));
+  const std::string_view backend = name_of(placement.kind);
+  observer.outcome(fmt::format("Cross-check {}: {} and reference differ by {:.2e} in {} (tolerance {:.0e}; {})",
+                               passed ? "passed" : "failed", backend, difference, what, kTolerance,
+                               counted(images, "image")));
   if (!passed) {
-    throw Error(fmt::format("the {} projector failed the cross-check, so no image was written; try another --backend",
-                            backend));
+    throw Error(
+        fmt::format("the {} projector failed the cross-check, so nothing was written; try another --backend", backend));
   }
 }
 

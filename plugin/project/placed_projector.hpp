@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "recfourier/core/observer.hpp"
 #include "recfourier/core/projector.hpp"
@@ -10,22 +11,35 @@
 
 namespace recfourier {
 
-/// A projector of one map, and where it works.
+/// How many images of this box a projector makes in a fraction of a second, between two polls.
+std::size_t images_per_step(const engine::Placement& placement, int box_px);
+
+/// A projector, and where it works.
 struct PlacedProjector {
   std::unique_ptr<Projector> projector;
   engine::Placement placement;
-
-  /// How many images of this box it makes in a fraction of a second, between two polls.
-  std::size_t images_per_step(int box_px) const;
 };
 
-/// On the placement's backend. If the map does not fit a GPU that was not asked for, it takes the CPU and says so.
+/// The placement, if such a projector fits it. If it does not fit a GPU that was not asked for, the CPU, with a notice.
 /// Throws Error if it does not fit otherwise.
+engine::Placement find_room(const Plan& plan, const ProjectorOptions& own, const Options& options,
+                            engine::Placement placement, Observer& observer);
+/// `device` is a position among the placement's.
+std::unique_ptr<Projector> make_projector(const Plan& plan, const ProjectorOptions& own,
+                                          const engine::Placement& placement, std::size_t device = 0);
+/// Both steps.
 PlacedProjector place_projector(const Plan& plan, const Options& options, engine::Placement placement,
-                                Observer& observer);
+                                Observer& observer, int map_count = 1);
 
-/// Compares the images of a sample of the particles with the reference's, and gives the difference to
-/// Observer::outcome. Throws Error if it is above the tolerance. `placed` holds `map` already.
+inline constexpr std::size_t kCheckedParticles = 24;
+
+/// The reference backend's, for a cross-check. Throws Error if it does not fit the memory.
+std::unique_ptr<Projector> make_exact_projector(const Plan& plan, int map_count);
+/// Gives a cross-check's relative difference, √(error / power), to Observer::outcome. Throws Error if it is too large.
+void announce_projector_check(const engine::Placement& placement, double error, double power, std::string_view what,
+                              std::size_t images, Observer& observer);
+
+/// Compares the images of a sample of the particles with the reference's in that way. `placed` holds `map` already.
 void cross_check_projector(const PlacedProjector& placed, const Plan& plan, const Volume& map,
                            std::span<const Particle> particles, Observer& observer);
 

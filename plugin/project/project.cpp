@@ -82,7 +82,7 @@ void write_images(const PlacedProjector& placed, const Plan& plan, std::size_t t
   std::size_t done = 0;
   for (std::size_t stack = 0; stack < files.stacks().size(); ++stack) {
     const std::span<const Particle> particles = files.stacks()[stack];
-    const std::size_t step = placed.images_per_step(plan.frame_of(particles.front().optics).box_px);
+    const std::size_t step = images_per_step(placed.placement, plan.frame_of(particles.front().optics).box_px);
     for (std::size_t first = 0; first < particles.size(); first += step) {
       observer.poll();
       const std::size_t count = std::min(step, particles.size() - first);

@@ -218,6 +218,54 @@ TEST_P(Projection, IsTheAdjointOfInsertion) {
   }
 }
 
+// Against a direct Fourier sum over the images and the reference's projections. 2,100 images fill a GPU's two stages.
+TEST_P(Projection, AgreesWithDirectSumsInItsShells) {
+  for (const auto& [box, count, padding] : {std::tuple{8, 2100, 1.0}, {13, 5, 1.0}, {12, 5, 2.0}}) {
+    ImageSet set = gaussian_set(box, count);
+    const Plan plan({.image_padding = padding, .ctf = CtfMode::weighted}, set.optics);
+    const std::size_t pixels = std::size_t{1} * box * box;
+    std::vector<std::int16_t> stored(count * pixels);
+    std::ranges::generate(stored, [random = std::mt19937(1)]() mutable { return random() % 100; });
+    const auto read = [&](std::size_t first, std::size_t images, std::byte* out) {
+      std::ranges::copy(std::as_bytes(std::span(stored).subspan(first * pixels, images * pixels)), out);
+    };
+    const auto projector = GetParam().make(plan, {.threads = 2, .compared_images = 1000});
+    projector->set_map(0, noise_map(box));
+    const int shells = shell_count(box);
+    std::vector<ShellSums> found(std::size_t{1} * count * shells);
+    projector->compare({set.particles, {PixelType::int16}, read}, box, found);
+
+    for (const int i : {0, count / 2, count - 1}) {
+      const std::vector<float> model =
+          project_all({"reference", reference::make_projector}, plan, noise_map(box), {&set.particles[i], 1}).front();
+      std::vector<std::array<double, 3>> expected(box);
+      for (int p = 0; p < box * box; ++p) {
+        const int px = p % box - box / 2;
+        const int py = p / box - box / 2;
+        std::complex<double> x;
+        std::complex<double> s;
+        for (int j = 0; j < box * box; ++j) {
+          const int turns = px * (j % box) + py * (j / box);
+          const std::complex<double> wave = std::polar(1.0, -2 * std::numbers::pi * turns / box);
+          x += wave * static_cast<double>(stored[i * pixels + j]);
+          s += wave * double{model[j]};
+        }
+        auto& [cross, model_power, image_power] = expected[std::lround(std::hypot(px, py))];
+        cross += (x * std::conj(s)).real() / 2;
+        model_power += std::norm(s) / 2;
+        image_power += std::norm(x) / 2;
+      }
+      for (int shell = 1; shell < shells; ++shell) {
+        const ShellSums& sums = found[i * shells + shell];
+        const auto [cross, model_power, image_power] = expected[shell];
+        EXPECT_NEAR(sums.cross, cross, 1e-3 * std::sqrt(model_power * image_power)) << box << " " << shell;
+        EXPECT_NEAR(sums.model / model_power, 1, 1e-3) << box << " " << shell;
+        EXPECT_NEAR(sums.image / image_power, 1, 1e-4) << box << " " << shell;
+      }
+    }
+  }
+}
+
 TEST_P(Projection, TakesEachParticlesOwnMap) {
   ImageSet set = gaussian_set(12, 6);
   const Plan plan({}, set.optics);

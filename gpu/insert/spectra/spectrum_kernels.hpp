@@ -5,20 +5,13 @@
 #include "gpu/insert/brick_kernels.hpp"
 #include "gpu/insert/spectra/spectrum_layout.hpp"
 #include "gpu/runtime/cuda_support.hpp"
+#include "gpu/runtime/stored_images.hpp"
 #include "recfourier/core/levels.hpp"
-#include "recfourier/core/pixels.hpp"
 #include "recfourier/core/samples.hpp"
 
 namespace recfourier::gpu {
 
 inline constexpr std::uint32_t kNoBadImage = 0xFFFFFFFFU;
-
-/// Stored images on the device, back to back.
-struct StoredImages {
-  const void* pixels;
-  PixelFormat format;
-  int box_px;
-};
 
 struct LevelJob {
   StoredImages images;

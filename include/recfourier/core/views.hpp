@@ -25,6 +25,12 @@ struct View {
 };
 
 View make_view(const Plan& plan, const Particle& particle);
+inline std::vector<View> make_views(const Plan& plan, std::span<const Particle> particles) {
+  std::vector<View> views;
+  views.reserve(particles.size());
+  for (const Particle& particle : particles) views.push_back(make_view(plan, particle));
+  return views;
+}
 
 /// Like sample_rule() with ρ = 1, for all frames of this one's box. SpectrumTerms::keeps() narrows it.
 SampleRule projection_rule(const Plan& plan, const Frame& frame);

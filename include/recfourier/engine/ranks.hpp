@@ -23,12 +23,14 @@ class Ranks {
   /// Whether this is the one rank that prints and writes files.
   bool is_writer() const { return rank() == 0; }
 
-  /// Collective. Ranks that pass false make no further collective call. The writer passes true.
+  /// Collective. Ranks that pass false make no further collective call but this and finish(). The writer passes true.
   virtual void keep_only(bool /*working*/) {}
   /// Collective. Replaces each value by the least over the ranks.
   virtual void take_least(std::span<std::size_t> /*values*/) {}
   /// Collective. The writer's values become the total over the ranks.
   virtual void add_at_writer(std::span<float> /*values*/) {}
+  /// Collective. Every rank's bytes become the writer's.
+  virtual void share_from_writer(std::span<std::byte> /*bytes*/) {}
 
   /// Collective, and the last call of a run that went well.
   virtual void finish() {}

@@ -60,6 +60,48 @@ std::unique_ptr<engine::Engine> TableSource::start(const engine::Placement& plac
   if (const Vector3 point = options_.recenter_angstrom.value_or(Vector3{}); point != Vector3{}) {
     work.parameters["recenter"] = fmt::format("{}", fmt::join(point, " "));
   }
+  return engine::reconstruct(plan_, std::move(work), placement, engine, log, ranks);
+}
+
+std::unique_ptr<engine::Engine> TableSource::start_unstored(const engine::Placement& placement, Observer& observer,
+                                                            engine::Ranks& ranks) const {
+  engine::EngineOptions engine = engine_options(options_);
+  engine.save_sums.clear();
+  engine.checkpoint.clear();
+  return engine::reconstruct(plan_, job(), placement, engine, observer, ranks);
+}
+
+void TableSource::reweight(std::span<const float> factors) {
+  for (std::vector<Particle>* particles : {&selection_.particles, &subsets_.particles}) {
+    for (Particle& particle : *particles) particle.weight *= factors[particle.id];
+  }
+  selection_.weighted = true;
+}
+
+std::vector<EulerAngles> TableSource::views(int class_number) const {
+  const engine::SumLayout& layout = selection_.layout;
+  std::vector<EulerAngles> angles;
+  for (const Particle& particle : selection_.particles) {
+    if (layout.classes[particle.sum / layout.halves] == class_number) angles.push_back(particle.angles);
+  }
+  return angles;
+}
+
+engine::Job TableSource::job() const {
+  engine::Job work{
+      .particles = options_.reslog ? subsets_.particles : selection_.particles,
+      .layout = engine_layout(selection_.layout, options_),
+      .format_of = [this](const Particle& particle) { return set_.stacks[set_.images[particle.id].stack].format; },
+      .read = [this](std::span<const Particle> particles, std::byte* out) { read(particles, out); },
+      .locate =
+          [this](const Particle& particle) {
+            const io::ImageRef image = set_.images[particle.id];
+            return engine::ImageLocation{set_.stacks[image.stack].path, image.image};
+          },
+      .input_name = set_.table,
+      .cut_outs = tilt_pixels_.cut_outs(),
+      .source_bytes = tilt_image_bytes(set_),
+      .particle_counts = options_.reslog ? subsets_.counts : selection_.counts};
   work.names = [this](std::span<const std::uint32_t> ids) {
     const std::string first = set_.describe(std::ranges::min(ids));
     return ids.size() == 1 ? first : set_.list_rows(ids) + ", beginning with " + first;
@@ -75,32 +117,7 @@ std::unique_ptr<engine::Engine> TableSource::start(const engine::Placement& plac
                                     last_rows.begin());
   };
   work.allowed = options_.allowed;
-  return engine::reconstruct(plan_, std::move(work), placement, engine, log, ranks);
-}
-
-std::vector<EulerAngles> TableSource::views(int class_number) const {
-  const engine::SumLayout& layout = selection_.layout;
-  std::vector<EulerAngles> angles;
-  for (const Particle& particle : selection_.particles) {
-    if (layout.classes[particle.sum / layout.halves] == class_number) angles.push_back(particle.angles);
-  }
-  return angles;
-}
-
-engine::Job TableSource::job() const {
-  return {.particles = options_.reslog ? subsets_.particles : selection_.particles,
-          .layout = engine_layout(selection_.layout, options_),
-          .format_of = [this](const Particle& particle) { return set_.stacks[set_.images[particle.id].stack].format; },
-          .read = [this](std::span<const Particle> particles, std::byte* out) { read(particles, out); },
-          .locate =
-              [this](const Particle& particle) {
-                const io::ImageRef image = set_.images[particle.id];
-                return engine::ImageLocation{set_.stacks[image.stack].path, image.image};
-              },
-          .input_name = set_.table,
-          .cut_outs = tilt_pixels_.cut_outs(),
-          .source_bytes = tilt_image_bytes(set_),
-          .particle_counts = options_.reslog ? subsets_.counts : selection_.counts};
+  return work;
 }
 
 void TableSource::read(std::span<const Particle> particles, std::byte* out) const {

@@ -39,9 +39,18 @@ class TableSource final : public SumSource {
   }
   std::string image_name(std::uint32_t id) const override { return set_.describe(id); }
 
- private:
+  /// The same as start(), for maps that serve only a later pass: with no cross-check, checkpoint or saved sums.
+  std::unique_ptr<engine::Engine> start_unstored(const engine::Placement& placement, Observer& observer,
+                                                 engine::Ranks& ranks) const;
+  /// Multiplies each particle's weight by factors[Particle::id].
+  void reweight(std::span<const float> factors);
+
+  const metadata::ProjectionSet& set() const { return set_; }
+  const Selection& selection() const { return selection_; }
   /// It refers to this object.
   engine::Job job() const;
+
+ private:
   void read(std::span<const Particle> particles, std::byte* out) const;
 
   Options options_;
