@@ -6,7 +6,7 @@ recfourier_library(analysis
   anisotropy.cpp curves.cpp deposition.cpp fsc.cpp local_resolution.cpp mask.cpp sharpen.cpp spectrum.cpp
   treatment.cpp validation.cpp verdicts.cpp
   audit/examples.cpp audit/micrographs.cpp audit/reference.cpp audit/scales.cpp audit/shell_weights.cpp
-  report/charts.cpp report/pictures.cpp report/report.cpp
+  report/audit_section.cpp report/charts.cpp report/markup.cpp report/pictures.cpp report/report.cpp
   trial/contrast.cpp trial/fit.cpp trial/half_sums.cpp trial/sample.cpp trial/signs.cpp trial/symmetry.cpp)
 target_link_libraries(recfourier_analysis
   PUBLIC recfourier::core recfourier::io

@@ -4,7 +4,7 @@ find_package(nlohmann_json 3 REQUIRED)
 recfourier_library(plugin
   printable.cpp reconstruct.cpp
   compare/comparison.cpp compare/difference.cpp
-  audit/comparers.cpp audit/fitting.cpp
+  audit/auditor.cpp audit/comparers.cpp audit/fitting.cpp audit/tables.cpp
   options/data_sections.cpp options/method_sections.cpp options/options.cpp options/table.cpp options/values.cpp
   pipeline/cross_check.cpp pipeline/inspect.cpp pipeline/pipeline.cpp pipeline/run_log.cpp pipeline/stage_options.cpp
   pipeline/summary.cpp pipeline/input/early_reading.cpp

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "plugin/audit/tables.hpp"
 #include "plugin/pipeline/input/half_map_source.hpp"
 #include "plugin/pipeline/output/outputs.hpp"
 #include "plugin/pipeline/pipeline.hpp"
 #include "recfourier/engine/memory_plan.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
+#include "recfourier/plugin/audit.hpp"
 
 namespace recfourier {
 namespace {
@@ -63,7 +65,8 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
   std::vector<int> classes;
   classes.reserve(result.classes.size());
   for (const Reconstruction& maps : result.classes) classes.push_back(maps.class_number);
-  check_outputs(planned_outputs(header.options, classes), result.input_files, result.map().box);
+  const std::string_view extension = result.audit && result.audit->table ? result.audit->table->extension() : "star";
+  check_outputs(planned_outputs(header.options, classes, extension), result.input_files, result.map().box);
 
   Outputs outputs(header);
   for (const Reconstruction& maps : result.classes) {
@@ -71,6 +74,7 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
     outputs.write_map(maps);
     outputs.wait();
   }
+  if (result.audit) outputs.write_audit(*result.audit);
   return outputs.commit(outputs.stale(result.input_files).own);
 }
 

@@ -114,6 +114,17 @@ ClassFit fit_class(std::span<ImageSums> particles, const std::array<double, 2>& 
   return fit;
 }
 
+ScaleSummary summarize_scales(std::span<const ParticleFit> particles) {
+  std::vector<float> errors;
+  std::size_t low = 0;
+  for (const ParticleFit& particle : particles) {
+    if (particle.scale_error == kUnknownScaleError) continue;
+    errors.push_back(particle.scale_error);
+    if (particle.scale < kLowScale) ++low;
+  }
+  return {errors.size(), low, median(errors)};
+}
+
 double scale_spread(std::span<const ParticleFit> particles) {
   double squares = 0;
   double count = 0;

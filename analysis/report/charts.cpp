@@ -137,10 +137,10 @@ std::string curves_chart(const std::vector<Series>& all, double width_angstrom, 
   }
   if (resolution.crossed && std::isfinite(resolution.angstrom)) {
     const double fraction = 1 / (resolution.angstrom * limit_per_angstrom);
-    const bool room_on_right = fraction < 0.85;
+    chart.line("threshold", chart.x(fraction), threshold_y, chart.x(fraction), kTop + 4);
     chart.dot("mark", {fraction, range.fraction(kHalfMapThreshold)});
-    chart.label(room_on_right ? "mark start" : "mark end", chart.x(fraction) + (room_on_right ? 8 : -8),
-                threshold_y + (room_on_right ? -8 : 17), to_string(resolution));
+    // Above 1, where no curve can be.
+    chart.label("mark middle", std::min(chart.x(fraction), kWidth - 30), kTop, to_string(resolution));
   }
   return chart.finish("Fourier shell correlation", "Resolution (Å)", "FSC");
 }
@@ -253,6 +253,27 @@ std::string view_chart(const ViewHistogram& views) {
   return sphere_chart(
       "Distribution of views", [&](int column, int row) { return count_colour(level(views.count(column, row))); },
       count_colour, labels);
+}
+
+std::string scale_chart(std::span<const analysis::ParticleFit> particles) {
+  constexpr Range kScales{-1, 3};
+  constexpr int kBins = 40;
+  std::array<std::size_t, kBins> counts{};
+  for (const analysis::ParticleFit& particle : particles) {
+    if (particle.scale_error == analysis::kUnknownScaleError) continue;
+    ++counts.at(static_cast<std::size_t>(std::clamp(kScales.fraction(particle.scale) * kBins, 0.0, kBins - 1.0)));
+  }
+  const std::size_t step = std::ranges::max(counts) / 4 + 1;
+  Chart chart(kWidth - 18);
+  for (int line = 0; line <= 4; ++line) chart.y_grid(line / 4.0, std::to_string(line * step));
+  for (int scale = -1; scale <= 3; ++scale) chart.x_tick(kScales.fraction(scale), std::to_string(scale));
+  for (int bin = 0; bin < kBins; ++bin) {
+    const double top = Chart::y(static_cast<double>(counts.at(bin)) / static_cast<double>(4 * step));
+    chart.add(fmt::format(R"(<rect class="{}" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
+                          bin + 0.5 < kScales.fraction(analysis::kLowScale) * kBins ? "low" : "point",
+                          chart.x(1.0 * bin / kBins) + 0.5, top, chart.x(1.0 / kBins) - kLeft - 1, kBottom - top));
+  }
+  return chart.finish("Scales of the particles", "Scale", "Particles");
 }
 
 std::string direction_chart(const analysis::Findings& findings) {

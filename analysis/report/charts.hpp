@@ -13,6 +13,7 @@ std::string fsc_chart(const FscCurve& curve);
 /// The four curves, or those that there are.
 std::string fsc_chart(const analysis::Findings& findings);
 std::string view_chart(const ViewHistogram& views);
+std::string scale_chart(std::span<const analysis::ParticleFit> particles);
 
 // These need findings that have a resolution.
 std::string guinier_chart(const analysis::Findings& findings);

@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/archive/iterators/base64_from_binary.hpp>
-#include <boost/archive/iterators/transform_width.hpp>
-#include <boost/locale/utf.hpp>
 #include <cmath>
 #include <string_view>
 
+#include "analysis/report/audit_section.hpp"
 #include "analysis/report/charts.hpp"
 #include "analysis/report/colours.hpp"
+#include "analysis/report/markup.hpp"
 #include "analysis/report/pictures.hpp"
 
 namespace recfourier::report {
@@ -68,42 +67,16 @@ text { fill: var(--soft) }
 table { width: 100%; border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { padding: 4px 12px 4px 0; border-top: 1px solid var(--rule); text-align: left; vertical-align: top }
 th { color: var(--soft); font-weight: 400; overflow-wrap: normal }
+.poor td { color: var(--mark) }
+.wide { overflow-x: auto }
+.wide td { white-space: nowrap }
+.examples { display: grid; grid-template-columns: repeat(6, 1fr); gap: 4px }
+.examples img { margin-top: 4px }
+.low { fill: var(--mark) }
 .seconds { text-align: right; white-space: nowrap }
 .bar { width: 40% }
 .bar div { height: 10px; margin-top: 5px; border-radius: 2px; background: var(--accent) }
 )";
-
-/// Safe between tags and in a quoted attribute. Control characters, and bytes that are not UTF-8, become U+FFFD.
-std::string escaped(std::string_view text) {
-  namespace utf = boost::locale::utf;
-  std::string result;
-  while (!text.empty()) {
-    const char* next = text.data();
-    const utf::code_point letter = utf::utf_traits<char>::decode(next, text.data() + text.size());
-    const bool valid = utf::is_valid_codepoint(letter);
-    const std::size_t length = valid ? next - text.data() : 1;
-    if (!valid || (letter < ' ' && letter != '\n' && letter != '\t') || (letter >= 0x7f && letter < 0xa0)) {
-      result += "\uFFFD";
-    } else if (std::string_view("&<>\"'").find(text[0]) != std::string_view::npos) {
-      result += fmt::format("&#{};", letter);
-    } else {
-      result += text.substr(0, length);
-    }
-    text.remove_prefix(length);
-  }
-  return result;
-}
-
-std::string base64(const std::string& bytes) {
-  namespace iterators = boost::archive::iterators;
-  using Encoder = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
-  std::string text(Encoder(bytes.data()), Encoder(bytes.data() + bytes.size()));
-  return text.append((4 - text.size() % 4) % 4, '=');
-}
-
-std::string with_commas(std::size_t number) {
-  return number < 1000 ? std::to_string(number) : fmt::format("{},{:03}", with_commas(number / 1000), number % 1000);
-}
 
 /// The longest of 1, 2 or 5 times a power of ten within a third of the picture.
 std::string scale_bar(double width_angstrom) {
@@ -114,10 +87,6 @@ std::string scale_bar(double width_angstrom) {
   }
   return fmt::format(R"(<span class="scale" style="width:{:.2f}%">{:g} Å</span>)", 100 * length / width_angstrom,
                      length);
-}
-
-std::string panel(std::string_view title, std::string_view content, std::string_view note = {}) {
-  return fmt::format(R"(<div><h3>{}</h3>{}<p class="note">{}</p></div>)", title, content, note);
 }
 
 constexpr std::array kPlanes{"x right, y up", "x right, z up", "y right, z up"};
@@ -136,10 +105,6 @@ std::string picture_row(std::string_view title, const std::array<std::string, 3>
         title, kPlanes.at(i), base64(pngs.at(i)), overlay);
   }
   return fmt::format(R"(<div class="pictures">{}</div>)", figures);
-}
-
-std::string headline(std::string_view name, std::string_view value) {
-  return fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", name, value);
 }
 
 std::string resolution_text(const MapSection& map) {
@@ -326,6 +291,7 @@ std::string to_html(const Report& report) {
                                  escaped(report.input), kStyle, escaped(report.version));
   html += remarks_section("warnings", "Warnings", report.warnings) + overview(report.maps);
   for (std::size_t i = 0; i < report.maps.size(); ++i) html += map_section(report.maps[i], i);
+  if (report.audit) html += audit_section(*report.audit);
   html += remarks_section("notices", "Notices", report.notices);
   return html + R"(<div class="pair"><div>)" + facts_section("What was read and applied", report.summary) +
          timings_section(report.timings, report.total_seconds) + "</div><div>" +

@@ -192,6 +192,15 @@ void write_mtf_table(io::StagedFile& file, std::span<const MtfPoint> curve) {
   loop.write(file, "\ndata_mtf\n\n", curve.size(), true);
 }
 
+void write_star_block(io::StagedFile& file, std::string_view name, std::span<const ExtraColumn> columns,
+                      std::size_t rows) {
+  Loop loop;
+  for (const ExtraColumn& column : columns) {
+    loop.add_text(column.label, [&column](std::string& text, std::size_t row) { append_cell(text, column.cell(row)); });
+  }
+  loop.write(file, fmt::format("\n# version 30001\n\ndata_{}\n\n", name), rows, true);
+}
+
 void write_fsc_table(io::StagedFile& file, std::span<const double> fsc, int box, double voxel_angstrom,
                      std::span<const double> gold_standard) {
   if (gold_standard.empty()) gold_standard = fsc;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "plugin/audit/comparers.hpp"
+#include "plugin/audit/tables.hpp"
 #include "plugin/pipeline/maps/volumes_of_sums.hpp"
 
 namespace recfourier {
@@ -89,9 +90,7 @@ class Fitting {
   }
 
  private:
-  std::uint32_t row_of(const Particle& image) const {
-    return set_.has_tilts() ? set_.rows[image.id].particle_row : set_.rows[image.id].row;
-  }
+  std::uint32_t row_of(const Particle& image) const { return particle_row(set_, image.id); }
   std::size_t micrograph_of(const Particle& image) const {
     return set_.micrographs.empty() ? 0 : set_.micrograph_of[image.id];
   }

@@ -269,11 +269,28 @@ std::vector<Entry> validation_entries() {
   };
 }
 
+std::vector<Entry> audit_entries() {
+  constexpr std::string_view kSection = "Audit";
+  return {
+      flag<&Options::audit>({"--audit",
+                             kSection,
+                             {},
+                             "Read the images again and hold each against its own half map. Writes MAP_particles.star "
+                             "with each particle's scale, and MAP_micrographs.star. Implies --half_maps."})
+          .everyday("Also find the bad particles and micrographs."),
+      flag<&Options::reweight>({"--reweight",
+                                kSection,
+                                {},
+                                "Make the maps with weights from the audit's scales and noise. Implies --audit."})
+          .everyday("Give the bad particles less weight in the maps."),
+  };
+}
+
 }  // namespace
 
 std::vector<std::vector<Entry>> data_sections(Personality personality) {
-  return {input_entries(personality),  selection_entries(), tilt_entries(),
-          output_entries(personality), frame_entries(),     validation_entries()};
+  return {input_entries(personality), selection_entries(), tilt_entries(), output_entries(personality), frame_entries(),
+          validation_entries(),       audit_entries()};
 }
 
 }  // namespace recfourier::option_entries

@@ -29,13 +29,14 @@ void check_selection(const Options& options) {
   require(options.subset >= 0 && options.subset <= 2, "--subset must be 1 or 2");
   require(options.class_number >= kAllClasses, "--class must be a number from 1, or all");
   require(options.subset == 0 || !options.half_maps,
-          "--subset takes one half, but --half_maps, --regularize and --validate need both");
+          "--subset takes one half, but --half_maps, --regularize, --validate and --audit need both");
   require(options.random_count >= 0, "--random must be a number from 1");
   require(options.random_count != 1 || !options.half_maps, "--random 1 leaves too few particles for half maps");
   for (const std::string& text : options.conditions) [[maybe_unused]] const metadata::Condition checked(text);
   if (options.prepare_fsc.empty()) return;
-  require(!options.half_maps,
-          "--prepare_fsc splits the rows in its own way, so it excludes --half_maps, --regularize and --validate");
+  require(
+      !options.half_maps,
+      "--prepare_fsc splits the rows in its own way, so it excludes --half_maps, --regularize, --validate and --audit");
   require(options.class_number != kAllClasses, "--prepare_fsc names one pair of maps, so it excludes --class all");
 }
 
@@ -58,6 +59,11 @@ void check_analysis(const Options& options) {
   require(options.local_spacing_angstrom.value_or(5) >= 5, "--local_resolution needs a spacing of at least 5 Å");
   require(!options.reslog || (options.save_sums.empty() && options.checkpoint.empty()),
           "--reslog keeps subsets apart, which stored sums do not, so it excludes --save_sums and --checkpoint");
+  require(!options.audit || options.ctf != CtfMode::divided,
+          "--audit projects with RELION's CTF, so it takes --ctf and not --useCTF");
+  require(!options.reweight || options.checkpoint.empty(),
+          "--reweight excludes --checkpoint, which holds neither its first maps nor its weights. Use --audit with the "
+          "checkpoint, and then --select");
 }
 
 void check_machine(const Options& options) {
@@ -124,7 +130,8 @@ Options normalized(Options options) {
       options.reslog) {
     options.validate = true;
   }
-  if (options.regularize || options.validate) options.half_maps = true;
+  if (options.reweight) options.audit = true;
+  if (options.regularize || options.validate || options.audit) options.half_maps = true;
   if (options.ewald != Ewald::off) options.ctf = CtfMode::weighted;
   return options;
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <sstream>
 
+#include "plugin/audit/auditor.hpp"
 #include "plugin/pipeline/maps/reslog.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
 #include "plugin/pipeline/output/outputs.hpp"
@@ -83,6 +84,7 @@ class Inspection {
     if (!table_is_good_) return;
     selection_ = select_particles(set_, options_, true, false);
     print(selection_facts(selection_, options_));
+    if (options_.audit) check_auditable(selection_);
   }
 
   void check_plan() {
@@ -110,15 +112,15 @@ class Inspection {
   void check_memory() {
     if (!plan_ || !placement_) return;
     std::istringstream lines(engine::describe_memory(*plan_, engine_layout(selection_.layout, options_), *placement_,
-                                                     engine_options(options_)));
+                                                     engine_options(options_, selection_.layout.classes.size())));
     for (std::string line; std::getline(lines, line);) log_.outcome(line);
   }
 
   void check_files() {
     const bool classes_unknown = options_.class_number == kAllClasses && selection_.particles.empty();
-    const PlannedOutputs outputs =
-        planned_outputs(options_, classes_unknown ? std::vector<int>{} : selection_.layout.classes);
-    for (const auto* names : {&outputs.maps, &outputs.others}) {
+    const PlannedOutputs outputs = planned_outputs(
+        options_, classes_unknown ? std::vector<int>{} : selection_.layout.classes, metadata::copy_extension(set_));
+    for (const auto* names : {&outputs.maps, &outputs.others, &outputs.audit}) {
       for (const std::string& name : *names) print({{"Output", name}});
     }
     // Someone who only looks at a table may well be in a folder that they cannot write to.

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "plugin/audit/auditor.hpp"
 #include "plugin/pipeline/input/early_reading.hpp"
 #include "plugin/pipeline/input/table_source.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
@@ -29,14 +30,16 @@ Options checked_options(const Request& request) {
     options.timings.clear();
   }
   if (request.sum_files.empty()) check_usage(options);
+  if (!request.sum_files.empty() && options.audit) throw UsageError("a merge has no images for --audit");
   options.given_halves.clear();
   return options;
 }
 
 void check_outputs_of(const Request& request, const SumSource& input, const MapForm& form) {
   const std::vector<int> classes = request.write_files ? input.classes() : std::vector<int>{};
-  Error::about(Subject::output_file,
-               [&] { check_outputs(planned_outputs(input.options(), classes), input.files(), form.box()); });
+  Error::about(Subject::output_file, [&] {
+    check_outputs(planned_outputs(input.options(), classes, input.table_extension()), input.files(), form.box());
+  });
 }
 
 }  // namespace
@@ -83,9 +86,14 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   const Options options = options_in_effect(input->options(), input->plan(), placement);
   input->remark(log);
   findings.tell(options.allowed, log);
+  std::optional<Auditor> auditor;
+  if (options.audit)
+    auditor.emplace(dynamic_cast<TableSource&>(*input), form, placement, request.write_files, log, ranks);
   if (options.strict) log.poll();
 
   try {
+    if (auditor) auditor->before_maps();
+
     // Sums, maps, analysis and files, a class at a time. Analysis and files go on while the next map is made.
     const std::unique_ptr<engine::Engine> engine = input->start(placement, log, ranks);
     ResultCollector collector(request, *input, options, log);
@@ -93,9 +101,11 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
     while (const std::optional<engine::ClassSums> sums = engine->next()) {
       log.lap(input->stage_name());
       VolumesOfSums volumes(*sums, form, options, log);
+      if (auditor) volumes.show_halves_to([&](const Reconstruction& maps) { auditor->add_class(*sums, maps); });
       classes.add(volumes);
     }
     log.lap("release");
+    if (auditor) collector.add_audit(auditor->after_maps());
     classes.finish();
     return collector.commit(*engine);
   } catch (const BadImage& bad) {

@@ -42,7 +42,7 @@ void RunLog::outcome(std::string_view line) {
 }
 
 void RunLog::progress(std::size_t done, std::size_t total) {
-  if (begins_line()) host_.progress(done, total);
+  if (begins_line()) host_.progress(reading_.first * total + done, reading_.second * total);
 }
 
 void RunLog::poll() {

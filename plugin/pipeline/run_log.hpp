@@ -40,6 +40,8 @@ class RunLog final : public Observer {
   void progress(std::size_t done, std::size_t total) override;
   void poll() override;
 
+  /// For a run that reads its images `count` times. Progress is now of the reading with this index, from 0.
+  void begin_reading(std::size_t index, std::size_t count) { reading_ = {index, count}; }
   /// Adds the time since the last lap to a stage.
   void lap(std::string_view stage) { stopwatch_.lap(stage); }
 
@@ -59,6 +61,7 @@ class RunLog final : public Observer {
   Observer& host_;
   bool strict_;
   bool muted_ = false;
+  std::pair<std::size_t, std::size_t> reading_{0, 1};
   std::function<void()> tell_earlier_;
   report::Facts facts_;
   Remarks remarks_;

@@ -1,5 +1,6 @@
 #include "plugin/pipeline/stage_options.hpp"
 
+#include "plugin/audit/auditor.hpp"
 #include "plugin/pipeline/input/selection/tilt_series.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
 #include "recfourier/core/error.hpp"
@@ -35,6 +36,7 @@ metadata::ReadOptions read_options(const Options& options) {
           .need_classes = options.class_number != 0,
           .need_pixel_size =
               options.helix || options.recenter_angstrom || (options.validate && !options.voxel_size_angstrom),
+          .need_micrographs = options.audit,
           .allowed = options.allowed,
           .threads = thread_count(options),
           .odd_aberrations = options.odd_aberrations,
@@ -79,15 +81,17 @@ std::future<engine::Placement> start_backend(const Options& options, const engin
                     std::cref(ranks));
 }
 
-engine::EngineOptions engine_options(const Options& options) {
+engine::EngineOptions engine_options(const Options& options, std::size_t classes) {
   engine::EngineOptions engine{.save_sums = options.save_sums, .checkpoint = options.checkpoint};
   if (options.max_memory_bytes > 0) engine.max_memory_bytes = options.max_memory_bytes;
   if (options.buffer_images > 0) engine.host_images = options.buffer_images;
   engine.checkpoint_interval_seconds = options.checkpoint_interval_seconds.value_or(engine.checkpoint_interval_seconds);
-  if (options.validate) {
-    engine.analysis_bytes = [options](const Plan& plan, bool several_classes) {
-      return validation_bytes(options, options.crop > 0 ? options.crop : plan.map_box(),
-                              options.voxel_size_angstrom.value_or(plan.voxel_angstrom()), several_classes);
+  if (options.validate || options.audit) {
+    engine.analysis_bytes = [options, classes](const Plan& plan, bool several_classes) {
+      const std::size_t for_audit = options.audit ? audit_bytes(plan.map_box(), classes) : 0;
+      if (!options.validate) return for_audit;
+      return for_audit + validation_bytes(options, options.crop > 0 ? options.crop : plan.map_box(),
+                                          options.voxel_size_angstrom.value_or(plan.voxel_angstrom()), several_classes);
     };
   }
   return engine;

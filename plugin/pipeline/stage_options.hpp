@@ -31,7 +31,7 @@ std::vector<std::string> input_files(const metadata::ProjectionSet& set, const O
 
 /// A GPU takes some tenths of a second to start, which it does in the background.
 std::future<engine::Placement> start_backend(const Options& options, const engine::Ranks& ranks);
-engine::EngineOptions engine_options(const Options& options);
+engine::EngineOptions engine_options(const Options& options, std::size_t classes = 1);
 
 /// Tells the notices on the three.
 void announce_plan(const Options& options, const Plan& plan, const engine::Placement& placement, Observer& observer);

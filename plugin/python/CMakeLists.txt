@@ -21,7 +21,8 @@ find_package(nanobind CONFIG REQUIRED)
 function(add_package target folder)
   # STABLE_ABI takes effect only where Development.SABIModule was asked for, which scripts/wheel does.
   nanobind_add_module(${target} STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN recfourier
-                      accumulator.cpp array_projector.cpp arrays.cpp comparing.cpp inserted_rows.cpp module.cpp
+                      accumulator.cpp array_projector.cpp arrays.cpp audit.cpp
+                      comparing.cpp inserted_rows.cpp module.cpp
                       pickling.cpp relay.cpp)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${folder}/recfourier
                                              DEFINE_SYMBOL "" INSTALL_RPATH_USE_LINK_PATH ON)

@@ -15,6 +15,7 @@
 #include "plugin/python/accumulator.hpp"
 #include "plugin/python/array_projector.hpp"
 #include "plugin/python/arrays.hpp"
+#include "plugin/python/audit.hpp"
 #include "plugin/python/comparing.hpp"
 #include "plugin/python/pickling.hpp"
 #include "plugin/python/relay.hpp"
@@ -218,6 +219,7 @@ void bind_maps(nb::module_& module) {
            })
       .def(
           "classes", [](Maps & maps) -> auto& { return maps.result.classes; }, nb::rv_policy::reference_internal)
+      .def("audit", [](const Maps& maps) { return audit_members(maps.result); })
       .def("notices", [](const Maps& maps) { return to_texts(maps.result.notices); })
       .def("warnings", [](const Maps& maps) { return to_texts(maps.result.warnings); })
       .def("timings",

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "recfourier/plugin/audit.hpp"
 #include "recfourier/plugin/option_table.hpp"
 
 namespace {
@@ -64,6 +65,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, box, voxel_angstrom, fsc, resolutio
                                    guinier, b_factor_angstrom_sq, cones, cfar, scf, local_resolution, reslog, warnings,
                                    notices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, findings, mask, sharpened, local_resolution)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ParticleFit, row, scale, scale_error, noise)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MicrographFit, name, particles, scale, coarse_scale, fine_scale, noise, ice_ring,
+                                   ice_ring_angstrom, verdict)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AuditFindings, particles, micrographs, of_tilt_series, first_fine_angstrom,
+                                   finest_angstrom)
 }  // namespace analysis
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reconstruction, class_number, images, half_images, map, halves, fsc,
@@ -90,11 +96,13 @@ void add_later_members(Json& maps) {
 
 // CBOR keeps infinities, and file names that are not UTF-8.
 std::vector<std::uint8_t> describe_result(const Result& result) {
-  return Json::to_cbor({{"format_version", kFormatVersion},
-                        {"result", result},
-                        {"arguments", to_arguments(result.options)},
-                        {"input", std::vector<std::string>(result.options.input)},
-                        {"given_halves", result.options.given_halves}});
+  return Json::to_cbor(
+      {{"format_version", kFormatVersion},
+       {"result", result},
+       {"audit", result.audit ? Json(static_cast<const analysis::AuditFindings&>(*result.audit)) : Json()},
+       {"arguments", to_arguments(result.options)},
+       {"input", std::vector<std::string>(result.options.input)},
+       {"given_halves", result.options.given_halves}});
 }
 
 Result described_result(std::span<const std::uint8_t> description) {
@@ -106,6 +114,9 @@ Result described_result(std::span<const std::uint8_t> description) {
     }
     Result result;
     json.at("result").get_to(result);
+    if (const Json& audit = json["audit"]; !audit.is_null()) {
+      result.audit = std::make_shared<const Audit>(Audit{audit.get<analysis::AuditFindings>()});
+    }
     result.options = make_options(json.at("arguments").get<std::vector<Argument>>());
     if (const Json& input = json.at("input"); input.is_array()) {
       result.options.input = input.get<std::vector<std::string>>();

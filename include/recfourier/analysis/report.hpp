@@ -4,11 +4,13 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "recfourier/analysis/audit/findings.hpp"
 #include "recfourier/analysis/fsc.hpp"
 #include "recfourier/analysis/validation.hpp"
 #include "recfourier/core/backend.hpp"
@@ -82,6 +84,7 @@ struct Report {
   std::vector<StageTime> timings{};
   double total_seconds = 0;
   std::vector<std::string> warnings{};  ///< They head the page. Without the word "Warning:".
+  std::shared_ptr<const analysis::AuditFindings> audit{};
 };
 
 /// One UTF-8 page that needs no other file and runs no script.

@@ -28,6 +28,10 @@ void write_relion_table(io::StagedFile& file, const ProjectionSet& set, std::spa
 /// For a detector pixel of 1 Å, so that the frequencies stay as they are.
 void write_mtf_table(io::StagedFile& file, std::span<const MtfPoint> curve);
 
+/// A file of one loop. Here a cell may be any text, and gets quotes if it needs them.
+void write_star_block(io::StagedFile& file, std::string_view name, std::span<const ExtraColumn> columns,
+                      std::size_t rows);
+
 /// An FSC for shells 0, 1, ... of a map, as the block data_fsc with RELION's labels. `relion_reconstruct --fsc`
 /// filters by `gold_standard`, which is `fsc` if it is empty.
 void write_fsc_table(io::StagedFile& file, std::span<const double> fsc, int box, double voxel_angstrom,

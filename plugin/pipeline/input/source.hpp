@@ -48,6 +48,8 @@ class SumSource : public MapSource {
   /// What the timings call the engine's work.
   virtual const char* stage_name() const = 0;
 
+  /// Of the copy of its table.
+  virtual std::string_view table_extension() const { return "star"; }
   /// For messages, by Particle::id.
   virtual std::string image_name(std::uint32_t /*id*/) const { return "an image"; }
 };

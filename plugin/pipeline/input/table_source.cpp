@@ -15,7 +15,7 @@ namespace recfourier {
 
 TableSource::TableSource(Options options, metadata::ProjectionSet set, Selection selection, Plan plan)
     : options_(std::move(options)),
-      set_(std::move(set)),
+      shared_set_(std::make_shared<const metadata::ProjectionSet>(std::move(set))),
       selection_(std::move(selection)),
       plan_(std::move(plan)),
       reader_(set_.stacks) {
@@ -40,7 +40,7 @@ std::unique_ptr<engine::Engine> TableSource::start(const engine::Placement& plac
   if (const auto objection = object_to_stored_copies(plan_, "the checkpoint " + options_.checkpoint)) {
     options_.allowed.raise(*objection, log);
   }
-  const engine::EngineOptions engine = engine_options(options_);
+  const engine::EngineOptions engine = engine_options(options_, selection_.layout.classes.size());
   if (options_.cross_check && ranks.is_writer()) {
     // A job that does not fit should be refused now, and not be checked at a box that it will never have.
     engine::describe_memory(plan_, engine_layout(selection_.layout, options_), placement, engine, ranks);
@@ -65,7 +65,7 @@ std::unique_ptr<engine::Engine> TableSource::start(const engine::Placement& plac
 
 std::unique_ptr<engine::Engine> TableSource::start_unstored(const engine::Placement& placement, Observer& observer,
                                                             engine::Ranks& ranks) const {
-  engine::EngineOptions engine = engine_options(options_);
+  engine::EngineOptions engine = engine_options(options_, selection_.layout.classes.size());
   engine.save_sums.clear();
   engine.checkpoint.clear();
   return engine::reconstruct(plan_, job(), placement, engine, observer, ranks);

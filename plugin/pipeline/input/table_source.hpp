@@ -11,6 +11,7 @@
 #include "plugin/pipeline/maps/reslog.hpp"
 #include "recfourier/io/stack_reader.hpp"
 #include "recfourier/metadata/projection_set.hpp"
+#include "recfourier/metadata/table_copy.hpp"
 
 namespace recfourier {
 
@@ -37,6 +38,7 @@ class TableSource final : public SumSource {
     return set_.stated_pixel_angstrom > 0 || options_.sampling_angstrom || options_.voxel_size_angstrom ||
            options_.allowed.has(Check::pixel_size);
   }
+  std::string_view table_extension() const override { return metadata::copy_extension(set_); }
   std::string image_name(std::uint32_t id) const override { return set_.describe(id); }
 
   /// The same as start(), for maps that serve only a later pass: with no cross-check, checkpoint or saved sums.
@@ -46,6 +48,7 @@ class TableSource final : public SumSource {
   void reweight(std::span<const float> factors);
 
   const metadata::ProjectionSet& set() const { return set_; }
+  const std::shared_ptr<const metadata::ProjectionSet>& shared_set() const { return shared_set_; }
   const Selection& selection() const { return selection_; }
   /// It refers to this object.
   engine::Job job() const;
@@ -54,7 +57,8 @@ class TableSource final : public SumSource {
   void read(std::span<const Particle> particles, std::byte* out) const;
 
   Options options_;
-  metadata::ProjectionSet set_;  ///< Its particles have moved to the selection.
+  std::shared_ptr<const metadata::ProjectionSet> shared_set_;
+  const metadata::ProjectionSet& set_ = *shared_set_;  ///< Its particles have moved to the selection.
   Selection selection_;
   Subsets subsets_;  ///< With --reslog, the particles as the engine gets them.
   Plan plan_;

@@ -48,6 +48,7 @@ Reconstruction make_half_maps(const engine::ClassSums& sums, const MapForm& form
 
 Reconstruction VolumesOfSums::halves() {
   Reconstruction maps = make_half_maps(sums_, form_, observer_);
+  if (see_halves_) see_halves_(maps);
   if (!options_.half_maps || maps.halves.empty()) return maps;
   if (!form_.moves_faces()) {
     maps.faces = faces_for(maps.halves[0], maps.halves[1], thread_count(options_), maps.last_shell);

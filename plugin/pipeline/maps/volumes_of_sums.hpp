@@ -21,6 +21,9 @@ class VolumesOfSums final : public ClassVolumes {
                 Finish finish_full_map = {})
       : sums_(sums), form_(form), options_(options), observer_(observer), finish_(std::move(finish_full_map)) {}
 
+  /// Has halves() show them to `see` first.
+  void show_halves_to(std::function<void(const Reconstruction&)> see) { see_halves_ = std::move(see); }
+
   Reconstruction halves() override;
   bool waits_for_analysis() const override { return options_.regularize || options_.reslog; }
   void extend_validation(Reconstruction& maps) override;
@@ -32,6 +35,7 @@ class VolumesOfSums final : public ClassVolumes {
   const Options& options_;
   Observer& observer_;
   Finish finish_;
+  std::function<void(const Reconstruction&)> see_halves_;
 };
 
 }  // namespace recfourier

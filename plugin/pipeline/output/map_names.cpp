@@ -84,14 +84,23 @@ std::vector<int> classes_on_disk(const Options& options) {
   return {classes.begin(), classes.end()};
 }
 
+AuditNames audit_names(const Options& options, std::string_view table_extension) {
+  const std::string stem = split_output(options).stem;
+  return {fmt::format("{}_particles.{}", stem, table_extension), stem + "_micrographs.star"};
+}
+
 bool mask_is_in_place(const Options& options, const MapNames& names) {
   const std::optional<io::VolumeName> mask = io::parse_volume_name(options.mask);
   std::error_code absent;
   return fs::equivalent(mask ? mask->path : options.mask, names.validation.mask, absent);
 }
 
-PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes) {
+PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes, std::string_view table_extension) {
   PlannedOutputs outputs;
+  if (options.audit && !classes.empty()) {
+    const AuditNames names = audit_names(options, table_extension);
+    outputs.audit = {names.particles, names.micrographs};
+  }
   for (const int class_number : classes) {
     const MapNames names = map_names(options, class_number);
     if (!keeps_earlier_map(options, names)) {

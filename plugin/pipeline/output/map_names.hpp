@@ -46,6 +46,13 @@ std::vector<io::VolumeName> half_names(const Options& options, const MapNames& n
 /// The classes that have files beside -o, from any run.
 std::vector<int> classes_on_disk(const Options& options);
 
+/// One pair for all the classes.
+struct AuditNames {
+  std::string particles;
+  std::string micrographs;
+};
+AuditNames audit_names(const Options& options, std::string_view table_extension);
+
 /// Whether --mask names the very file that the mask would go to, which is then left alone.
 bool mask_is_in_place(const Options& options, const MapNames& names);
 
@@ -53,8 +60,10 @@ bool mask_is_in_place(const Options& options, const MapNames& names);
 struct PlannedOutputs {
   std::vector<std::string> maps;
   std::vector<std::string> others;
+  std::vector<std::string> audit;
 };
 /// Throws Error if new half maps would stand beside an earlier map that stays.
-PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes);
+PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes,
+                               std::string_view table_extension = "star");
 
 }  // namespace recfourier

@@ -9,9 +9,11 @@
 #include <iterator>
 #include <utility>
 
+#include "plugin/audit/tables.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
 #include "recfourier/io/input_file.hpp"
 #include "recfourier/metadata/table_writer.hpp"
+#include "recfourier/plugin/audit.hpp"
 #include "recfourier/plugin/option_table.hpp"
 
 namespace recfourier {
@@ -65,7 +67,9 @@ bool validates_own_halves(Options options) {
 void check_outputs(const PlannedOutputs& outputs, std::span<const std::string> inputs, int map_box) {
   std::vector<std::string> all = outputs.maps;
   all.insert(all.end(), outputs.others.begin(), outputs.others.end());
+  all.insert(all.end(), outputs.audit.begin(), outputs.audit.end());
   io::check_distinct(all, inputs);
+  std::ranges::for_each(outputs.audit, check_replaceable_by_audit);
 
   // A rehearsal with all the files at once, since they will share their disks.
   std::vector<io::StagedFile> files;
@@ -140,6 +144,12 @@ void Outputs::write_validation(const Reconstruction& maps, const MapNames& names
     write_text(written.postprocess_star, postprocess_star(findings, for_relion));
   }
   write_text(names.validation_json, validation_json(findings, written));
+}
+
+void Outputs::write_audit(const Audit& audit) {
+  const AuditNames names = audit_names(result_->options, audit.table ? audit.table->extension() : "star");
+  if (audit.table) audit.table->write(files_.emplace_back(names.particles), audit.particles);
+  write_micrographs(files_.emplace_back(names.micrographs), audit);
 }
 
 void Outputs::write_text(const std::string& path, std::string_view text) {

@@ -32,6 +32,7 @@ class Outputs {
   void write_halves(const Reconstruction& maps);
   /// The full map, and the FSC and the validation if it has them.
   void write_map(const Reconstruction& maps);
+  void write_audit(const Audit& audit);
   void write_text(const std::string& path, std::string_view text);
   /// Takes a file that was written elsewhere.
   void adopt(io::StagedFile file) { files_.push_back(std::move(file)); }

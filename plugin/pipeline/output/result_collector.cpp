@@ -8,6 +8,7 @@
 #include <iterator>
 #include <utility>
 
+#include "recfourier/plugin/audit.hpp"
 #include "recfourier/plugin/option_table.hpp"
 
 namespace recfourier {
@@ -103,6 +104,13 @@ void ResultCollector::add_full_map() {
       std::launch::async, [this, &maps = finished_.back()] { return report_section(maps, options(), input_); }));
 }
 
+void ResultCollector::add_audit(std::shared_ptr<const Audit> audit) {
+  result_.audit = std::move(audit);
+  if (!result_.audit || !request_.write_files) return;
+  Error::about(Subject::output_file, [&] { outputs_.write_audit(*result_.audit); });
+  log_.lap("write");
+}
+
 Product ResultCollector::commit(engine::Engine& engine) {
   result_.backend_timings = engine.stage_times();
   Error::about(Subject::output_file, [&] { outputs_.wait(); });
@@ -144,6 +152,7 @@ void ResultCollector::write_report() {
   report::Report page;
   for (const auto& section : report_sections_) page.maps.push_back(section.get());
   log_.lap("report");
+  page.audit = result_.audit;
   page.version = version();
   page.input = fmt::format("{}", fmt::join(result_.options.input, " "));
   for (const Argument& argument : to_arguments(result_.options)) {

@@ -7,6 +7,7 @@ Importing this package does not start CUDA.
 """
 
 from . import _native
+from ._audit import Audit, Micrograph
 from ._compare import Comparison, compare
 from ._devices import Devices, Gpu, devices
 from ._errors import Error, MapWarning, Notice, UsageError
@@ -16,6 +17,7 @@ from ._reconstructor import Reconstructor
 from ._result import ClassMaps, DeviceMap, Result, Validation
 
 __all__ = [
+    "Audit",
     "ClassMaps",
     "Comparison",
     "DeviceMap",
@@ -23,6 +25,7 @@ __all__ = [
     "Error",
     "Gpu",
     "MapWarning",
+    "Micrograph",
     "Notice",
     "Projector",
     "Reconstructor",

@@ -97,6 +97,8 @@ class TableOptions(MapOptions, _OutputOptions, total=False):
     max_dose: float | None
     box: int | None
     reslog: bool | None
+    audit: bool | None
+    reweight: bool | None
     prepare_fsc: FileName | None
     save_sums: FileName | None
     checkpoint: FileName | None

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._audit import Audit, audit_of
 from ._calls import Listener
 from ._errors import UsageError
 from ._notebook import fsc_chart
@@ -112,6 +113,8 @@ class Result(Generic[MapT]):
         """What was left out or withheld, and what is poor. Each was also issued as a MapWarning."""
         self.notices: list[str] = maps.notices()
         """Each was also issued as a Notice, but that of a missing GPU only once."""
+        self.audit: Audit | None = audit_of(maps)
+        """With audit=True or reweight=True, how each particle and micrograph fits the half maps."""
 
     def _only(self) -> ClassMaps[MapT]:
         if len(self.classes) != 1:

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,21 @@ struct ParticleFit {
   float scale_error = kUnknownScaleError;
   float noise = 1;  ///< The root mean square of the rest. The median of a class is 1.
 };
+
+/// Junk has a scale of 0 and a sound particle one of 1, or more where there is much junk.
+inline constexpr double kLowScale = 0.4;
+
+struct ScaleSummary {
+  std::size_t measured = 0;
+  std::size_t low = 0;     ///< Below kLowScale.
+  double usual_error = 0;  ///< The median.
+
+  double low_share() const { return static_cast<double>(low) / static_cast<double>(measured); }
+  /// Whether a sound particle is two errors above kLowScale.
+  bool tells_particles_apart() const { return 2 * usual_error <= 1 - kLowScale; }
+};
+
+ScaleSummary summarize_scales(std::span<const ParticleFit> particles);
 
 /// Or a tilt series.
 struct MicrographFit {
