@@ -111,7 +111,7 @@ void ShellWeights::end_learning() {
   double before = 0;
   for (int shell = 0; shell < std::ssize(information); ++shell) {
     if (information[shell] == 0) continue;
-    const bool is_fine = before >= kCoarseShare * total;
+    const bool is_fine = before >= kCoarseShare * total || shell + 1 == std::ssize(information);
     if (!is_fine) first_fine_shell_ = shell + 1;
     before += information[shell];
     whole.at(is_fine ? 1 : 0) += information[shell] / fsc_[shell];

@@ -64,7 +64,7 @@ class ArrayProjector {
     check_rows(particles);
     auto* pixels = static_cast<float*>(const_cast<void*>(images.data()));
     const std::size_t each = std::size_t{1} * plan_.map_box() * plan_.map_box();
-    const std::size_t step = placed_.images_per_step(plan_.map_box());
+    const std::size_t step = images_per_step(placed_.placement, plan_.map_box());
     for (std::size_t first = 0; first < particles.size(); first += step) {
       observer.poll();
       const auto some = particles.subspan(first, std::min(step, particles.size() - first));

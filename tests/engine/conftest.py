@@ -88,3 +88,17 @@ def assert_same_maps(tmp_path):
             assert phantom.difference(phantom.read_map(path), phantom.read_map(expected_path)) < 1e-5, path.name
 
     return compare
+
+
+@pytest.fixture
+def assert_same_audit(tmp_path, assert_same_maps):
+    """For runs on the three classes of noisy_set."""
+
+    def compare(*stems):
+        assert_same_maps(*stems, 9)
+        for block in ("particles", "micrographs"):
+            found, expected = (phantom.read_star(tmp_path / f"{stem}_{block}.star")[block] for stem in stems)
+            for label in ("rfScale", "rfNoise"):
+                np.testing.assert_allclose(np.array(found[label], float), np.array(expected[label], float), atol=3e-4)
+
+    return compare

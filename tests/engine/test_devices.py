@@ -33,3 +33,11 @@ def test_a_device_named_twice_gives_the_same_maps_and_repeats_its_bits(run, nois
     assert_same_maps("two", "one", 9)
     first, second = ((tmp_path / f"{stem}_class002.mrc").read_bytes()[1024:] for stem in ("two", "again"))
     assert first == second
+
+
+@pytest.mark.gpu
+def test_two_devices_give_the_audit_of_one(run, noisy_set, assert_same_audit):
+    job = ["-i", noisy_set.star, "--class", "all", "--reweight", "--bufferSize", 64]
+    run(*job, "-o", "one.mrc", "--device", 0)
+    run(*job, "-o", "two.mrc", "--device", 0, 0)
+    assert_same_audit("two", "one")

@@ -28,6 +28,14 @@ def test_ranks_give_the_maps_of_one_process_and_one_of_them_speaks(
     assert_same_maps("merged", "alone", 9)
 
 
+@pytest.mark.parametrize("option", ["--audit", "--reweight"])
+def test_ranks_give_the_audit_of_one_process(run, mpirun, noisy_set, fast_backend, assert_same_audit, option):
+    job = ["-i", noisy_set.star, "--backend", fast_backend, "--class", "all", option]
+    run(*job, "-o", "alone.mrc")
+    assert mpirun(3, *job, "-o", "shared.mrc").stdout.count("Audit:") == 1
+    assert_same_audit("shared", "alone")
+
+
 def test_ranks_work_in_slabs(run, mpirun, noisy_set, assert_same_maps):
     job = ["-i", noisy_set.star, "--backend", "cpu", "--thr", 1, "--padding", 2, 3]
     run(*job, "-o", "alone.mrc")
