@@ -32,6 +32,17 @@ def paper_against_map(runner: Runner) -> Figures:
     return {"seconds": paper.median, "times as long as lab_map": ratio(paper.median, plain.median)}
 
 
+def audit_against_map(runner: Runner) -> Figures:
+    table = noisy_table(runner)
+    plain, audit, reweight = runner.measure(run(table), run(table, "--audit"), run(table, "--reweight"))
+    return {
+        "seconds": audit.median,
+        "times as long as lab_map": ratio(audit.median, plain.median),
+        "seconds with --reweight": reweight.median,
+        "times as long with --reweight": ratio(reweight.median, plain.median),
+    }
+
+
 def classes(runner: Runner) -> Figures:
     return seconds_of(runner, replace(noisy_table(runner), classes=10), ("--class", "all", "--validate"))
 
@@ -57,6 +68,7 @@ def share_from_cold_disk(runner: Runner) -> Figures:
 CASES = {
     "lab_map": case("100,000 noisy images of box 256 with CTFs", command),
     "lab_paper": case("lab_map with --validate --local_resolution --report", paper_against_map),
+    "lab_audit": case("lab_map with --audit, and with --reweight", audit_against_map),
     "lab_classes": case("lab_map in ten classes, with --validate", classes),
     "lab_float16": case("lab_map as float16, in 2,000 stacks", many_float16_stacks),
     "lab_paper400": case("lab_paper on 30,000 images of box 400", command, box=400, count=30_000, options=PAPER),

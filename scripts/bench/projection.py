@@ -1,27 +1,28 @@
-"""The project command, beside relion_project."""
+"""The project command, beside relion_project and torch-projectors."""
 
+import json
 import re
 import statistics
 import struct
+import sys
 from array import array
 from pathlib import Path
 
+from bench.case import Figures
 from bench.data import PREFIX, TRUTH, Stack
 from bench.process import RunError, execute
 from bench.runs import Runner, Setup, spread
 from bench.validation import median_seconds, relion_program
-
-Figures = dict[str, float | None]
 
 TABLE = f"{PREFIX}.star"
 OURS, THEIRS = "projected", "relion_projected"
 COMPARED_IMAGES = 20
 
 
-def folder_of(runner: Runner, box: int, count: int) -> tuple[Path, int]:
+def folder_of(runner: Runner, box: int, count: int, ctf: bool = True) -> tuple[Path, int]:
     """The folder of a set with exact images, and their number."""
     setup = runner.setup
-    stack = Stack(max(8, 2 * round(box * setup.box_scale / 2)), max(2, round(count * setup.count_scale)), ctf=True)
+    stack = Stack(max(8, 2 * round(box * setup.box_scale / 2)), max(2, round(count * setup.count_scale)), ctf=ctf)
     return runner.store.folder(stack), stack.count
 
 
@@ -59,6 +60,20 @@ def on_two_cores(runner: Runner) -> Figures:
     return figures
 
 
+def torch_figures(runner: Runner) -> Figures:
+    """It applies no CTF."""
+    if runner.setup.backend != "gpu" or not runner.setup.peer_repeats:
+        return {}
+    folder, _ = folder_of(runner, 256, 4096, ctf=False)
+    command = [sys.executable, str(Path(__file__).with_name("torch_slices.py")), TRUTH, TABLE, f"{PREFIX}.mrcs"]
+    try:
+        figures = json.loads(execute(command, folder, runner.setup.timeout_s).output.splitlines()[-1])
+    except (RunError, ValueError) as error:
+        print(f"  torch-projectors was not measured: {str(error)[-200:]}", flush=True)
+        return {}
+    return {f"torch-projectors {name}": value for name, value in figures.items()}
+
+
 def at_box_256(runner: Runner) -> Figures:
     """Other projectors make slices without padding, which have a quarter of the samples."""
     setup = runner.setup
@@ -73,4 +88,4 @@ def at_box_256(runner: Runner) -> Figures:
         kernel_seconds = [float(text) for run in runs for text in re.findall(r"gpu_slices +(\S+) s", run.output)]
         if kernel_seconds and min(kernel_seconds) > 0:
             figures[f"{kind}slices a second"] = count / statistics.median(kernel_seconds)
-    return figures
+    return figures | torch_figures(runner)
