@@ -92,6 +92,23 @@ def test_mask_sharpened_map_and_corrected_fsc_are_outputs(launch, import_particl
     assert not again.hasAttribute("outputLocalResolution")
 
 
+def test_audit_and_weights_reach_the_particles(launch, import_particles, reconstruct, tmp_path):
+    data = phantom.make_set(tmp_path, box=32, count=400, pixel=2, with_ctf=True, snr=0.5)
+    is_junk = np.arange(400) % 9 == 4
+    data.images[is_junk] = np.random.default_rng(1).normal(0, data.images.std(), data.images[is_junk].shape)
+    phantom.write_mrc(data.stack, data.images, 2)
+    options = {"doAudit": True, "reweight": True, "doValidate": False, "extraParams": "--select rlnImageId>10"}
+    protocol = launch(Reconstruct, inputParticles=import_particles(data), **options, **CPU)
+    found = {p.getLocation()[0] - 1: p.getAttributeValue("_rfScale") for p in protocol.outputParticles}
+    assert {image: scale < 0.4 for image, scale in found.items()} == dict(list(enumerate(is_junk))[10:])
+    assert protocol.outputParticles.hasAlignmentProj()
+    assert any(line.startswith(f"Audit: {is_junk[10:].sum()} of 390") for line in protocol.summary())
+    assert "weighted by its scale" in " ".join(protocol.methods())
+    table = os.path.abspath(protocol._getExtraPath("particles.star"))
+    expected = reconstruct(table, "--reweight", "--select", "rlnImageId>10", "--datadir", os.getcwd())
+    assert phantom.difference(map_of(protocol), expected) < 1e-4
+
+
 def test_mpi_gives_the_same_map(launch, ctf_particles, finished):
     protocol = launch(Reconstruct, inputParticles=ctf_particles, useGpu=False, numberOfThreads=1, numberOfMpi=2)
     assert "-np 2" in Path(protocol.getStdoutLog()).read_text()

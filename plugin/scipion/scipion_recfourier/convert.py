@@ -58,25 +58,37 @@ def tube_of(particle: Particle) -> Any:
     return next((tube for tube in tubes if tube is not None), None)
 
 
-class Filaments:
-    """A tube's number counts within its micrograph. Micrographs get plain names, since only their identity matters."""
+class Micrographs:
+    """Names that a table can hold. Two micrographs never get the same one, since a tube's number counts within one."""
 
-    def __init__(self) -> None:
-        self._numbers: dict[tuple[Any, ...], int] = {}
+    def __init__(self, with_tubes: bool) -> None:
+        self._with_tubes = with_tubes
+        self._names: dict[str, str] = {}
+        self._taken: set[str] = set()
 
     def columns_of(self, particle: Particle) -> dict[str, Any]:
-        tube = tube_of(particle)
-        # A joined set may have particles of no tube. Each is a filament of its own.
-        key = ("alone", particle.getObjId()) if tube is None else self._micrograph_of(particle)
-        number = self._numbers.setdefault(key, len(self._numbers) + 1)
-        return {"rlnMicrographName": f"micrograph{number}", "rlnHelicalTubeID": 1 if tube is None else tube}
+        name = self._name_of(particle)
+        if not self._with_tubes:
+            return {"rlnMicrographName": self._plain(name)}
+        if (tube := tube_of(particle)) is None:  # A joined set may have particles of no tube. Each is one of its own.
+            name, tube = f"{name}/particle{particle.getObjId()}", 1
+        return {"rlnMicrographName": self._plain(name), "rlnHelicalTubeID": tube}
+
+    def _plain(self, name: str) -> str:
+        if name not in self._names:
+            plain = re.sub(r"[^\w./+-]|^(?=_|data_|loop_)", "-", name)
+            while plain in self._taken:
+                plain += "-"
+            self._taken.add(plain)
+            self._names[name] = plain
+        return self._names[name]
 
     @staticmethod
-    def _micrograph_of(particle: Particle) -> tuple[Any, ...]:
+    def _name_of(particle: Particle) -> str:
         name = particle.getCoordinate().getMicName() if particle.hasCoordinate() else None
         if name := name or particle.getAttributeValue("_rlnMicrographName"):
-            return "name", name
-        return ("stack", particle.getFileName()) if particle.getMicId() is None else ("id", particle.getMicId())
+            return str(name)
+        return str(particle.getFileName()) if particle.getMicId() is None else f"micrograph{particle.getMicId()}"
 
 
 class ImageNames:
@@ -165,7 +177,7 @@ def write_particles(particles: SetOfParticles, path: str, with_ctf: bool) -> int
     optics = OpticsGroups(particles, with_ctf)
     first = particles.getFirstItem()
     carried = [label for label in CARRIED_LABELS if first.getAttributeValue("_" + label) is not None]
-    filaments = None if tube_of(first) is None else Filaments()
+    micrographs = Micrographs(with_tubes=tube_of(first) is not None)
 
     def row(particle: Particle) -> dict[str, Any]:
         try:
@@ -177,7 +189,8 @@ def write_particles(particles: SetOfParticles, path: str, with_ctf: bool) -> int
                 **pose_columns(particle.getTransform().getMatrix(), particles.getSamplingRate()),
                 **(ctf_columns(particle) if with_ctf else {}),
                 **{label: particle.getAttributeValue("_" + label) for label in carried},
-                **(filaments.columns_of(particle) if filaments else {}),
+                **micrographs.columns_of(particle),
+                "rlnImageId": particle.getObjId(),
             }
         except ValueError as error:
             raise ValueError(f"Particle {particle.getObjId()}: {error}.") from None

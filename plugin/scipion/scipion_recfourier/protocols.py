@@ -13,7 +13,7 @@ from emtable import Table
 from pwem.objects import FSC, SetOfParticles, Volume, VolumeMask
 from pwem.protocols import ProtReconstruct3D
 from pyworkflow import PROD
-from pyworkflow.object import Integer, String
+from pyworkflow.object import Float, Integer, String
 from pyworkflow.protocol import Form, params
 from pyworkflow.protocol.constants import LEVEL_ADVANCED
 
@@ -49,9 +49,12 @@ OUTPUTS = {
     "outputMask": VolumeMask,
     "outputSharpened": Volume,
     "outputLocalResolution": Volume,
+    "outputParticles": SetOfParticles,
 }
 # The outputs of a validation, by their key under "files" in its summary.
 VALIDATION_MAPS = {"mask": "outputMask", "sharpened": "outputSharpened", "local_resolution": "outputLocalResolution"}
+
+AUDIT_COLUMNS = ("rfScale", "rfScaleError", "rfNoise")
 
 
 class RecfourierProtReconstruct(ProtReconstruct3D):
@@ -129,6 +132,23 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
             label="Local resolution",
         )
         form.addParam(
+            "doAudit",
+            params.BooleanParam,
+            default=False,
+            condition="useHalves",
+            label="Audit the particles",
+            help="Holds each image against its own half map. The output particles have its scale (1 on average, 0 for "
+            "junk) in _rfScale, to make a subset by, and the summary names the poor micrographs.",
+        )
+        form.addParam(
+            "reweight",
+            params.BooleanParam,
+            default=False,
+            condition="useHalves and doAudit",
+            label="Weight the particles by the audit",
+            help="Makes the maps again, with less weight for weak and noisy particles.",
+        )
+        form.addParam(
             "regularize",
             params.BooleanParam,
             default=False,
@@ -196,6 +216,8 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
             volume.setHalfMaps([self._getExtraPath(f"map_half{half}.mrc") for half in (1, 2)])
             outputs["outputFSC"] = self._readFsc("rlnFourierShellCorrelation", "Half maps, unmasked")
         outputs |= self._validationOutputs(volume.getSamplingRate())
+        if os.path.exists(audited := self._getExtraPath("map_particles.star")):
+            outputs["outputParticles"] = self._auditedParticles(audited)
         self._defineOutputs(**outputs)
         for output in outputs.values():
             self._defineSourceRelation(self.inputParticles, output)
@@ -223,10 +245,12 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
         return lines + str(self.getAttributeValue("remarks") or "").splitlines()
 
     def _methods(self) -> list[str]:
+        weighted = self.useHalves.get() and self.doAudit.get() and self.reweight.get()
         return [
             f"The particles {self.getObjectTag('inputParticles')} were reconstructed by direct Fourier inversion "
             f"with {PROGRAM} (method {METHODS[self.method.get()]}), with symmetry {self._symmetry()} "
             f"and {self._ctfDescription()}."
+            + (" Each was weighted by its scale and noise against its own half map." if weighted else "")
         ]
 
     def _particleErrors(self, particles: SetOfParticles) -> list[str]:
@@ -266,6 +290,8 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
         if self.useHalves.get():
             words += ["--half_maps", "--regularize"] if self.regularize.get() else ["--half_maps"]
             words += self._validationArguments()
+            if self.doAudit.get():
+                words += ["--reweight" if self.reweight.get() else "--audit"]
         if self.useGpu.get():
             # A queue shows the job only the GPUs that it granted, numbered from 0.
             ids = range(len(self._gpuIds())) if self.useQueue() else self._gpuIds()
@@ -297,6 +323,24 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
         if summary["masked"]:
             outputs["outputCorrectedFSC"] = self._readFsc("rlnGoldStandardFsc", "Half maps, masked and corrected")
         return outputs
+
+    def _auditedParticles(self, path: str) -> SetOfParticles:
+        """Those that the run used. Their rows are in the set's order."""
+        given = self.inputParticles.get()
+        audited = self._createSetOfParticles()
+        audited.copyInfo(given)
+        with open(path, encoding="utf-8") as file:
+            rows = iter(Table.Reader(file, tableName="particles", guessType=False))
+            row = next(rows, None)
+            for particle in given:
+                if row is None or int(row.rlnImageId) != particle.getObjId():
+                    continue
+                copy = particle.clone()
+                for label in AUDIT_COLUMNS:
+                    setattr(copy, f"_{label}", Float(getattr(row, label)))
+                audited.append(copy)
+                row = next(rows, None)
+        return audited
 
     def _symmetry(self) -> str:
         return str(self.symmetryGroup.get() or "").strip()
