@@ -7,6 +7,7 @@
 
 #include "engine/disk/disk_finisher.hpp"
 #include "recfourier/cpu/cpu_backend.hpp"
+#include "recfourier/gpu/plane_copy.hpp"
 
 namespace recfourier::engine {
 namespace {
@@ -137,7 +138,12 @@ void Passes::complete_elsewhere(int class_position) {
 
     const ScopedTimer timer = stopwatch_.time("gather_sums");
     for (int half = 0; half < halves; ++half) {
-      workers.gather((class_position - pass.first_class) * halves + half, pass.planes, [&](const Planes& chunk) {
+      const int sum = (class_position - pass.first_class) * halves + half;
+      if (workers.total() == 1 && gpu::copy_planes(workers.first(), sum, *finisher_, half, pass.planes)) {
+        observer_.poll();
+        continue;
+      }
+      workers.gather(sum, pass.planes, [&](const Planes& chunk) {
         observer_.poll();
         adding_to(*finisher_, half)(chunk);
       });

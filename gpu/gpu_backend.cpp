@@ -9,6 +9,7 @@
 #include "gpu/insert/inserter.hpp"
 #include "recfourier/core/scoped_timer.hpp"
 #include "recfourier/core/sums.hpp"
+#include "recfourier/gpu/plane_copy.hpp"
 
 namespace recfourier::gpu {
 namespace {
@@ -52,8 +53,7 @@ struct Resources {
   Resources(const Plan& plan, const BackendOptions& options, int device, bool sums_on_device)
       : room(room_for(plan, options)),
         sums(make_sums(plan, options, room, sums_on_device)),
-        sizes(
-            batch_sizes(plan, batch_budget_bytes(plan, options, sums), options.expected_images, options.source_bytes)),
+        sizes(batch_sizes(plan, batch_budget_bytes(plan, options, sums), options)),
         transfer(device, options.threads, largest_image_bytes(plan), options.host_images) {}
 
   Stream stream;
@@ -123,6 +123,27 @@ class CudaBackend final : public GpuBackend {
     const DeviceScope scope(device_);
     add_from_host(as_floats(num), pair(sum).num, on_->sums.offset(planes.first));
     add_from_host(den, pair(sum).den, on_->sums.offset(planes.first));
+  }
+
+  int device() const { return device_; }
+
+  void copy_planes(int sum, PlaneRange planes, CudaBackend& from, int from_sum) {
+    const std::size_t voxels = planes.count * plan_.grid().plane_voxels();
+    check_planes(plan_, options_, sum, planes, voxels, voxels);
+    check_planes(from.plan_, from.options_, from_sum, planes, voxels, voxels);
+    const DeviceScope scope(device_);
+    const DevicePair& own = pair(sum);
+    const DevicePair& given = from.pair(from_sum);
+    wait();
+    from.wait();
+    const auto copy = [&]<class T>(const BulkArray<T>& target, const BulkArray<T>& source) {
+      check(cudaMemcpyAsync(target.data() + on_->sums.offset(planes.first),
+                            source.data() + from.on_->sums.offset(planes.first), voxels * sizeof(T), cudaMemcpyDefault,
+                            from.on_->stream.get()));
+    };
+    copy(own.num, given.num);
+    copy(own.den, given.den);
+    from.wait();
   }
 
   void clear() final {
@@ -248,6 +269,14 @@ std::unique_ptr<GpuBackend> make_backend(const Plan& plan, const BackendOptions&
 std::unique_ptr<Finisher> make_finisher(const Plan& plan, const BackendOptions& options, int device) {
   open_device(device);
   return std::make_unique<CudaBackend>(plan, options, device, false);
+}
+
+bool copy_planes(Finisher& from, int from_sum, Finisher& to, int to_sum, PlaneRange planes) {
+  auto* source = dynamic_cast<CudaBackend*>(&from);
+  auto* target = dynamic_cast<CudaBackend*>(&to);
+  if (source == nullptr || target == nullptr || source->device() != target->device()) return false;
+  target->copy_planes(to_sum, planes, *source, from_sum);
+  return true;
 }
 
 }  // namespace recfourier::gpu

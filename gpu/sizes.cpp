@@ -60,13 +60,15 @@ std::size_t largest_image_bytes(const Plan& plan) {
   return box * box * sizeof(float);
 }
 
-BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t expected_images,
-                       std::size_t source_bytes) {
+BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, const BackendOptions& options) {
   // Each batch adds to the whole grid once, which is a small part of the work from a few thousand slices on.
   // But the GPU waits for the first one, and the host for the last, so only a long job gets the largest.
+  // Many classes have as many grids to add to, so their batches are larger.
   const Costs costs(plan);
-  const std::size_t most_images = std::clamp(expected_images / 32, divide_up<std::size_t>(4096, costs.spectra),
-                                             divide_up<std::size_t>(8192, costs.spectra));
+  const std::size_t expected_images = options.expected_images;
+  const std::size_t least_spectra = std::max<std::size_t>(4096, std::size_t{640} * options.sum_count);
+  const std::size_t most_images = std::clamp(expected_images / 32, divide_up(least_spectra, costs.spectra),
+                                             divide_up(2 * least_spectra, costs.spectra));
   constexpr std::size_t kMostSlices = 32768;
   constexpr std::size_t kMostStages = 8;
   const std::size_t wanted =
@@ -75,7 +77,7 @@ BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t e
   const std::size_t least_bytes = costs.total_bytes({});
   const std::size_t cutter_extra = Cutter::kBuffers * largest_image_bytes(plan) + wanted * sizeof(Square);
   sizes.cutter_bytes =
-      Cutter::buffer_bytes(source_bytes, budget_bytes - std::min(budget_bytes, least_bytes + cutter_extra));
+      Cutter::buffer_bytes(options.source_bytes, budget_bytes - std::min(budget_bytes, least_bytes + cutter_extra));
   if (sizes.cutter_bytes > 0) budget_bytes -= Cutter::kBuffers * sizes.cutter_bytes + cutter_extra;
   const std::size_t spare_bytes = budget_bytes - std::min(budget_bytes, least_bytes);
 

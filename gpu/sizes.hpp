@@ -18,8 +18,7 @@ struct BatchSizes {
 };
 
 /// The largest useful batches within `budget_bytes`, or the smallest possible if none fits.
-BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, std::size_t expected_images,
-                       std::size_t source_bytes = 0);
+BatchSizes batch_sizes(const Plan& plan, std::size_t budget_bytes, const BackendOptions& options);
 
 /// The bytes of the largest frame's image as float32.
 std::size_t largest_image_bytes(const Plan& plan);

@@ -3,6 +3,7 @@
 #include "recfourier/core/error.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 #include "recfourier/gpu/gpu_projector.hpp"
+#include "recfourier/gpu/plane_copy.hpp"
 
 namespace recfourier::gpu {
 namespace {
@@ -25,6 +26,10 @@ std::unique_ptr<GpuBackend> make_backend(const Plan& /*plan*/, const BackendOpti
 
 std::unique_ptr<Finisher> make_finisher(const Plan& /*plan*/, const BackendOptions& /*options*/, int /*device*/) {
   throw Error(kReason);
+}
+
+bool copy_planes(Finisher& /*from*/, int /*from_sum*/, Finisher& /*to*/, int /*to_sum*/, PlaneRange /*planes*/) {
+  return false;
 }
 
 std::size_t projector_bytes(const Plan& /*plan*/, const ProjectorOptions& /*options*/) { throw Error(kReason); }

@@ -8,6 +8,7 @@
 
 #include "recfourier/core/sums.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
+#include "recfourier/gpu/plane_copy.hpp"
 #include "support/gaussian_set.hpp"
 
 namespace recfourier::test {
@@ -44,10 +45,13 @@ TEST_P(Spill, AnyMemoryGivesTheSameMaps) {
   for (const int half : {0, 1}) roomy->read_planes(half, all, halves.at(half).num, halves.at(half).den);
   const std::vector<Volume> expected = maps_of(*roomy);
 
+  const auto check_maps = [&](Finisher& finisher) {
+    const std::vector<Volume> found = maps_of(finisher);
+    for (std::size_t i = 0; i < found.size(); ++i) EXPECT_LE(map_difference(found[i], expected[i]), 1e-5) << i;
+  };
   const auto check = [&](std::unique_ptr<Finisher> finisher) {
     for (const int half : {0, 1}) finisher->add_planes(half, all, halves.at(half).num, halves.at(half).den);
-    const std::vector<Volume> found = maps_of(*finisher);
-    for (std::size_t i = 0; i < found.size(); ++i) EXPECT_LE(map_difference(found[i], expected[i]), 1e-5) << i;
+    check_maps(*finisher);
   };
   const std::size_t least_bytes = std::max(need.spilling_finish_bytes, need.least_batch_bytes);
   for (const std::size_t spare_bytes : {std::size_t{0}, pair_bytes / 2, 3 * pair_bytes / 2}) {
@@ -55,6 +59,14 @@ TEST_P(Spill, AnyMemoryGivesTheSameMaps) {
     check(gpu::make_backend(plan, {.sum_count = 2, .memory_bytes = 2 * pair_bytes + least_bytes + spare_bytes}));
     check(gpu::make_finisher(plan, {.sum_count = 2, .memory_bytes = need.spilling_finish_bytes + spare_bytes}));
   }
+
+  const auto of_slabs = gpu::make_finisher(plan, {.sum_count = 2, .memory_bytes = need.spilling_finish_bytes});
+  for (const PlaneRange planes : {PlaneRange{0, 10}, PlaneRange{10, all.count - 10}}) {
+    const auto slab = gpu::make_backend(plan, {.sum_count = 2, .slab = planes, .expected_images = 40});
+    insert_all(*slab, plan, set);
+    for (const int half : {0, 1}) ASSERT_TRUE(gpu::copy_planes(*slab, half, *of_slabs, half, planes));
+  }
+  check_maps(*of_slabs);
 }
 
 INSTANTIATE_TEST_SUITE_P(Groups, Spill, testing::Values("c1", "c2", "d3", "i2"));
