@@ -188,6 +188,34 @@ std::vector<CrossPower> shell_in_cones(const Spectrum& a, const Spectrum& b, int
   return sums.take();
 }
 
+/// A cone's part of one shell.
+struct ConeShell {
+  double fsc = kHalfMapThreshold;
+  // Against the mean of all cones, and weighted by the number of independent values.
+  double weight = 0;
+  double less_fsc = 0;
+  double more_noise = 0;
+};
+
+/// From n values, atanh of a correlation has the variance 1 / n, and the logarithm of a power has 2 / n.
+std::vector<ConeShell> compare_cones(const std::vector<CrossPower>& cones, double values) {
+  // Beyond 0.9 a map is resolved in any direction, so differences there are passed over.
+  const auto fisher = [](const CrossPower& sums) { return std::atanh(std::clamp(sums.correlation(), -0.9, 0.9)); };
+  const auto noise = [](const CrossPower& sums) {
+    return std::max(sums.power_a + sums.power_b - 2 * sums.cross, 1e-9);
+  };
+  CrossPower typical;
+  for (const CrossPower& cone : cones) typical.add(cone, 1.0 / kCones);
+  const double typical_fisher = fisher(typical);
+  std::vector<ConeShell> parts(kCones);
+  std::ranges::transform(cones, parts.begin(), [&](const CrossPower& own) -> ConeShell {
+    if (own.power_a + own.power_b == 0) return {};
+    return {own.correlation(), values, values * (typical_fisher - fisher(own)),
+            values * std::log(noise(own) / noise(typical))};
+  });
+  return parts;
+}
+
 /// A cone's curve, as far as it has been followed. It ends where the running sum of i · (FSC(i) - 0.143) peaks, and not
 /// at its first dip: a cone holds few voxels of the first shells, and real data dip at the CTF's zeros.
 struct Trace {
@@ -198,21 +226,15 @@ struct Trace {
   double peak = 0;
   double running_area = 0;
   double last_fsc = 1;
-  // Against the mean of all cones, summed with each shell's number of independent values as its weight.
+  // Sums of ConeShell's.
   double weight = 0;
   double less_fsc = 0;
   double more_noise = 0;
 
-  /// From n values, atanh of a correlation has the variance 1 / n, and the logarithm of a power has 2 / n.
-  void compare(const CrossPower& own, const CrossPower& typical, double values) {
-    // Beyond 0.9 a map is resolved in any direction, so differences there are passed over.
-    const auto fisher = [](const CrossPower& sums) { return std::atanh(std::clamp(sums.correlation(), -0.9, 0.9)); };
-    const auto noise = [](const CrossPower& sums) {
-      return std::max(sums.power_a + sums.power_b - 2 * sums.cross, 1e-9);
-    };
-    weight += values;
-    less_fsc += values * (fisher(typical) - fisher(own));
-    more_noise += values * std::log(noise(own) / noise(typical));
+  void compare(const ConeShell& part) {
+    weight += part.weight;
+    less_fsc += part.less_fsc;
+    more_noise += part.more_noise;
   }
   double score() const {
     return weight > 0 ? std::max(less_fsc, more_noise / std::numbers::sqrt2) / std::sqrt(weight) : 0;
@@ -258,26 +280,23 @@ ConicalFsc conical_fsc(const Spectrum& a, const Spectrum& b, std::span<const Cro
 
   std::vector<Trace> traces(kCones);
   // The outer shells are most of the work, and a cone that has been falling for this long does not recover.
-  const auto is_needed = [&](int shell) {
-    const int latest = std::max(last_resolved, std::ranges::max(traces, {}, &Trace::end).end);
-    return shell < end && shell <= latest + 8;
+  const auto needed_end = [&] {
+    return std::min(std::max(last_resolved, std::ranges::max(traces, {}, &Trace::end).end) + 9, end);
   };
-  // A shell for each worker at a time.
-  for (int first = 1; is_needed(first); first += workers) {
-    std::vector<std::vector<CrossPower>> batch(std::min(workers, end - first));
-    parallel_for(static_cast<int>(batch.size()), workers, [&](int i, int worker) {
+  for (int first = 1, batch_end = 0; first < needed_end(); first = batch_end) {
+    // Those that are sure to be needed, and at least one for each worker.
+    batch_end = std::min(std::max(needed_end(), first + workers), end);
+    std::vector<std::vector<ConeShell>> batch(batch_end - first);
+    parallel_for(batch_end - first, workers, [&](int i, int worker) {
       if (!sums[worker]) sums[worker].emplace(cells);
-      batch[i] = shell_in_cones(a, b, first + i, shells[first + i], *sums[worker]);
+      const int shell = batch_end - 1 - i;  // The largest first, so that the workers end together.
+      batch[shell - first] = compare_cones(shell_in_cones(a, b, shell, shells[shell], *sums[worker]),
+                                           4 * std::numbers::pi * shell * shell * kConeShare * independent_share);
     });
-    for (int shell = first; shell < first + std::ssize(batch) && is_needed(shell); ++shell) {
-      const double values = 4 * std::numbers::pi * shell * shell * kConeShare * independent_share;
-      CrossPower typical;
-      for (const CrossPower& cone : batch[shell - first]) typical.add(cone, 1.0 / kCones);
+    for (int shell = first; shell < batch_end && shell < needed_end(); ++shell) {
       for (int cone = 0; cone < kCones; ++cone) {
-        const CrossPower& own = batch[shell - first][cone];
-        const bool is_empty = own.power_a + own.power_b == 0;
-        traces[cone].step(shell, is_empty ? kHalfMapThreshold : own.correlation());
-        if (!is_empty && shell <= last_resolved) traces[cone].compare(own, typical, values);
+        traces[cone].step(shell, batch[shell - first][cone].fsc);
+        if (shell <= last_resolved) traces[cone].compare(batch[shell - first][cone]);
       }
     }
   }
@@ -290,7 +309,9 @@ ConicalFsc conical_fsc(const Spectrum& a, const Spectrum& b, std::span<const Cro
   return result;
 }
 
-std::size_t conical_fsc_bytes(int threads) { return (8U + 2U * std::min(threads, kMostWorkers)) << 20U; }
+std::size_t conical_fsc_bytes(int box, int threads) {
+  return ((8U + 2U * std::min(threads, kMostWorkers)) << 20U) + sizeof(ConeShell) * kCones * (box / 2);
+}
 
 double telling_radius(const Views& views) {
   return std::clamp(std::floor(static_cast<double>(views.directions.size() * views.operators.size()) / 20), 5.0,

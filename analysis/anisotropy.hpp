@@ -23,7 +23,7 @@ struct ConicalFsc {
 /// `independent_share` is that of MaskShares.
 ConicalFsc conical_fsc(const Spectrum& a, const Spectrum& b, std::span<const CrossPower> shells,
                        double independent_share, int threads);
-std::size_t conical_fsc_bytes(int threads);
+std::size_t conical_fsc_bytes(int box, int threads);
 
 /// The Fourier radius, in voxels, at which SCF* is quoted.
 inline constexpr double kScfRadius = 50;

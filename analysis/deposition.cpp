@@ -169,6 +169,7 @@ std::string validation_json(const Findings& findings, const DepositionNames& nam
         {"mask", or_null(names.mask)},
         {"sharpened", or_null(names.sharpened)},
         {"local_resolution", or_null(names.local_resolution)},
+        {"locally_filtered", or_null(names.locally_filtered)},
         {"fsc_xml", or_null(names.fsc_xml)},
         {"postprocess_star", or_null(names.postprocess_star)}}}};
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

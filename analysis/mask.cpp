@@ -5,10 +5,12 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <numbers>
 #include <numeric>
+
+#include "analysis/curves.hpp"
+#include "analysis/regions.hpp"
 
 namespace recfourier::analysis {
 namespace {
@@ -19,11 +21,9 @@ constexpr int kEdgeVoxels = 6;
 /// Of the box's length. Towards its ends a helix is smeared by the errors of the angles, and then fades.
 constexpr double kHelixShare = 0.3;
 
-// A byte for each voxel holds its part in the seed, and later its squared distance from it.
+// A byte for each voxel holds its squared distance from the seed.
 using Bytes = HostArray<std::uint8_t>;
 constexpr std::uint8_t kSeed = 0;
-constexpr std::uint8_t kSure = 100;
-constexpr std::uint8_t kLikely = 101;
 constexpr std::uint8_t kFar = 102;
 
 int filter_shell(int box, double voxel_angstrom) {
@@ -54,16 +54,18 @@ struct Region {
 /// Counts the region's voxels in bin_of(value), and passes over those for which that is `bins`.
 template <class BinOf>
 std::vector<std::size_t> histogram(const Volume& map, Region region, int bins, int threads, BinOf bin_of) {
-  std::vector<std::size_t> total(bins + 1);
-  std::vector counts(threads, total);
+  const std::size_t stride = bins + 16;  // No two workers share a cache line.
+  HostArray<std::size_t> counts(threads * stride);
   parallel_for(map.box, threads, [&](int z, int worker) {
-    std::size_t* own = counts[worker].data();
+    std::size_t* own = &counts[worker * stride];
     for (int y = 0; y < map.box; ++y) {
       for (const float value : region.of(row_of(map, y, z), y, z)) ++own[bin_of(value)];
     }
   });
-  for (const auto& own : counts) std::ranges::transform(own, total, total.begin(), std::plus{});
-  total.pop_back();
+  std::vector<std::size_t> total(bins);
+  for (int worker = 0; worker < threads; ++worker) {
+    std::transform(total.begin(), total.end(), &counts[worker * stride], total.begin(), std::plus{});
+  }
   return total;
 }
 
@@ -145,38 +147,17 @@ int otsu_cut(const std::vector<std::size_t>& counts) {
   return cut;
 }
 
-/// Makes a seed of every face-connected region of likely voxels that holds a sure one. Returns whether there is any.
-bool grow_seed(Bytes& states, int box) {
-  const auto length = static_cast<std::size_t>(box);
-  const auto open = [&](std::size_t i) { return states[i] == kSure || states[i] == kLikely; };
-  std::vector<std::size_t> pending;
-  bool found = false;
-  const std::uint8_t* from = states.data();
-  while ((from = static_cast<const std::uint8_t*>(std::memchr(from, kSure, states.end() - from))) != nullptr) {
-    found = true;
-    pending.push_back(from - states.data());
-    while (!pending.empty()) {
-      std::size_t first = pending.back();
-      pending.pop_back();
-      if (!open(first)) continue;
-      const std::size_t row = first / length;
-      std::size_t end = first + 1;
-      while (first > row * length && open(first - 1)) --first;
-      while (end < (row + 1) * length && open(end)) ++end;
-      std::fill_n(&states[first], end - first, kSeed);
-      const auto queue_runs = [&](std::size_t other_row) {
-        const std::size_t start = first - row * length + other_row * length;
-        for (std::size_t i = start; i < start + end - first; ++i) {
-          if (open(i) && (i == start || !open(i - 1))) pending.push_back(i);
-        }
-      };
-      if (row % length > 0) queue_runs(row - 1);
-      if (row % length + 1 < length) queue_runs(row + 1);
-      if (row / length > 0) queue_runs(row - length);
-      if (row / length + 1 < length) queue_runs(row + length);
-    }
+/// Appends the runs of a row whose height exceeds `likely`, and marks those where it exceeds `sure`.
+template <class Height>
+void add_runs(std::span<const float> row, int y, int first_x, Height height, float likely, float sure,
+              std::vector<Run>& runs) {
+  const auto above = [&](float level) { return [=](float value) { return height(value) > level; }; };
+  if (std::ranges::count_if(row, above(likely)) == 0) return;  // Unlike the search, counting is vectorised.
+  const auto x_of = [&](auto place) { return first_x + static_cast<int>(place - row.begin()); };
+  for (auto end = row.begin(), first = end; (first = std::find_if(end, row.end(), above(likely))) != row.end();) {
+    end = std::find_if_not(first, row.end(), above(likely));
+    runs.push_back({y, x_of(first), x_of(end), std::any_of(first, end, above(sure))});
   }
-  return found;
 }
 
 /// out[i] = min(out[i], in[i] + step²)
@@ -237,31 +218,27 @@ std::pair<Volume, double> filter_halves(Transform& transform, const Spectrum& ha
   const int box = half1.box();
   const int reach = filter_reach(box, voxel_angstrom);
   const std::vector<int> shell_of = shell_table(box);
-  std::vector<float> gain(shell_of.size() + 1);  // The last one, 0, stands for the corners.
-  for (std::size_t k_sq = 0; k_sq < shell_of.size(); ++k_sq) {
-    const double fsc = std::max(unmasked[shell_of[k_sq]], 0.0);
-    gain[k_sq] = static_cast<float>(fsc / (1 + fsc) * low_pass(std::sqrt(k_sq), filter_shell(box, voxel_angstrom)));
+  const int cutoff = filter_shell(box, voxel_angstrom);
+  std::vector<float> gains(std::min<std::size_t>(shell_of.size(), (std::size_t{1} + cutoff) * (cutoff + 1)));
+  for (std::size_t k_sq = 0; k_sq < gains.size(); ++k_sq) {
+    const double share = signal_share(std::max(unmasked[shell_of[k_sq]], 0.0));
+    gains[k_sq] = static_cast<float>(share / 2 * low_pass(std::sqrt(k_sq), cutoff));
   }
-  Spectrum band(box, reach);
-  const auto combine = [&](float sign) {
-    parallel_for(box, transform.threads(), [&](int z, int /*worker*/) {
-      for (int y = 0; y < box; ++y) {
-        if (std::abs(Grid{box}.unwrap(y)) > reach) continue;
-        const int yz_sq = row_radius_sq(box, y, z);
-        for (int x = 0; x <= reach; ++x) {
-          const float factor = gain[std::min<std::size_t>(yz_sq + x * x, shell_of.size())];
-          band.row(y, z)[x] = factor == 0 ? 0 : factor * (half1.row(y, z)[x] + sign * half2.row(y, z)[x]);
-        }
-      }
-    });
+  const Filter weigh = radial_filter(box, std::move(gains));
+  const auto combination = [&](float sign) {
+    return Transform::Band{&half1, reach, [&, sign](int y, int z, const Complex* from, Complex* to, int columns) {
+                             for (int x = 0; x < columns; ++x) to[x] = from[x] + sign * half2.row(y, z)[x];
+                             weigh(y, z, to, to, columns);
+                           }};
   };
+  Spectrum work(box, reach);
   std::vector<Moments> planes(box);
-  combine(-1);
-  transform.inverse(band, reach, [&](int y, int z, const float* row) { planes[z].add(region.of(row, y, z), 0); });
+  transform.inverse(combination(-1), work,
+                    [&](int y, int z, const float* row) { planes[z].add(region.of(row, y, z), 0); });
   const Moments noise = total(planes);
   const double variance = noise.squares / noise.count - std::pow(noise.sum / noise.count, 2);
-  combine(1);
-  return {transform.inverse(band, reach, voxel_angstrom), std::sqrt(std::max(variance, 0.0)) / std::pow(box, 3)};
+  return {transform.inverse(combination(1), work, voxel_angstrom),
+          std::sqrt(std::max(variance, 0.0)) / std::pow(box, 3)};
 }
 
 }  // namespace
@@ -293,18 +270,23 @@ Volume automatic_mask(Transform& transform, const Spectrum& half1, const Spectru
   const auto sure = static_cast<float>(std::max(level, 6 * sigma));
   const auto likely = static_cast<float>(std::max(level / 2, 3 * sigma));
 
-  Bytes states(density.voxels.size());
+  Runs runs(box);
   parallel_for(box, threads, [&](int z, int /*worker*/) {
     for (int y = 0; y < box; ++y) {
-      std::uint8_t* row = &states[(static_cast<std::size_t>(z) * box + y) * box];
-      std::fill_n(row, box, kFar);
-      std::ranges::transform(region.of(row_of(density, y, z), y, z), row + region.extent(y, z).first, [=](float value) {
-        const float height = sign * (value - solvent);
-        return static_cast<std::uint8_t>(kFar - int{height > likely} - int{height > sure});
-      });
+      add_runs(
+          region.of(row_of(density, y, z), y, z), y, region.extent(y, z).first,
+          [=](float value) { return sign * (value - solvent); }, likely, sure, runs[z]);
     }
   });
-  if (!grow_seed(states, box)) return {};
+  if (!spread_marks(runs)) return {};
+  Bytes states(density.voxels.size());
+  parallel_for(box, threads, [&](int z, int /*worker*/) {
+    std::uint8_t* plane = &states[static_cast<std::size_t>(z) * box * box];
+    std::fill_n(plane, box * box, kFar);
+    for (const Run& run : runs[z]) {
+      if (run.is_marked) std::fill_n(plane + run.y * box + run.first, run.end - run.first, kSeed);
+    }
+  });
   soften(states, density, threads);
   return std::move(density);
 }

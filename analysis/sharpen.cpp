@@ -24,14 +24,15 @@ std::vector<double> amplitude_sums(const Spectrum& spectrum, std::size_t size, i
   constexpr int kParts = 16;
   const int box = spectrum.box();
   std::vector<double> total(size);
-  std::vector parts(kParts, total);
+  std::vector<std::vector<double>> parts(kParts);
   parallel_for(kParts, threads, [&](int part, int /*worker*/) {
+    std::vector<double>& sums = parts[part] = total;
     for (int z = part; z < box; z += kParts) {
       for (int y = 0; y < box; ++y) {
         const Complex* row = spectrum.row(y, z);
         const std::size_t yz_sq = row_radius_sq(box, y, z);
         for (std::size_t x = 0; yz_sq + x * x < size; ++x) {
-          parts[part][yz_sq + x * x] += std::sqrt(cross_power(row[x], row[x]).cross);
+          sums[yz_sq + x * x] += std::sqrt(cross_power(row[x], row[x]).cross);
         }
       }
     }
@@ -91,13 +92,44 @@ void choose_b_factor(const ValidationSettings& settings, int last_shell, Finding
   }
 }
 
+/// By shell, what ends the sharpened map when no low-pass does. A shell with the share s of signal brings the map
+/// nearer the truth only while its amplitude is under 2√s of the truth's, and s is a quarter at the resolution. So
+/// beyond that the amplitude is at most 4s times the last resolved shell's, and s is not allowed to rise again.
+std::vector<double> fading(const Findings& findings) {
+  const std::vector<double>& amplitudes = findings.guinier.sharpened;
+  const int last_shell = findings.fsc.resolved_shell();
+  std::vector<double> factors(amplitudes.size(), 1);
+  double fsc = kHalfMapThreshold;
+  for (std::size_t shell = last_shell + 1; shell < factors.size(); ++shell) {
+    fsc = std::clamp(findings.fsc.corrected[shell], 0.0, fsc);
+    const double most = amplitudes[last_shell] * signal_share(fsc) / signal_share(kHalfMapThreshold);
+    if (amplitudes[shell] > most) factors[shell] = most / amplitudes[shell];
+  }
+  return factors;
+}
+
+/// Rounded as RELION does.
+std::optional<int> cutoff_shell(const ValidationSettings& settings, Findings& findings) {
+  if (!settings.low_pass_angstrom) return std::nullopt;
+  const double width_angstrom = findings.box * findings.voxel_angstrom;
+  const auto shell =
+      static_cast<int>(std::min(std::round(width_angstrom / *settings.low_pass_angstrom), 1.0 * findings.box));
+  if (std::min(shell, findings.box / 2) > findings.fsc.resolved_shell() + 1) {
+    findings.notices.push_back(
+        fmt::format("--low_pass {:g} is finer than the resolution, so the last shells of the sharpened map are mostly "
+                    "noise. Without it they fade with the FSC",
+                    *settings.low_pass_angstrom));
+  }
+  return shell;
+}
+
 }  // namespace
 
-Volume sharpen(Transform& transform, Spectrum& mean, const ValidationSettings& settings, Findings& findings) {
+Sharpening plan_sharpening(const Spectrum& mean, const ValidationSettings& settings, Findings& findings) {
   const int box = mean.box();
   const std::vector<int> shell_of = shell_table(box);
   const std::vector<double> sizes = shell_sizes(box);
-  const std::vector<double> sums = amplitude_sums(mean, shell_of.size(), transform.threads());
+  const std::vector<double> sums = amplitude_sums(mean, shell_of.size(), settings.threads);
   Gains gains(shell_of.size(), 1);
   // Multiplies the gains by factor(|k|, shell), and returns each shell's mean amplitude after that.
   const auto apply = [&](auto factor) {
@@ -116,36 +148,35 @@ Volume sharpen(Transform& transform, Spectrum& mean, const ValidationSettings& s
       return 2 * radius < box ? 1 / interpolate(settings.mtf, findings.frequency_per_angstrom(radius)) : 1;
     });
   }
+  const Gains without_mtf = gains;
   const std::vector<double>& fsc = findings.fsc.corrected;
   const int last_weighted = last_shell_above(fsc, 1e-4, findings.fsc.shells);
   guinier.weighted = apply([&](double /*radius*/, int shell) {
-    return shell <= last_weighted && fsc[shell] > 0 ? std::sqrt(2 * fsc[shell] / (1 + fsc[shell])) : 0;
+    return shell <= last_weighted && fsc[shell] > 0 ? std::sqrt(signal_share(fsc[shell])) : 0;
   });
 
   const int last_shell = findings.fsc.resolved_shell();
   fit_guinier(findings, last_shell);
-  choose_b_factor(settings, last_shell, findings);
+  const std::optional<int> cutoff = cutoff_shell(settings, findings);
+  choose_b_factor(settings, std::max(last_shell, std::min(cutoff.value_or(0), last_weighted)), findings);
   const double b_factor = findings.b_factor_angstrom_sq.value_or(0);
-  guinier.sharpened = apply([&](double radius, int /*shell*/) {
-    if (b_factor == 0) return 1.0;
-    const double exponent = -b_factor / 4 * std::pow(findings.frequency_per_angstrom(radius), 2);
-    return 2 * radius <= box ? std::exp(std::min(exponent, 500.0)) : 0;  // Finite, also beyond the cut-off.
-  });
-  apply([&](double radius, int /*shell*/) { return low_pass(radius, last_shell); });
+  const auto b_gain = [&](double radius) {  // Finite, also beyond the map's end.
+    return std::exp(std::min(-b_factor / 4 * std::pow(findings.frequency_per_angstrom(radius), 2), 500.0));
+  };
+  guinier.sharpened =
+      apply([&](double radius, int /*shell*/) { return b_factor == 0 || 2 * radius <= box ? b_gain(radius) : 0; });
+  const std::vector<double> fade = fading(findings);
+  apply([&](double radius, int shell) { return cutoff ? low_pass(radius, *cutoff) : fade[shell]; });
 
-  const int reach = std::min(last_shell + 1, box / 2);
-  gains.push_back(0);  // For the corners.
-  parallel_for(box, transform.threads(), [&](int z, int /*worker*/) {
-    for (int y = 0; y < box; ++y) {
-      if (std::abs(Grid{box}.unwrap(y)) > reach) continue;
-      Complex* row = mean.row(y, z);
-      const int yz_sq = row_radius_sq(box, y, z);
-      for (int x = 0; x <= reach; ++x) {
-        row[x] *= static_cast<float>(gains[std::min<std::size_t>(yz_sq + x * x, shell_of.size())]);
-      }
-    }
-  });
-  return transform.inverse(mean, reach, findings.voxel_angstrom);
+  Sharpening sharpening{.global = {gains.begin(), gains.end()}, .unweighted = {}};
+  while (sharpening.global.size() > 1 && sharpening.global.back() == 0) sharpening.global.pop_back();
+  if (!settings.local_spacing_angstrom) return sharpening;
+  const double most_gain = std::max(b_gain(last_shell), 1.0);
+  for (std::size_t k_sq = 0; k_sq < gains.size() && shell_of[k_sq] <= findings.fsc.shells.last; ++k_sq) {
+    sharpening.unweighted.push_back(
+        static_cast<float>(without_mtf[k_sq] * std::min(b_gain(std::sqrt(k_sq)), most_gain)));
+  }
+  return sharpening;
 }
 
 }  // namespace recfourier::analysis

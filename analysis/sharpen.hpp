@@ -1,12 +1,20 @@
 #pragma once
 
+#include <vector>
+
 #include "analysis/spectrum.hpp"
 #include "recfourier/analysis/validation.hpp"
 
 namespace recfourier::analysis {
 
-/// Weights the mean of the halves by the corrected FSC in `findings`, sharpens it and cuts it off at the resolution.
-/// Adds the Guinier plot, the B factor and any remark to `findings`. `mean` is that map's spectrum, and is used up.
-Volume sharpen(Transform& transform, Spectrum& mean, const ValidationSettings& settings, Findings& findings);
+/// Factors for the spectrum of the halves' mean, by |k|². They are 0 beyond their ends.
+struct Sharpening {
+  std::vector<float> global;  ///< For the sharpened map.
+  /// For the local filter: the MTF and the B factor alone, and the latter grows no further beyond the resolution.
+  std::vector<float> unweighted;
+};
+
+/// From the corrected FSC in `findings`, to which it adds the Guinier plot, the B factor and any remark.
+Sharpening plan_sharpening(const Spectrum& mean, const ValidationSettings& settings, Findings& findings);
 
 }  // namespace recfourier::analysis

@@ -4,16 +4,16 @@
 #include <cmath>
 #include <cstdint>
 #include <numbers>
+#include <numeric>
 
 namespace recfourier::analysis {
 namespace {
 
-/// Columns are transformed this many at a time: a cache line, and aligned like the array that was planned for.
-constexpr int kBlock = 8;
+/// The values in a cache line.
+constexpr int kLine = 8;
+constexpr int kStripRows = cpu::Sheet::kStripRows;
 
-int padded(int reach) { return (reach + kBlock) / kBlock * kBlock; }
-
-fftwf_complex* raw(Complex* values) { return reinterpret_cast<fftwf_complex*>(values); }
+int padded(int reach) { return (reach + kLine) / kLine * kLine; }
 
 /// SplitMix64's output for a position in its sequence.
 std::uint64_t random_bits(std::uint64_t position) {
@@ -40,73 +40,103 @@ Spectrum::Spectrum(int box, int reach)
 
 std::size_t Spectrum::bytes(int box, int reach) { return sizeof(Complex) * box * box * padded(reach); }
 
-Transform::Transform(int box, int threads)
-    : box_(box),
-      row_length_(padded(box / 2)),
-      threads_(threads),
-      sheets_(static_cast<std::size_t>(threads) * box * row_length_),
-      planes_(2 * sheets_.size()) {
-  const fftwf_iodim along_row{box, 1, 1};
-  const fftwf_iodim real_rows{box, 2 * row_length_, row_length_};
-  const fftwf_iodim complex_rows{box, row_length_, 2 * row_length_};
-  rows_forward_ = make_fft_plan(
-      [&] { return fftwf_plan_guru_dft_r2c(1, &along_row, 1, &real_rows, plane(0), raw(sheet(0)), FFTW_ESTIMATE); });
-  rows_inverse_ = make_fft_plan(
-      [&] { return fftwf_plan_guru_dft_c2r(1, &along_row, 1, &complex_rows, raw(sheet(0)), plane(0), FFTW_ESTIMATE); });
-  const auto plan_columns = [&](int sign) {
-    const fftwf_iodim along_column{box, row_length_, row_length_};
-    const fftwf_iodim block{kBlock, 1, 1};
-    return make_fft_plan([&] {
-      return fftwf_plan_guru_dft(1, &along_column, 1, &block, raw(sheet(0)), raw(sheet(0)), sign, FFTW_ESTIMATE);
-    });
+Filter radial_filter(int box, std::vector<float> gains) {
+  return [box, gains = std::move(gains)](int y, int z, const Complex* from, Complex* to, int columns) {
+    const int yz_sq = row_radius_sq(box, y, z);
+    const int held = std::min(columns_within(static_cast<int>(gains.size()), yz_sq), columns);
+    for (int x = 0; x < held; ++x) to[x] = gains[yz_sq + x * x] * from[x];
+    std::fill(to + held, to + columns, Complex{});
   };
-  columns_forward_ = plan_columns(FFTW_FORWARD);
-  columns_inverse_ = plan_columns(FFTW_BACKWARD);
 }
 
-std::size_t Transform::bytes(int box, int threads) { return 2 * sizeof(Complex) * threads * box * padded(box / 2); }
-
-void Transform::transform_columns(const FloatFftPlan& plan, Complex* values, int reach) const {
-  for (int x = 0; x <= reach; x += kBlock) fftwf_execute_dft(plan.get(), raw(values + x), raw(values + x));
+Filter random_phases(int box, int first_shell, int seed) {
+  constexpr unsigned kPhaseBits = 10;
+  std::vector<Complex> turns(1U << kPhaseBits);
+  for (std::size_t i = 0; i < turns.size(); ++i) {
+    turns[i] = std::polar(1.0, 2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(turns.size()));
+  }
+  return [=, turns = std::move(turns)](int y, int z, const Complex* from, Complex* to, int columns) {
+    const auto turn_of = [&](int x, int row) {
+      return turns[random_bits((static_cast<std::uint64_t>(seed) * box * box + row) * box + x) >> (64 - kPhaseBits)];
+    };
+    const int row = z * box + y;
+    const int kept = std::min(columns_within(first_shell * first_shell, row_radius_sq(box, y, z)), columns);
+    std::fill_n(to, kept, Complex{1});
+    for (int x = kept; x < columns; ++x) to[x] = turn_of(x, row);
+    const int mate = (box - z) % box * box + (box - y) % box;
+    for (const int x : {0, box / 2}) {  // These planes hold both Friedel mates, which must stay conjugate.
+      if (x < kept || x >= columns || 2 * x % box != 0) continue;
+      if (mate < row) to[x] = std::conj(turn_of(x, mate));
+      if (mate == row) to[x] = std::copysign(1.0F, to[x].real());
+    }
+    for (int x = 0; x < columns; ++x) {
+      to[x] = {from[x].real() * to[x].real() - from[x].imag() * to[x].imag(),
+               from[x].real() * to[x].imag() + from[x].imag() * to[x].real()};
+    }
+  };
 }
 
-// Planes lie a multiple of the cache's way size apart, so each sheet is gathered first.
-void Transform::along_z(const FloatFftPlan& plan, Spectrum& spectrum, int reach) {
-  parallel_for(box_, threads_, [&](int y, int worker) {
-    if (std::abs(Grid{box_}.unwrap(y)) > reach) return;
-    Complex* values = sheet(worker);
-    for (int z = 0; z < box_; ++z) std::copy_n(spectrum.row(y, z), padded(reach), values + z * row_length_);
-    transform_columns(plan, values, reach);
-    for (int z = 0; z < box_; ++z) std::copy_n(values + z * row_length_, padded(reach), spectrum.row(y, z));
+Transform::Band radial_band(const Spectrum& spectrum, std::vector<float> gains) {
+  const int reach = columns_within(static_cast<int>(gains.size()), 0) - 1;
+  return {&spectrum, reach, radial_filter(spectrum.box(), std::move(gains))};
+}
+
+Transform::Transform(int box, int threads) : box_(box) {
+  sheets_.reserve(threads);
+  for (int worker = 0; worker < threads; ++worker) sheets_.push_back({cpu::Sheet(box), cpu::Sheet(box)});
+}
+
+std::size_t Transform::bytes(int box, int threads) { return 2 * threads * cpu::Sheet::bytes(box); }
+
+void Transform::along_z(const Band& band, Direction direction, Spectrum& to) {
+  const int columns = std::min(band.reach, box_ / 2) + 1;
+  const auto is_held = [&](int i) { return std::abs(Grid{box_}.unwrap(i)) < columns; };
+  // Each row lies in another page, where the processor would not look for it by itself.
+  const auto fetch_ahead = [&](const Spectrum& spectrum, int y, int z) {
+    const Complex* row = spectrum.row(y, std::min(z + 3, box_ - 1));
+    for (int x = 0; x < columns; x += kLine) __builtin_prefetch(row + x, 0, 2);
+  };
+  parallel_for(box_, threads(), [&](int y, int worker) {
+    if (!is_held(y)) return;
+    cpu::Sheet& sheet = sheets_[worker][0];
+    std::vector<Complex> filtered(columns);
+    for (int z = 0; z < box_; ++z) {
+      const Complex* row = is_held(z) ? band.spectrum->row(y, z) : nullptr;
+      if (row != nullptr) fetch_ahead(*band.spectrum, y, z);
+      if (row != nullptr && band.filter)
+        band.filter(y, z, std::exchange(row, filtered.data()), filtered.data(), columns);
+      sheet.set_row(z, row, columns);
+    }
+    sheet.transform(columns);
+    for (int z = 0; z < box_; ++z) {
+      fetch_ahead(to, y, z);
+      sheet.get_row(z, direction, to.row(y, z), columns);
+    }
   });
 }
 
-void Transform::plane_forward(Spectrum& spectrum, int z, int worker) {
-  fftwf_execute_dft_r2c(rows_forward_.get(), plane(worker), raw(spectrum.row(0, z)));
-  transform_columns(columns_forward_, spectrum.row(0, z), box_ / 2);
-}
-
-void Transform::plane_inverse(Spectrum& spectrum, int z, int reach, int worker) {
-  Complex* values = sheet(worker);
+void Transform::inverse_along_y(const Spectrum& spectrum, int z, int reach, cpu::Sheet& sheet) const {
   for (int y = 0; y < box_; ++y) {
-    const int held = std::abs(Grid{box_}.unwrap(y)) > reach ? 0 : reach + 1;
-    Complex* row = values + y * row_length_;
-    std::fill(std::copy_n(spectrum.row(y, z), held, row), row + row_length_, Complex{});
+    sheet.set_row(y, std::abs(Grid{box_}.unwrap(y)) > reach ? nullptr : spectrum.row(y, z), reach + 1);
   }
-  transform_columns(columns_inverse_, values, reach);
-  fftwf_execute_dft_c2r(rows_inverse_.get(), raw(values), plane(worker));
+  sheet.transform(reach + 1);
 }
 
-void Transform::visit_plane(const RowVisitor& visit, int z, int worker) {
-  for (int y = 0; y < box_; ++y) visit(y, z, plane(worker) + y * 2 * row_length_);
+void Transform::forward_along_y(cpu::Sheet& sheet, int z, Spectrum& spectrum) const {
+  sheet.transform(box_ / 2 + 1);
+  for (int y = 0; y < box_; ++y) sheet.get_row(y, Direction::forward, spectrum.row(y, z), box_ / 2 + 1);
 }
 
 void Transform::forward(const RowVisitor& fill, Spectrum& spectrum) {
-  parallel_for(box_, threads_, [&](int z, int worker) {
-    visit_plane(fill, z, worker);
-    plane_forward(spectrum, z, worker);
+  parallel_for(box_, threads(), [&](int z, int worker) {
+    cpu::Sheet& sheet = sheets_[worker][0];
+    for (int first = 0; first < box_; first += kStripRows) {
+      for (int y = first; y < std::min(first + kStripRows, box_); ++y) fill(y, z, sheet.strip_row(y - first));
+      sheet.set_from_strip(first);
+    }
+    forward_along_y(sheet, z, spectrum);
   });
-  along_z(columns_forward_, spectrum, box_ / 2);
+  along_z({&spectrum, box_ / 2}, Direction::forward, spectrum);
 }
 
 void Transform::forward(const Volume& map, Spectrum& spectrum, Faces faces) {
@@ -121,58 +151,72 @@ void Transform::forward(const Volume& map, const Volume& mask, Spectrum& spectru
   forward(with_faces(faces, box_, product), spectrum);
 }
 
-void Transform::inverse(Spectrum& spectrum, int reach, const RowVisitor& take) {
-  reach = std::min(reach, box_ / 2);
-  along_z(columns_inverse_, spectrum, reach);
-  parallel_for(box_, threads_, [&](int z, int worker) {
-    plane_inverse(spectrum, z, reach, worker);
-    visit_plane(take, z, worker);
+void Transform::inverse(const Band& band, Spectrum& work, const RowVisitor& take, const RowRange& wanted) {
+  const int reach = std::min(band.reach, box_ / 2);
+  along_z(band, Direction::inverse, work);
+  parallel_for(box_, threads(), [&](int z, int worker) {
+    const auto [begin, end] = wanted ? wanted(z) : std::pair(0, box_);
+    if (begin >= end) return;
+    cpu::Sheet& sheet = sheets_[worker][0];
+    inverse_along_y(work, z, reach, sheet);
+    for (int first = begin; first < end; first += kStripRows) {
+      sheet.get_into_strip(first, reach + 1);
+      for (int y = first; y < std::min(first + kStripRows, end); ++y) take(y, z, sheet.strip_row(y - first));
+    }
   });
 }
 
-Volume Transform::inverse(Spectrum& spectrum, int reach, double voxel_angstrom) {
+Volume Transform::inverse(const Band& band, Spectrum& work, double voxel_angstrom) {
   Volume map(box_, voxel_angstrom);
   const auto scale = static_cast<float>(1 / std::pow(box_, 3));
-  inverse(spectrum, reach, [&](int y, int z, const float* row) {
+  inverse(band, work, [&](int y, int z, const float* row) {
     std::transform(row, row + box_, &map.at(0, y, z), [scale](float value) { return scale * value; });
   });
   return map;
 }
 
-void Transform::multiply(Spectrum& spectrum, const Volume& mask, Faces faces) {
+void Transform::multiply(Spectrum& spectrum, const Filter& filter, const Volume& mask, Faces faces) {
   const auto scale = static_cast<float>(1 / std::pow(box_, 3));
   const RowVisitor apply = with_faces(faces, box_, [&](int y, int z, float* row) {
-    const float* weights = row_of(mask, y, z);
-    for (int x = 0; x < box_; ++x) row[x] *= scale * weights[x];
+    std::transform(row, row + box_, row_of(mask, y, z), row, [scale](float a, float b) { return a * (scale * b); });
   });
-  along_z(columns_inverse_, spectrum, box_ / 2);
-  parallel_for(box_, threads_, [&](int z, int worker) {
-    plane_inverse(spectrum, z, box_ / 2, worker);
-    visit_plane(apply, z, worker);
-    plane_forward(spectrum, z, worker);
+  along_z({&spectrum, box_ / 2, filter}, Direction::inverse, spectrum);
+  parallel_for(box_, threads(), [&](int z, int worker) {
+    auto& [from, to] = sheets_[worker];
+    inverse_along_y(spectrum, z, box_ / 2, from);
+    for (int first = 0; first < box_; first += kStripRows) {
+      from.get_into_strip(first, box_ / 2 + 1);
+      for (int i = 0; i < std::min(kStripRows, box_ - first); ++i) {
+        std::copy_n(from.strip_row(i), box_, to.strip_row(i));
+        apply(first + i, z, to.strip_row(i));
+      }
+      to.set_from_strip(first);
+    }
+    forward_along_y(to, z, spectrum);
   });
-  along_z(columns_forward_, spectrum, box_ / 2);
+  along_z({&spectrum, box_ / 2}, Direction::forward, spectrum);
 }
 
 std::vector<int> shell_table(int box) {
-  std::vector<int> shell_of((box / 2 + 1) * (box / 2) + 1);
-  for (std::size_t k_sq = 0; k_sq < shell_of.size(); ++k_sq) {
-    shell_of[k_sq] = static_cast<int>(std::lround(std::sqrt(k_sq)));
-  }
+  std::vector<int> shell_of;
+  for (int shell = 0; shell <= box / 2; ++shell) shell_of.resize(shell * (shell + 1) + 1, shell);
   return shell_of;
 }
 
 std::vector<double> shell_sizes(int box) {
-  const std::vector<int> shell_of = shell_table(box);
-  const auto end_sq = static_cast<int>(shell_of.size());
-  std::vector<int> rows(end_sq);  // By ky² + kz².
-  for (int i = 0; i < box * box; ++i) {
-    if (const int yz_sq = row_radius_sq(box, i % box, i / box); yz_sq < end_sq) ++rows[yz_sq];
+  const int end_sq = (box / 2 + 1) * (box / 2) + 1;
+  std::vector<int> rows_up_to(end_sq);  // By ky² + kz².
+  for (int z = 0; z < box; ++z) {
+    for (int y = 0; y < box; ++y) {
+      if (const int yz_sq = row_radius_sq(box, y, z); yz_sq < end_sq) ++rows_up_to[yz_sq];
+    }
   }
-  std::vector<double> sizes(box / 2 + 1);
-  for (int yz_sq = 0; yz_sq < end_sq; ++yz_sq) {
-    for (int x = 0; rows[yz_sq] > 0 && yz_sq + x * x < end_sq; ++x) sizes[shell_of[yz_sq + x * x]] += rows[yz_sq];
+  std::partial_sum(rows_up_to.begin(), rows_up_to.end(), rows_up_to.begin());
+  std::vector<double> sizes(box / 2 + 1);  // At first of the balls.
+  for (int shell = 0; shell <= box / 2; ++shell) {
+    for (int x = 0; x <= shell; ++x) sizes[shell] += rows_up_to[shell * (shell + 1) - x * x];
   }
+  std::adjacent_difference(sizes.begin(), sizes.end(), sizes.begin());
   return sizes;
 }
 
@@ -185,24 +229,21 @@ double CrossPower::correlation() const {
   return norm > 0 ? std::clamp(cross / norm, -1.0, 1.0) : 0;
 }
 
-void add_cross_power(const Spectrum& a, const Spectrum& b, int z, std::span<const int> bin_of,
-                     std::span<CrossPower> bins) {
-  const int box = a.box();
-  for (int y = 0; y < box; ++y) {
-    const int yz_sq = row_radius_sq(box, y, z);
-    const Complex* row_a = a.row(y, z);
-    const Complex* row_b = b.row(y, z);
-    for (int x = 0; yz_sq + x * x < std::ssize(bin_of); ++x) {
-      bins[bin_of[yz_sq + x * x]].add(cross_power(row_a[x], row_b[x]));
-    }
-  }
-}
-
 std::vector<CrossPower> shell_cross_power(const Spectrum& a, const Spectrum& b, int threads) {
-  const std::vector<int> shell_of = shell_table(a.box());
-  std::vector<CrossPower> total(a.box() / 2 + 1);
-  std::vector planes(a.box(), total);
-  parallel_for(a.box(), threads, [&](int z, int /*worker*/) { add_cross_power(a, b, z, shell_of, planes[z]); });
+  const int box = a.box();
+  const std::vector<int> shell_of = shell_table(box);
+  std::vector<CrossPower> total(box / 2 + 1);
+  std::vector<std::vector<CrossPower>> planes(box);
+  parallel_for(box, threads, [&](int z, int /*worker*/) {
+    std::vector<CrossPower>& sums = planes[z] = total;
+    for (int y = 0; y < box; ++y) {
+      const int yz_sq = row_radius_sq(box, y, z);
+      const Complex* row_a = a.row(y, z);
+      const Complex* row_b = b.row(y, z);
+      const int columns = columns_within(static_cast<int>(shell_of.size()), yz_sq);
+      for (int x = 0; x < columns; ++x) sums[shell_of[yz_sq + x * x]].add(cross_power(row_a[x], row_b[x]));
+    }
+  });
   for (const std::vector<CrossPower>& plane : planes) {
     for (std::size_t shell = 0; shell < total.size(); ++shell) total[shell].add(plane[shell]);
   }
@@ -220,36 +261,6 @@ std::vector<double> fsc_of(std::span<const CrossPower> shells, int last_shell) {
   if (last_shell < std::ssize(curve)) std::fill(curve.begin() + last_shell + 1, curve.end(), 0);
   curve[0] = 1;
   return curve;
-}
-
-void randomize_phases(Spectrum& spectrum, int first_shell, int seed, int threads) {
-  constexpr unsigned kPhaseBits = 10;
-  std::vector<Complex> turns(1U << kPhaseBits);
-  for (std::size_t i = 0; i < turns.size(); ++i) {
-    turns[i] = std::polar(1.0, 2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(turns.size()));
-  }
-  const int box = spectrum.box();
-  const auto turn_of = [&](int x, int row) {
-    return turns[random_bits((static_cast<std::uint64_t>(seed) * box * box + row) * box + x) >> (64 - kPhaseBits)];
-  };
-  parallel_for(box, threads, [&](int z, int /*worker*/) {
-    for (int y = 0; y < box; ++y) {
-      const int row = z * box + y;
-      const int mate = (box - z) % box * box + (box - y) % box;
-      const int least_x_sq = first_shell * first_shell - row_radius_sq(box, y, z);
-      Complex* values = spectrum.row(y, z);
-      for (int x = 0; x <= box / 2; ++x) {
-        if (x * x < least_x_sq) continue;
-        Complex turn = turn_of(x, row);
-        if (x == 0 || 2 * x == box) {  // These planes hold both Friedel mates, which must stay conjugate.
-          if (mate < row) turn = std::conj(turn_of(x, mate));
-          if (mate == row) turn = std::copysign(1.0F, turn.real());
-        }
-        values[x] = {values[x].real() * turn.real() - values[x].imag() * turn.imag(),
-                     values[x].real() * turn.imag() + values[x].imag() * turn.real()};
-      }
-    }
-  });
 }
 
 }  // namespace recfourier::analysis

@@ -1,20 +1,23 @@
 #pragma once
 
-// Transforms of whole maps, and sums over their shells. Every thread runs the same serial plans, and sums are added
+// Transforms of whole maps, and sums over their shells. Every thread runs the same serial code, and sums are added
 // in the order of their planes, so no bit depends on the number of threads.
 
+#include <array>
+#include <cmath>
 #include <complex>
 #include <cstddef>
 #include <functional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "recfourier/analysis/fsc.hpp"
-#include "recfourier/core/fft.hpp"
 #include "recfourier/core/grid.hpp"
 #include "recfourier/core/host_array.hpp"
 #include "recfourier/core/parallel.hpp"
 #include "recfourier/core/volume.hpp"
+#include "recfourier/cpu/map_transforms.hpp"
 
 namespace recfourier::analysis {
 
@@ -41,52 +44,72 @@ class Spectrum {
   HostArray<Complex> values_;
 };
 
-/// Maps enter and leave a row at a time, so that products and statistics need no volume of their own.
-/// One thread handles all the rows of a plane, in order.
+/// Makes the first `columns` values of a row of a spectrum from those of another.
+using Filter = std::function<void(int y, int z, const Complex* from, Complex* to, int columns)>;
+/// Multiplies by gains[|k|²], and by 0 beyond them.
+Filter radial_filter(int box, std::vector<float> gains);
+/// Turns every coefficient at |k| >= first_shell by a uniform phase that depends only on k and `seed`.
+Filter random_phases(int box, int first_shell, int seed);
+
+/// Maps and spectra enter and leave a row at a time, so that products, filters and statistics need neither a volume nor
+/// a pass through memory of their own. One thread handles all the rows of a map's plane, in order.
 class Transform {
  public:
   using RowVisitor = std::function<void(int y, int z, float* row)>;
+  /// The first y and the end of those rows of a plane that are wanted.
+  using RowRange = std::function<std::pair<int, int>(int z)>;
 
   Transform(int box, int threads);
   static std::size_t bytes(int box, int threads);
 
-  int threads() const { return threads_; }
+  int threads() const { return static_cast<int>(sheets_.size()); }
 
   /// The spectrum must have the full reach.
   void forward(const RowVisitor& fill, Spectrum& spectrum);
   void forward(const Volume& map, Spectrum& spectrum, Faces faces = Faces::kept);
   /// Of the two maps' product.
   void forward(const Volume& map, const Volume& mask, Spectrum& spectrum, Faces faces);
-  /// Gives box³ times the map, and leaves the spectrum undefined. It must be 0 beyond the radius `reach`.
-  void inverse(Spectrum& spectrum, int reach, const RowVisitor& take);
-  Volume inverse(Spectrum& spectrum, int reach, double voxel_angstrom);
-  /// Becomes the transform of its map times `mask`.
-  void multiply(Spectrum& spectrum, const Volume& mask, Faces faces);
+
+  /// A spectrum, filtered unless the filter is empty, and taken to be 0 where a component of k exceeds `reach`.
+  struct Band {
+    const Spectrum* spectrum;
+    int reach;
+    Filter filter{};
+  };
+  /// Gives box³ times the map. `work` needs the band's reach, may be the band's own spectrum, and is left undefined.
+  void inverse(const Band& band, Spectrum& work, const RowVisitor& take, const RowRange& wanted = {});
+  Volume inverse(const Band& band, Spectrum& work, double voxel_angstrom);
+  /// The same, without a filter and in place.
+  void inverse(Spectrum& spectrum, int reach, const RowVisitor& take) { inverse({&spectrum, reach}, spectrum, take); }
+  Volume inverse(Spectrum& spectrum, int reach, double voxel_angstrom) {
+    return inverse({&spectrum, reach}, spectrum, voxel_angstrom);
+  }
+  /// Becomes the transform of its filtered map times `mask`.
+  void multiply(Spectrum& spectrum, const Filter& filter, const Volume& mask, Faces faces);
 
  private:
-  Complex* sheet(int worker) { return &sheets_[static_cast<std::size_t>(worker) * box_ * row_length_]; }
-  float* plane(int worker) { return &planes_[static_cast<std::size_t>(worker) * box_ * 2 * row_length_]; }
-  void transform_columns(const FloatFftPlan& plan, Complex* values, int reach) const;
-  void along_z(const FloatFftPlan& plan, Spectrum& spectrum, int reach);
-  void plane_forward(Spectrum& spectrum, int z, int worker);
-  void plane_inverse(Spectrum& spectrum, int z, int reach, int worker);
-  void visit_plane(const RowVisitor& visit, int z, int worker);
+  using Direction = cpu::Sheet::Direction;
+
+  void along_z(const Band& band, Direction direction, Spectrum& to);
+  void inverse_along_y(const Spectrum& spectrum, int z, int reach, cpu::Sheet& sheet) const;
+  void forward_along_y(cpu::Sheet& sheet, int z, Spectrum& spectrum) const;
 
   int box_;
-  int row_length_;
-  int threads_;
-  HostArray<Complex> sheets_;
-  HostArray<float> planes_;
-  FloatFftPlan rows_forward_;
-  FloatFftPlan rows_inverse_;
-  FloatFftPlan columns_forward_;
-  FloatFftPlan columns_inverse_;
+  std::vector<std::array<cpu::Sheet, 2>> sheets_;  ///< For each thread. Only multiply() uses the second.
 };
+
+/// The spectrum under radial_filter(), as far as that reaches.
+Transform::Band radial_band(const Spectrum& spectrum, std::vector<float> gains);
 
 /// ky² + kz² of a row.
 inline int row_radius_sq(int box, int y, int z) {
   const Grid grid{box};
   return grid.unwrap(y) * grid.unwrap(y) + grid.unwrap(z) * grid.unwrap(z);
+}
+
+/// How many kx >= 0 of such a row have |k|² < end_sq.
+inline int columns_within(int end_sq, int yz_sq) {
+  return yz_sq < end_sq ? static_cast<int>(std::sqrt(end_sq - 1 - yz_sq)) + 1 : 0;
 }
 
 /// round(|k|) by |k|², up to the last that rounds to box / 2.
@@ -116,15 +139,10 @@ inline CrossPower cross_power(std::complex<double> a, std::complex<double> b) {
           b.real() * b.real() + b.imag() * b.imag()};
 }
 
-/// Adds plane z to bins[bin_of[|k|²]], for every |k|² in the table. As in RELION, each stored voxel counts once.
-void add_cross_power(const Spectrum& a, const Spectrum& b, int z, std::span<const int> bin_of,
-                     std::span<CrossPower> bins);
+/// As in RELION, each stored voxel counts once.
 std::vector<CrossPower> shell_cross_power(const Spectrum& a, const Spectrum& b, int threads);
 std::vector<double> correlations(std::span<const CrossPower> shells);
 /// By shell. It is 1 in shell 0, as in RELION, and 0 beyond `last_shell`.
 std::vector<double> fsc_of(std::span<const CrossPower> shells, int last_shell);
-
-/// Turns every coefficient at |k| >= first_shell by a uniform phase that depends only on k and `seed`.
-void randomize_phases(Spectrum& spectrum, int first_shell, int seed, int threads);
 
 }  // namespace recfourier::analysis

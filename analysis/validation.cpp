@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "analysis/anisotropy.hpp"
 #include "analysis/curves.hpp"
-#include "analysis/local_resolution.hpp"
+#include "analysis/local/filter.hpp"
+#include "analysis/local/resolution.hpp"
 #include "analysis/mask.hpp"
 #include "analysis/sharpen.hpp"
 #include "analysis/spectrum.hpp"
@@ -32,18 +34,21 @@ class HalfSpectra {
         faces_(faces) {
     if (half1.box != half2.box) throw Error(fmt::format("half maps have boxes of {} and {}", half1.box, half2.box));
     load(faces_);
+    shells = shell_cross_power(first, second, threads);
+  }
+
+  /// Makes them those of the halves, unless they still are.
+  void load(Faces faces) {
+    if (std::exchange(loaded_, faces) == faces) return;
+    transform.forward(*half1_, first, faces);
+    transform.forward(*half2_, second, faces);
   }
 
   /// It follows the density up to the faces.
   Volume make_mask(std::span<const double> unmasked, bool helix) {
-    if (faces_ == Faces::faded) load(Faces::kept);
-    Volume mask = automatic_mask(transform, first, second, unmasked, half1_->voxel_angstrom, helix);
-    if (faces_ == Faces::faded) load(faces_);
-    return mask;
+    load(Faces::kept);
+    return automatic_mask(transform, first, second, unmasked, half1_->voxel_angstrom, helix);
   }
-
-  std::vector<CrossPower> shells() const { return shell_cross_power(first, second, transform.threads()); }
-  std::vector<double> fsc(int last_shell) const { return fsc_of(shells(), last_shell); }
 
   /// Adds the other curves to the unmasked one, and leaves the spectra of the masked halves.
   void apply(const Volume& mask, FscCurves& curves) {
@@ -53,29 +58,31 @@ class HalfSpectra {
       curves.randomized = randomized_fsc(mask, first_shell, last_shell);
       curves.randomized_from_shell = first_shell;
     }
+    loaded_.reset();
     transform.forward(*half1_, mask, first, faces_);
     transform.forward(*half2_, mask, second, faces_);
-    curves.masked = fsc(last_shell);
+    shells = shell_cross_power(first, second, transform.threads());
+    curves.masked = fsc_of(shells, last_shell);
     std::vector<double> corrected =
         curves.randomized.empty() ? curves.masked : correct_for_mask(curves.masked, curves.randomized, first_shell);
     curves.uses_mask = last_shell_above(corrected, kHalfMapThreshold, curves.shells) >= curves.resolved_shell();
     if (curves.uses_mask) curves.corrected = std::move(corrected);
   }
 
-  /// Frees the second spectrum, and makes the first that of the halves' mean.
-  Spectrum& mean() {
-    second = Spectrum(0);
+  /// Makes the first that of the halves' mean.
+  void load_mean() {
+    loaded_.reset();
     const auto mean_row = [&](int y, int z, float* row) {
       const float* one = row_of(*half1_, y, z);
       std::transform(one, one + half1_->box, row_of(*half2_, y, z), row, [](float a, float b) { return (a + b) / 2; });
     };
     transform.forward(mean_row, first);
-    return first;
   }
 
   Transform transform;
   Spectrum first;
   Spectrum second;
+  std::vector<CrossPower> shells;  ///< Of the halves, and after apply() of the masked ones.
 
  private:
   /// Small shells make a noisy curve, so a small box takes the mean of several draws, which costs it little.
@@ -83,27 +90,21 @@ class HalfSpectra {
     const int draws = static_cast<int>(std::clamp(std::pow(160.0 / mask.box, 3), 1.0, 8.0));
     std::vector<double> mean(mask.box / 2 + 1);
     for (int draw = 0; draw < draws; ++draw) {
-      for (const int half : {0, 1}) {
-        Spectrum& spectrum = half == 0 ? first : second;
-        // The fading is a part of the mask, so it comes after the random phases.
-        if (draw > 0 || faces_ == Faces::faded) transform.forward(half == 0 ? *half1_ : *half2_, spectrum);
-        randomize_phases(spectrum, first_shell, 2 * draw + half, transform.threads());
-        transform.multiply(spectrum, mask, faces_);
-      }
-      std::ranges::transform(mean, fsc(last_shell), mean.begin(), std::plus{});
+      load(Faces::kept);  // The fading is a part of the mask, so it comes after the random phases.
+      loaded_.reset();
+      transform.multiply(first, random_phases(mask.box, first_shell, 2 * draw), mask, faces_);
+      transform.multiply(second, random_phases(mask.box, first_shell, 2 * draw + 1), mask, faces_);
+      const std::vector<double> fsc = fsc_of(shell_cross_power(first, second, transform.threads()), last_shell);
+      std::ranges::transform(mean, fsc, mean.begin(), std::plus{});
     }
     for (double& value : mean) value /= draws;
     return mean;
   }
 
-  void load(Faces faces) {
-    transform.forward(*half1_, first, faces);
-    transform.forward(*half2_, second, faces);
-  }
-
   const Volume* half1_;
   const Volume* half2_;
   Faces faces_;
+  std::optional<Faces> loaded_;
 };
 
 Volume copy_of(const Volume& mask, double voxel_angstrom, int threads) {
@@ -113,21 +114,41 @@ Volume copy_of(const Volume& mask, double voxel_angstrom, int threads) {
   return copy;
 }
 
-void add_local_resolution(const Volume& half1, const Volume& half2, ValidationSettings settings, Validation& result) {
-  settings.last_shell = result.findings.fsc.shells.last;
-  result.local_resolution = local_resolution(half1, half2, settings);
-  result.findings.local_resolution = local_spread(result.local_resolution, result.mask);
-  if (result.local_resolution.box == 0) {
-    result.findings.warnings.push_back(
+void add_local_resolution(const LocalFscs& local, const ValidationSettings& settings, Validation& result) {
+  Findings& findings = result.findings;
+  if (local.windows.empty()) {
+    findings.warnings.push_back(
         fmt::format("no local resolution: no window fits a box of {:g} Å at a spacing of {:g} Å. Give "
                     "--local_resolution a smaller one",
-                    half1.box * half1.voxel_angstrom, settings.local_spacing_angstrom.value()));
+                    findings.box * findings.voxel_angstrom, settings.local_spacing_angstrom.value()));
+    return;
   }
+  result.local_resolution = local_resolution(local, findings.voxel_angstrom, settings.threads);
+  findings.local_resolution = local_spread(result.local_resolution, result.mask);
 }
 
-/// Everything but local resolution. Returns the conical FSCs if the halves share a signal.
-std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& half2,
-                                             const ValidationSettings& settings, Validation& result) {
+/// Each spectrum is freed before the next map is made.
+void add_maps(HalfSpectra& spectra, const std::optional<LocalFscs>& local, const ValidationSettings& settings,
+              Validation& result) {
+  const int box = result.findings.box;
+  const double voxel_angstrom = result.findings.voxel_angstrom;
+  spectra.load_mean();
+  Spectrum& mean = spectra.first;
+  Sharpening sharpening = plan_sharpening(mean, settings, result.findings);
+  if (local && !local->windows.empty()) {
+    result.locally_filtered = Volume(box, voxel_angstrom);
+    filter_locally(spectra.transform, mean, spectra.second, sharpening.unweighted, *local, settings.poll,
+                   result.locally_filtered);
+  }
+  spectra.second = Spectrum(0);
+  result.sharpened = spectra.transform.inverse(radial_band(mean, std::move(sharpening.global)), mean, voxel_angstrom);
+  mean = Spectrum(0);
+  if (local) add_local_resolution(*local, settings, result);
+}
+
+/// Everything that the halves alone give. Returns the conical FSCs if the halves share a signal.
+std::optional<ConicalFsc> add_figures(const Volume& half1, const Volume& half2, const ValidationSettings& settings,
+                                      Validation& result) {
   Findings& findings = result.findings;
   FscCurves& fsc = findings.fsc;
   const auto curve = [&](std::vector<double> values) {
@@ -135,7 +156,7 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   };
 
   HalfSpectra spectra(half1, half2, settings.threads, settings.faces);
-  const std::vector<CrossPower> raw = spectra.shells();
+  const std::vector<CrossPower> raw = spectra.shells;
   Treatment treatment;
   fsc.shells.last = settings.last_shell;
   if (settings.foreign_halves) {
@@ -159,6 +180,11 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   fsc.shells.first = *first_shell;
   settings.poll();
 
+  std::optional<LocalFscs> local;
+  if (settings.local_spacing_angstrom) {  // Now, while the spectra are those of the halves.
+    spectra.load(Faces::kept);
+    local = local_fscs({&half1, &half2}, {&spectra.first, &spectra.second}, spectra.transform, fsc, settings);
+  }
   result.mask = settings.mask != nullptr ? copy_of(*settings.mask, half1.voxel_angstrom, settings.threads)
                                          : spectra.make_mask(fsc.unmasked, settings.helix);
   settings.poll();
@@ -166,6 +192,8 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   if (result.mask.box > 0) {
     shares = mask_shares(result.mask, settings.threads);
     spectra.apply(result.mask, fsc);
+  } else {
+    spectra.load(settings.faces);
   }
   if (settings.foreign_halves) {
     treatment.flat = flat_shares(half1, half2, result.mask);
@@ -194,13 +222,12 @@ std::optional<ConicalFsc> add_global_figures(const Volume& half1, const Volume& 
   }
   settings.poll();
 
-  std::vector<CrossPower> shells = spectra.shells();
-  shells.resize(std::min(fsc.shells.last, half1.box / 2) + 1);
+  const auto shells = std::span(spectra.shells).first(std::min(fsc.shells.last, half1.box / 2) + 1);
   ConicalFsc conical = conical_fsc(spectra.first, spectra.second, shells, independent, settings.threads);
   findings.cones = conical.cones;
   findings.cfar = conical.cfar;
   settings.poll();
-  result.sharpened = sharpen(spectra.transform, spectra.mean(), settings, findings);
+  add_maps(spectra, local, settings, result);
   return conical;
 }
 
@@ -215,7 +242,7 @@ Validation validate_halves(const Volume& half1, const Volume& half2, const Valid
   Validation result;
   result.findings.box = half1.box;
   result.findings.voxel_angstrom = half1.voxel_angstrom;
-  const std::optional<ConicalFsc> conical = add_global_figures(half1, half2, settings, result);
+  const std::optional<ConicalFsc> conical = add_figures(half1, half2, settings, result);
   std::optional<Sampling> sampling;
   if (!views.directions.empty()) {
     result.findings.scf = sampling.emplace(sampling_compensation(views, kScfRadius, settings.threads)).scf;
@@ -224,27 +251,26 @@ Validation validate_halves(const Volume& half1, const Volume& half2, const Valid
     }
   }
   judge_directions(result.findings, conical, sampling, settings.helix, views.operators.size() > 1);
-  if (conical && settings.local_spacing_angstrom) add_local_resolution(half1, half2, settings, result);
   return result;
 }
 
 std::size_t validation_bytes(int box, double voxel_angstrom, const ValidationSettings& settings) {
   const std::size_t map = sizeof(float) * box * box * box;
   // The cones' cells, the views' copies, histograms and sums by radius.
-  const std::size_t tables =
-      conical_fsc_bytes(settings.threads) + ((std::size_t{16} + settings.threads) << 20U) + std::size_t{64} * box * box;
-  const std::size_t global = 2 * Spectrum::bytes(box, box / 2) + Transform::bytes(box, settings.threads) + map +
-                             (settings.mask != nullptr ? 0 : automatic_mask_bytes(box, voxel_angstrom));
-  const std::size_t local =
-      settings.local_spacing_angstrom ? 2 * map + local_resolution_bytes(box, voxel_angstrom, settings) : 0;
-  return tables + std::max(global, local);
+  const std::size_t tables = conical_fsc_bytes(box, settings.threads) + ((std::size_t{16} + settings.threads) << 20U) +
+                             std::size_t{64} * box * box;
+  const std::size_t spectra = 2 * Spectrum::bytes(box, box / 2) + Transform::bytes(box, settings.threads);
+  const std::size_t masking = map + (settings.mask != nullptr ? 0 : automatic_mask_bytes(box, voxel_angstrom));
+  // The windows take more than the mask and the locally filtered map do.
+  const std::size_t local = settings.local_spacing_angstrom ? local_fscs_bytes(box, voxel_angstrom, settings) : 0;
+  return tables + spectra + std::max(masking, local);
 }
 
 std::optional<Resolution> resolution_under(const Volume& mask, const Volume& half1, const Volume& half2, int threads,
                                            Faces faces, int last_shell, int copies) {
   HalfSpectra spectra(half1, half2, threads, faces);
   FscCurves fsc;
-  fsc.corrected = fsc.unmasked = spectra.fsc(last_shell);
+  fsc.corrected = fsc.unmasked = fsc_of(spectra.shells, last_shell);
   const std::optional<int> first =
       first_shell_of_signal({half1.box, half1.voxel_angstrom, fsc.unmasked, last_shell, copies});
   if (!first) return std::nullopt;

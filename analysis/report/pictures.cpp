@@ -10,6 +10,7 @@
 
 #include "analysis/report/colours.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/parallel.hpp"
 
 namespace recfourier::report {
 namespace {
@@ -67,8 +68,8 @@ std::array<Picture, 3> binned_to(int most_pixels, const std::array<Picture, 3>& 
   return {binned(pictures[0], box, factor), binned(pictures[1], box, factor), binned(pictures[2], box, factor)};
 }
 
-std::array<std::string, 3> to_pngs(const std::array<Picture, 3>& pictures, int box) {
-  const std::vector<std::string> pngs = to_grey_pngs(binned_to(kMostPixels, pictures, box));
+std::array<std::string, 3> to_pngs(const std::array<Picture, 3>& pictures, int box, int threads) {
+  const std::vector<std::string> pngs = to_grey_pngs(binned_to(kMostPixels, pictures, box), threads);
   return {pngs[0], pngs[1], pngs[2]};
 }
 
@@ -120,7 +121,7 @@ std::string local_resolution_png(const Picture& angstroms, const Picture& mask, 
 
 }  // namespace
 
-std::vector<std::string> to_grey_pngs(std::span<const Picture> pictures) {
+std::vector<std::string> to_grey_pngs(std::span<const Picture> pictures, int threads) {
   std::vector<float> values;
   for (const Picture& picture : pictures) values.insert(values.end(), picture.begin(), picture.end());
   const auto ranked = [&](std::size_t rank) {
@@ -130,14 +131,15 @@ std::vector<std::string> to_grey_pngs(std::span<const Picture> pictures) {
   const std::size_t outliers = values.size() / 2000;
   const float black = ranked(outliers);
   const float white = ranked(values.size() - 1 - outliers);
-  std::vector<std::string> pngs;
-  for (const Picture& picture : pictures) {
+  std::vector<std::string> pngs(pictures.size());
+  parallel_for(static_cast<int>(pictures.size()), threads, [&](int index, int /*worker*/) {
+    const Picture& picture = pictures[index];
     const auto size = static_cast<int>(std::lround(std::sqrt(picture.size())));
-    pngs.push_back(to_png(size, [&](int x, int y) {
+    pngs[index] = to_png(size, [&](int x, int y) {
       const double level = white > black ? (picture[y * size + x] - black) / (white - black) : 0.5;
       return std::array{static_cast<std::uint8_t>(std::lround(255 * std::clamp(level, 0.0, 1.0)))};
-    }));
-  }
+    });
+  });
   return pngs;
 }
 
@@ -164,26 +166,26 @@ MapPictures take_pictures(const Volume& volume, int threads) {
   return {box,
           volume.voxel_angstrom,
           statistics(volume, threads),
-          to_pngs(slices, box),
-          to_pngs(projections, box),
+          to_pngs(slices, box, threads),
+          to_pngs(projections, box, threads),
           binned_to(kMostSmallPixels, slices, box),
           binned_to(kMostSmallPixels, projections, box)};
 }
 
-ValidationPictures take_pictures(const analysis::Validation& validation) {
+ValidationPictures take_pictures(const analysis::Validation& validation, int threads) {
   ValidationPictures pictures{validation.findings};
   const int box = validation.sharpened.box;
   if (box == 0) return pictures;
-  pictures.sharpened_png = to_pngs(central_slices(validation.sharpened), box);
+  pictures.sharpened_png = to_pngs(central_slices(validation.sharpened), box, threads);
   const std::array<Picture, 3> mask = central_slices(validation.mask);
   const std::array<Picture, 3> local = central_slices(validation.local_resolution);
-  for (int axis = 0; axis < 3; ++axis) {
+  parallel_for(3, threads, [&](int axis, int /*worker*/) {
     pictures.mask_outline[axis] = outline(mask[axis], validation.mask.box);
     if (const auto& spread = validation.findings.local_resolution) {
       pictures.local_resolution_png[axis] =
           local_resolution_png(local[axis], mask[axis], box, {spread->finest, spread->coarsest});
     }
-  }
+  });
   return pictures;
 }
 

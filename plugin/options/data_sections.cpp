@@ -242,6 +242,12 @@ std::vector<Entry> validation_entries() {
            {real("X")},
            "The B factor to apply, in square angstroms. A negative one sharpens. Default: fitted."})
           .also(kEveryCommand),
+      number<&Options::low_pass_angstrom>(
+          {"--low_pass",
+           kSection,
+           {real("ANGSTROM")},
+           "Cut the sharpened map off at this resolution. Default: it fades out with the FSC."})
+          .also(kEveryCommand),
       Entry{
           {"--mtf",
            kSection,
@@ -258,7 +264,8 @@ std::vector<Entry> validation_entries() {
           {"--local_resolution",
            kSection,
            {real("SPACING", "25")},
-           "Also write MAP_locres.EXT, from windows SPACING angstroms apart. Default: 25."})
+           "Also write MAP_locres.EXT and the locally filtered MAP_locfilt.EXT, from windows SPACING angstroms apart. "
+           "Default: 25."})
           .also(kEveryCommand)
           .also_without_value(),
       flag<&Options::reslog>(

@@ -55,6 +55,7 @@ void check_form(const Options& options) {
 
 void check_analysis(const Options& options) {
   require(std::isfinite(options.b_factor_angstrom_sq.value_or(0)), "--b_factor must be a number");
+  require(options.low_pass_angstrom.value_or(1) > 0, "--low_pass needs a positive number of angstroms");
   require(options.detector_pixel_angstrom >= 0, "--mtf needs a positive pixel size");
   require(options.local_spacing_angstrom.value_or(5) >= 5, "--local_resolution needs a spacing of at least 5 Å");
   require(!options.reslog || (options.save_sums.empty() && options.checkpoint.empty()),
@@ -126,8 +127,8 @@ void check_options(const Options& options) {
 Options normalized(Options options) {
   allow_from_environment(options.allowed);
   if (options.mask_volume && options.mask.empty()) options.mask = "<mask>";
-  if (!options.mask.empty() || options.b_factor_angstrom_sq || !options.mtf.empty() || options.local_spacing_angstrom ||
-      options.reslog) {
+  if (!options.mask.empty() || options.b_factor_angstrom_sq || options.low_pass_angstrom || !options.mtf.empty() ||
+      options.local_spacing_angstrom || options.reslog) {
     options.validate = true;
   }
   if (options.reweight) options.audit = true;

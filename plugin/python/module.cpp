@@ -129,6 +129,7 @@ nb::object validation_members(Reconstruction& maps) {
   members["mask"] = view(maps.validation->mask);
   members["sharpened"] = view(maps.validation->sharpened);
   members["local_resolution"] = view(maps.validation->local_resolution);
+  members["locally_filtered"] = view(maps.validation->locally_filtered);
   members["unmasked_fsc"] = findings.fsc.unmasked;
   members["masked_fsc"] = findings.fsc.masked;
   members["randomized_fsc"] = findings.fsc.randomized;

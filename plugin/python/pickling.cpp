@@ -64,7 +64,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResLog, points, fit, b_factor_angstrom_sq)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, box, voxel_angstrom, fsc, resolution, unmasked_resolution, mask_share,
                                    guinier, b_factor_angstrom_sq, cones, cfar, scf, local_resolution, reslog, warnings,
                                    notices)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, findings, mask, sharpened, local_resolution)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, findings, mask, sharpened, local_resolution, locally_filtered)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ParticleFit, row, scale, scale_error, noise)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MicrographFit, name, particles, scale, coarse_scale, fine_scale, noise, ice_ring,
                                    ice_ring_angstrom, verdict)
@@ -138,8 +138,8 @@ std::vector<Volume*> volumes_of(Result& result) {
     volumes.push_back(&maps.map);
     for (Volume& half : maps.halves) volumes.push_back(&half);
     if (!maps.validation) continue;
-    volumes.insert(volumes.end(),
-                   {&maps.validation->mask, &maps.validation->sharpened, &maps.validation->local_resolution});
+    volumes.insert(volumes.end(), {&maps.validation->mask, &maps.validation->sharpened,
+                                   &maps.validation->local_resolution, &maps.validation->locally_filtered});
   }
   std::erase_if(volumes, [](const Volume* volume) { return volume->box == 0; });
   return volumes;

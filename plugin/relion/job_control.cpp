@@ -88,6 +88,7 @@ void JobControl::write_nodes(const Product& product) const {
     add(names.moved_mask, 7, "Mask3D.mrc");
     add(names.validation.sharpened, 6, "DensityMap.mrc");
     add(names.validation.local_resolution, 12, "Image3D.mrc.relion.localresmap");
+    add(names.validation.locally_filtered, 6, "DensityMap.mrc");
     add(names.validation.postprocess_star, 14, "ProcessData.star.relion.postprocess");
   }
   std::vector<io::StagedFile> files;

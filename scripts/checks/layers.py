@@ -18,7 +18,7 @@ MAY_USE = {
     "cpu": {"core"},
     "gpu": {"core"},
     "engine": {"core", "io", "cpu_reference", "cpu", "gpu"},
-    "analysis": {"core", "io"},
+    "analysis": {"core", "io", "cpu"},
     "plugin": {"core", "io", "metadata", "cpu_reference", "cpu", "gpu", "engine", "analysis"},
 }
 INTERFACES = Path("include/recfourier")

@@ -8,6 +8,7 @@
 #include <numbers>
 #include <random>
 
+#include "analysis/regions.hpp"
 #include "analysis/spectrum.hpp"
 #include "recfourier/core/error.hpp"
 
@@ -29,9 +30,7 @@ TEST(RandomPhases, KeepEveryAmplitudeOfARealMap) {
     Spectrum before(box);
     Spectrum after(box);
     transform.forward(map, before);
-    transform.forward(map, after);
-    randomize_phases(after, 3, 0, 2);
-    transform.forward(transform.inverse(after, box / 2, 1.0), after);
+    transform.forward(transform.inverse({&before, box / 2, random_phases(box, 3, 0)}, after, 1.0), after);
 
     for (int row = 0; row < box * box; ++row) {
       for (int x = 0; x <= box / 2; ++x) {
@@ -42,6 +41,16 @@ TEST(RandomPhases, KeepEveryAmplitudeOfARealMap) {
     EXPECT_NEAR(fsc[2], 1, 1e-6);
     EXPECT_NEAR(fsc[5], 0, 0.2);
   }
+}
+
+TEST(Regions, AreJoinedByFacesAndNotByEdges) {
+  // A marked bar, a leg that hangs on it, one that hangs on that in the next plane, and three that only meet edges.
+  Runs planes{{{0, 0, 6, true}, {1, 5, 8, false}, {2, 0, 5, false}, {2, 8, 9, false}},
+              {{1, 7, 9, false}, {3, 0, 5, false}}};
+  ASSERT_TRUE(spread_marks(planes));
+  std::vector<bool> marks;
+  for (const auto& plane : planes) std::ranges::transform(plane, std::back_inserter(marks), &analysis::Run::is_marked);
+  EXPECT_EQ(marks, (std::vector{true, true, false, false, true, false}));
 }
 
 TEST(Signal, IsNeverFoundInNoise) {
@@ -96,6 +105,9 @@ TEST(Validation, CopesWithTheSmallestBoxes) {
     const Validation result = validate_halves(map, map, {.local_spacing_angstrom = 25, .threads = 2});
     EXPECT_EQ(result.findings.resolution.has_value(), box >= 4) << box;
     EXPECT_TRUE(std::isfinite(statistics(result.sharpened).mean)) << box;
+    const Validation close = validate_halves(map, map, {.local_spacing_angstrom = 2, .threads = 2});
+    EXPECT_EQ(close.locally_filtered.box, close.local_resolution.box) << box;
+    EXPECT_TRUE(std::isfinite(statistics(close.locally_filtered).mean)) << box;
   }
 }
 

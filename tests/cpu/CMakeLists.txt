@@ -1,4 +1,4 @@
-recfourier_test(cpu SOURCES cpu_backend_test.cpp projector_test.cpp regrid_test.cpp transform_test.cpp
+recfourier_test(cpu SOURCES cpu_backend_test.cpp map_transforms_test.cpp projector_test.cpp regrid_test.cpp transform_test.cpp
                 LINK backend_suite projector_suite)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

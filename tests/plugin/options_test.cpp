@@ -40,7 +40,8 @@ TEST(Options, EveryOneSurvivesTheRoundTrip) {
         "negative --mask_diameter 300 --backend gpu --device 3 1 --thr 7 --max_memory 1000 --bufferSize 9 --checkpoint "
         "c "
         "--checkpoint_interval 0.5 --cross_check --allow ctf fit --strict -v 2 -gpusPerNode 2 -threadsPerGPU 4",
-        "-o m.h5 --validate --mask m.mrc --b_factor -80.5 --mtf k.star 0.8 --local_resolution 30 --reslog --sym c1 "
+        "-o m.h5 --validate --mask m.mrc --b_factor -80.5 --low_pass 4.5 --mtf k.star 0.8 --local_resolution 30 "
+        "--reslog --sym c1 "
         "--method least_squares --refine 20 --padding 2 2 --max_resolution 0.5 --backend auto --thr all",
         "--tomograms t.star --trajectories m.star --particle_box 96 --bin 1.5 --tomo_hand -1 --max_tilt 0 --max_dose "
         "60 "

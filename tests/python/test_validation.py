@@ -31,7 +31,8 @@ def test_result_and_saved_files_are_those_of_the_command_line(run, data, tmp_pat
     assert (found.b_factor, found.cfar, found.scf) == (figures["b_factor"], figures["cfar"], figures["scf"])
     assert (found.reslog[400], found.reslog_b_factor) == (found.resolution, figures["reslog"]["b_factor"])
     assert found.corrected_fsc.shape == result.frequencies.shape
-    for array, part in [(found.mask, "mask"), (found.sharpened, "sharp"), (found.local_resolution, "locres")]:
+    local = [(found.local_resolution, "locres"), (found.locally_filtered, "locfilt")]
+    for array, part in [(found.mask, "mask"), (found.sharpened, "sharp"), *local]:
         for folder in ("command", "python"):
             assert np.array_equal(array, phantom.read_map(tmp_path / folder / f"map_{part}.mrc"))
     assert (
@@ -49,11 +50,11 @@ def test_result_and_saved_files_are_those_of_the_command_line(run, data, tmp_pat
 
 
 def test_a_reconstructor_validates_its_arrays(data, tmp_path):
-    reconstructor = recfourier.Reconstructor(32, sampling=2, backend="cpu", b_factor=-50)
+    reconstructor = recfourier.Reconstructor(32, sampling=2, backend="cpu", b_factor=-50, low_pass=12)
     reconstructor.insert(data.images, data.angles, shifts=data.shifts)
     result = reconstructor.finish()
     result.save(tmp_path / "map.mrc")
-    again = recfourier.validate(tmp_path / "map_half1.mrc", tmp_path / "map_half2.mrc", b_factor=-50)
+    again = recfourier.validate(tmp_path / "map_half1.mrc", tmp_path / "map_half2.mrc", b_factor=-50, low_pass=12)
     assert np.array_equal(result.validation.sharpened, again.validation.sharpened)
     assert result.validation.scf == pytest.approx(recfourier.reconstruct(data.star, validate=True).validation.scf)
     assert recfourier.reconstruct(data.star, backend="cpu", half_maps=True).validation is None

@@ -71,6 +71,7 @@ def test_an_external_job_validates_with_its_mask(noisy, run, tmp_path, command):
         "External/job7/map_mask.mrc": ["7", "Mask3D.mrc"],
         "External/job7/map_sharp.mrc": ["6", "DensityMap.mrc"],
         "External/job7/map_locres.mrc": ["12", "Image3D.mrc.relion.localresmap"],
+        "External/job7/map_locfilt.mrc": ["6", "DensityMap.mrc"],
         "External/job7/postprocess.star": ["14", "ProcessData.star.relion.postprocess"],
     }
     assert [file.name for file in folder.glob("*postprocess*")] == ["postprocess.star"]

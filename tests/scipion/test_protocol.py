@@ -79,7 +79,12 @@ def test_mask_sharpened_map_and_corrected_fsc_are_outputs(launch, import_particl
         "x.mrc",
         "--local_resolution",
     )
-    for output, part in [("Mask", "mask"), ("Sharpened", "sharp"), ("LocalResolution", "locres")]:
+    for output, part in [
+        ("Mask", "mask"),
+        ("Sharpened", "sharp"),
+        ("LocalResolution", "locres"),
+        ("LocallyFiltered", "locfilt"),
+    ]:
         volume = getattr(protocol, f"output{output}")
         assert volume.getSamplingRate() == 2
         assert np.array_equal(phantom.read_map(volume.getFileName()), phantom.read_map(tmp_path / f"x_{part}.mrc"))

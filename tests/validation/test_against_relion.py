@@ -27,6 +27,7 @@ def test_figures_are_those_of_relion_postprocess(run, relion, particles, tmp_pat
     run("-i", particles.star, "-o", "map.mrc", "--ctf", "--validate")
     ours, figures = halves.postprocess(tmp_path / "map_postprocess.star"), halves.summary(tmp_path)
     shell = last_shell(ours["FourierShellCorrelationCorrected"])
+    run("validate", "map_half1.mrc", "map_half2.mrc", "-o", "cut.mrc", "--low_pass", 96 / shell)
     fit = ["--auto_bfac", "--autob_highres", 96 / (shell + 0.5), "--low_pass", 96 / shell]
     relion("postprocess", "--i", "map_half1.mrc", "--mask", "map_mask.mrc", "--o", "relion/map", *fit)
     theirs = halves.postprocess(tmp_path / "relion/map.star")
@@ -40,7 +41,7 @@ def test_figures_are_those_of_relion_postprocess(run, relion, particles, tmp_pat
         assert ours[label][1:] == pytest.approx(theirs[label][1:], abs=1e-4)
     assert abs(shell - last_shell(theirs["FourierShellCorrelationCorrected"])) <= 1
     assert figures["b_factor"] == pytest.approx(float(theirs["BfactorUsedForSharpening"]), rel=0.2)
-    sharp, mask = (phantom.read_map(tmp_path / f"map_{name}.mrc") for name in ("sharp", "mask"))
+    sharp, mask = (phantom.read_map(tmp_path / name) for name in ("cut_sharp.mrc", "map_mask.mrc"))
     assert phantom.difference(sharp, phantom.read_map(tmp_path / "relion/map.mrc")) < 0.1
 
     with_truth = phantom.fsc(phantom.read_map(tmp_path / "map.mrc") * mask, particles.truth * mask)
@@ -57,6 +58,7 @@ def test_sharpening_is_relions_given_the_curve(run, relion, given, detector_pixe
     ours = halves.postprocess(tmp_path / "map_postprocess.star")
     curve = ours["FourierShellCorrelationCorrected"]
     shell = last_shell(curve)
+    run("validate", *given.files, "-o", "map.mrc", "--mask", "ones.mrc", "--low_pass", 96 / shell, *mtf)
 
     # RELION's steps for the mean of the halves, weighted by our curve.
     shells = np.rint(np.linalg.norm(halves.frequencies(48), axis=-1)).astype(int)
@@ -85,13 +87,14 @@ def test_soft_edge_is_that_of_relion_mask_create(run, relion, given, tmp_path):
 
 
 @pytest.mark.parametrize(("box", "pixel"), [(48, 2.5), (64, 3)], ids=["whole box", "small boxes"])
-def test_local_resolution_is_relions(run, relion, box, pixel, tmp_path):
+def test_local_resolution_is_relions_and_its_filter_is_as_good(run, relion, box, pixel, tmp_path):
     points, right = halves.atoms(box), phantom.coordinates(box) > 0
     truth = np.where(right, halves.blurred(points, 90 * pixel**2, pixel), halves.blurred(points, 220 * pixel**2, pixel))
     data = halves.make_halves(tmp_path, truth, pixel, 0.05)
     spacing = 10 * pixel
     run("validate", *data.files, "-o", "map.mrc", "--local_resolution", spacing)
-    words = ["--angpix", pixel, "--locres", "--locres_sampling", spacing]
+    b_factor = halves.summary(tmp_path)["b_factor"] or 0
+    words = ["--angpix", pixel, "--locres", "--locres_sampling", spacing, "--adhoc_bfac", b_factor]
     relion("postprocess", "--i", data.files[0], "--o", "relion/map", *words)
 
     ours, theirs = (phantom.read_map(tmp_path / name) for name in ("map_locres.mrc", "relion/map_locres.mrc"))
@@ -99,6 +102,8 @@ def test_local_resolution_is_relions(run, relion, box, pixel, tmp_path):
     inside = phantom.radii(box) < 0.22 * box
     assert np.mean(np.abs(box * pixel / ours[inside] - box * pixel / theirs[inside])) < 1
     assert np.median(ours[inside & right]) < 0.9 * np.median(ours[inside & ~right])
+    ours, theirs = (phantom.read_map(tmp_path / name) for name in ("map_locfilt.mrc", "relion/map_locres_filtered.mrc"))
+    assert phantom.fsc(ours, truth).mean() >= phantom.fsc(theirs, truth).mean()
 
 
 @pytest.mark.parametrize("name", ["map.mrc", "a map.map"])

@@ -76,7 +76,7 @@ def placement(path):
 def test_every_output_lies_on_the_half_maps(run, given, axes, tmp_path):
     files = placed_halves(given, tmp_path, axes)
     run("validate", *files, "-o", "m.mrc", "--local_resolution", "--strict")
-    for part in ("", "_mask", "_sharp", "_locres"):
+    for part in ("", "_mask", "_sharp", "_locres", "_locfilt"):
         assert placement(tmp_path / f"m{part}.mrc") == ((10, -20, 30.5), (-24, 5, 7))
     run("validate", *files, "-o", "m.h5", "--sampling", 3)
     with h5py.File(tmp_path / "m_sharp.h5") as file:

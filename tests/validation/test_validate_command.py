@@ -82,7 +82,7 @@ def test_bits_do_not_depend_on_the_threads(run, given, tmp_path):
         words = ["-o", "map.h5", "--local_resolution", 16, "--thr", threads]
         run("validate", *given.files, *words, cwd=tmp_path / str(threads))
     files = sorted((tmp_path / "1").iterdir())
-    assert len(files) == 8
+    assert len(files) == 9
     for file in files:
         assert file.read_bytes() == (tmp_path / "3" / file.name).read_bytes(), file.name
 
@@ -105,11 +105,13 @@ def test_the_fit_finds_the_volumes_b_factor(run, given, tmp_path):
 
 def test_a_given_b_factor_is_applied(run, given, tmp_path):
     for name, b_factor in (("flat", 0), ("map", -150)):
-        run("validate", *given.files, "-o", f"{name}.mrc", "--b_factor", b_factor)
+        run("validate", *given.files, "-o", f"{name}.mrc", "--b_factor", b_factor, "--low_pass", 5)
     flat, sharp = (phantom.read_map(tmp_path / f"{name}_sharp.mrc") for name in ("flat", "map"))
     assert phantom.difference(sharp, halves.blurred(flat, -150, 2)) < 1e-4
     assert halves.summary(tmp_path)["b_factor"] == -150
-    assert "is not applied" in run("validate", *given.files, "-o", "map.mrc", "--b_factor", -90000).stderr
+    assert (
+        "is not applied" in run("validate", *given.files, "-o", "map.mrc", "--b_factor", -90000, "--low_pass", 5).stderr
+    )
     assert np.array_equal(phantom.read_map(tmp_path / "map_sharp.mrc"), flat)
 
 

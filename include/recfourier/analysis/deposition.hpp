@@ -18,6 +18,7 @@ struct DepositionNames {
   std::string mask{};
   std::string sharpened{};
   std::string local_resolution{};
+  std::string locally_filtered{};
   std::string fsc_xml{};
   std::string postprocess_star{};
 };

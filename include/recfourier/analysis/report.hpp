@@ -59,7 +59,7 @@ struct ValidationPictures {
   std::array<std::string, 3> local_resolution_png{};
 };
 
-ValidationPictures take_pictures(const analysis::Validation& validation);
+ValidationPictures take_pictures(const analysis::Validation& validation, int threads = 1);
 
 /// The one map of a run, or one class.
 struct MapSection {

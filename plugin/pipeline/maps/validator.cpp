@@ -6,6 +6,7 @@
 #include <cmath>
 #include <memory>
 
+#include "recfourier/core/error.hpp"
 #include "recfourier/io/volume_file.hpp"
 #include "recfourier/metadata/curve_files.hpp"
 
@@ -21,7 +22,17 @@ analysis::ValidationSettings settings_of(const Options& options) {
           .b_factor_angstrom_sq = options.b_factor_angstrom_sq,
           .local_spacing_angstrom = options.local_spacing_angstrom,
           .threads = validation_threads(options),
-          .allowed = options.allowed};
+          .allowed = options.allowed,
+          .low_pass_angstrom = options.low_pass_angstrom};
+}
+
+void check_low_pass(double low_pass_angstrom, int box, double voxel_angstrom) {
+  const double finest = 2 * voxel_angstrom;
+  const double coarsest = box * voxel_angstrom / 2;
+  if (analysis::same_voxel(low_pass_angstrom, std::min(std::max(low_pass_angstrom, finest), coarsest))) return;
+  throw UsageError(
+      fmt::format("--low_pass needs from {:.4g} Å, which is two voxels, to {:.4g} Å for this map, not {:g}", finest,
+                  coarsest, low_pass_angstrom));
 }
 
 /// The point group, and a helix's turns.
@@ -71,6 +82,7 @@ Validator::Validator(const Options& options, const MapFrame& frame)
 Validator::Validator(const Options& options, int box, double voxel_angstrom) : settings_(settings_of(options)) {
   if (options.local_spacing_angstrom)
     analysis::check_local_spacing(*options.local_spacing_angstrom, box, voxel_angstrom);
+  if (options.low_pass_angstrom) check_low_pass(*options.low_pass_angstrom, box, voxel_angstrom);
   if (options.mtf.empty()) return;
   settings_.mtf = metadata::read_mtf_file(options.mtf);
   for (MtfPoint& point : settings_.mtf) {
@@ -116,7 +128,7 @@ int validation_threads(const Options& options) { return std::min(thread_count(op
 std::size_t validation_bytes(const Options& options, int box, double voxel_angstrom, bool several_classes) {
   analysis::ValidationSettings settings = settings_of(options);
   settings.threads = kMostThreads;
-  const std::size_t products = options.local_spacing_angstrom ? 3 : 2;
+  const std::size_t products = options.local_spacing_angstrom ? 4 : 2;
   const std::size_t masks = options.mask.empty() ? 0 : options.flip_hand || options.recenter_angstrom ? 2 : 1;
   // A mask that was given, in one frame or two, the previous class's products while they are written, and a subset's
   // halves beside the products of the whole set.

@@ -67,6 +67,7 @@ class Search {
     add_map(names.moved_mask, role::kMask, false);
     add_map(more.sharpened, role::kSharpened, was_validated);
     add_map(more.local_resolution, role::kLocalResolution, was_validated);
+    add_map(more.locally_filtered, role::kLocallyFiltered, false);
 
     const auto add_text = [&](const std::string& path, bool is_own, bool is_of_this_map) {
       add(path, is_own && (is_of_this_map || planned_.contains(path)));

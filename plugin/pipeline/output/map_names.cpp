@@ -51,6 +51,7 @@ MapNames map_names(const Options& options, int class_number) {
                          .mask = map("_mask"),
                          .sharpened = map("_sharp"),
                          .local_resolution = map("_locres"),
+                         .locally_filtered = map("_locfilt"),
                          .fsc_xml = stem + "_fsc.xml",
                          .postprocess_star =
                              options.postprocess_star.empty() ? stem + "_postprocess.star" : options.postprocess_star},
@@ -120,7 +121,9 @@ PlannedOutputs planned_outputs(const Options& options, std::span<const int> clas
       outputs.maps.push_back(names.moved_mask);
     }
     outputs.maps.push_back(more.sharpened);
-    if (options.local_spacing_angstrom) outputs.maps.push_back(more.local_resolution);
+    if (options.local_spacing_angstrom) {
+      outputs.maps.insert(outputs.maps.end(), {more.local_resolution, more.locally_filtered});
+    }
     outputs.others.insert(outputs.others.end(), {more.fsc_xml, more.postprocess_star, names.validation_json});
   }
   for (const std::string* path : {&options.report, &options.timings, &options.save_sums, &options.checkpoint}) {

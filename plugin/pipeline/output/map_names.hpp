@@ -23,6 +23,7 @@ inline constexpr std::string_view kHalf = "half map";
 inline constexpr std::string_view kMask = "mask";
 inline constexpr std::string_view kSharpened = "sharpened map";
 inline constexpr std::string_view kLocalResolution = "local resolution";
+inline constexpr std::string_view kLocallyFiltered = "locally filtered map";
 }  // namespace role
 
 /// Every name that one class's files can have, whatever the options ask for.

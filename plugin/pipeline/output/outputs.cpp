@@ -131,6 +131,7 @@ void Outputs::write_validation(const Reconstruction& maps, const MapNames& names
   if (!in_place || maps.mask_is_moved) write_if_made(written.mask, role::kMask, validation.mask);
   write_if_made(written.sharpened, role::kSharpened, validation.sharpened);
   write_if_made(written.local_resolution, role::kLocalResolution, validation.local_resolution);
+  write_if_made(written.locally_filtered, role::kLocallyFiltered, validation.locally_filtered);
 
   if (!findings.resolution) written.fsc_xml.clear();
   if (validation.mask.box == 0) written.postprocess_star.clear();

@@ -48,7 +48,7 @@ report::MapSection report_section(const Reconstruction& maps, const Options& opt
   section.pictures = report::take_pictures(maps.map, options.threads);
   if (!maps.fsc.empty() && maps.independent_halves)
     section.fsc = {maps.map.box, maps.map.voxel_angstrom, maps.fsc, maps.last_shell, maps.copies};
-  if (maps.validation) section.validation = report::take_pictures(*maps.validation);
+  if (maps.validation) section.validation = report::take_pictures(*maps.validation, options.threads);
   for (EulerAngles angles : source.views(maps.class_number)) {
     if (options.flip_hand) angles.rot_deg += 180;
     section.views.add(angles);

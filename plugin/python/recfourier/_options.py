@@ -32,6 +32,7 @@ class _CommonOptions(TypedDict, total=False):
     flip_hand: bool | None
     mask: FileName | AnyArray | None
     b_factor: float | None
+    low_pass: float | None
     mtf: FileName | tuple[FileName, float] | None
     local_resolution: bool | float | None
 

@@ -57,6 +57,8 @@ class Validation:
     mask: FloatArray | None = field(repr=False)
     sharpened: FloatArray | None = field(repr=False)
     local_resolution: FloatArray | None = field(repr=False)
+    locally_filtered: FloatArray | None = field(repr=False)
+    """With local_resolution, the sharpened map with each region filtered by its own FSC."""
     unmasked_fsc: NDArray[np.float64] = field(repr=False)
     masked_fsc: NDArray[np.float64] | None = field(repr=False)
     randomized_fsc: NDArray[np.float64] | None = field(repr=False)

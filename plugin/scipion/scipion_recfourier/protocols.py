@@ -49,10 +49,16 @@ OUTPUTS = {
     "outputMask": VolumeMask,
     "outputSharpened": Volume,
     "outputLocalResolution": Volume,
+    "outputLocallyFiltered": Volume,
     "outputParticles": SetOfParticles,
 }
 # The outputs of a validation, by their key under "files" in its summary.
-VALIDATION_MAPS = {"mask": "outputMask", "sharpened": "outputSharpened", "local_resolution": "outputLocalResolution"}
+VALIDATION_MAPS = {
+    "mask": "outputMask",
+    "sharpened": "outputSharpened",
+    "local_resolution": "outputLocalResolution",
+    "locally_filtered": "outputLocallyFiltered",
+}
 
 AUDIT_COLUMNS = ("rfScale", "rfScaleError", "rfNoise")
 
@@ -317,7 +323,7 @@ class RecfourierProtReconstruct(ProtReconstruct3D):
             summary = json.load(file)
         outputs = {}
         for key, name in VALIDATION_MAPS.items():
-            if summary["files"][key]:
+            if summary["files"].get(key):
                 outputs[name] = OUTPUTS[name](location=summary["files"][key])
                 outputs[name].setSamplingRate(sampling_angstrom)
         if summary["masked"]:
