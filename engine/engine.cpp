@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <set>
 #include <utility>
 
 #include "engine/disk/disk_finisher.hpp"
@@ -68,6 +69,8 @@ class Insertion final : public Passes {
     }
   }
 
+  std::vector<std::uint32_t> left_out_ids() const override { return {left_out_ids_.begin(), left_out_ids_.end()}; }
+
   void remove_checkpoint() override {
     if (checkpoint_) checkpoint_->remove();
   }
@@ -80,6 +83,7 @@ class Insertion final : public Passes {
       if (pass.planes.first > 0) return workers;
       const JobSurvey::Verdict verdict = survey_.judge(pass, observer());
       amend(verdict.uncounted, verdict.warnings);
+      for (const std::size_t position : verdict.lost) left_out_ids_.insert(job_.particles[position].id);
       if (!verdict.repeat) return workers;
     }
     // Subtracting a bright image would leave its rounding errors, so the pass starts again with empty backends.
@@ -213,6 +217,7 @@ class Insertion final : public Passes {
 
   Job job_;
   JobSurvey survey_;
+  std::set<std::uint32_t> left_out_ids_;
   std::unique_ptr<Checkpoint> checkpoint_;
   std::size_t total_;  ///< The images of all passes, as far as they are known.
   std::size_t done_ = 0;

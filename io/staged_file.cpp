@@ -37,8 +37,24 @@ fs::path final_target(const std::string& path) {
     if (links == kMaxLinks) cannot_write(path, "its symbolic links form a loop");
     target = target.parent_path() / fs::read_symlink(target, error);
   }
-  const fs::path folder = fs::canonical(target.parent_path(), error);
+  const fs::path folder = fs::weakly_canonical(target.parent_path(), error);
   return error ? target : folder / target.filename();
+}
+
+/// Where a file waits for its name. A last folder that is missing is made only then, so a failure leaves none behind.
+fs::path staging_folder(const std::string& path, const fs::path& target) {
+  std::error_code error;
+  const fs::path named = fs::absolute(path, error).parent_path();
+  if (!fs::exists(named, error) && !fs::exists(named.parent_path(), error))
+    cannot_write(path, "neither its folder nor the one above exists");
+  const fs::path folder = target.parent_path();
+  return fs::symlink_status(folder, error).type() == fs::file_type::not_found ? folder.parent_path() : folder;
+}
+
+void make_folder(const StagedFile& file) {
+  std::error_code error;
+  fs::create_directory(fs::path(file.target()).parent_path(), error);
+  if (error) cannot_write(file.path(), "its folder cannot be made: " + error.message());
 }
 
 /// Going past `ulimit -f` would kill the process with a signal, and leave the hidden file behind.
@@ -84,8 +100,9 @@ StagedFile::StagedFile(std::string path) : path_(std::move(path)) {
   std::random_device random;
   const std::string name =
       fmt::format(".{}.{:08x}{:08x}.part", target.filename().string().substr(0, 200), random(), random());
-  const std::string temporary = target.parent_path() / name;
-  descriptor_ = open_unnamed(target.parent_path());
+  const fs::path folder = staging_folder(path_, target);
+  const std::string temporary = folder / name;
+  descriptor_ = open_unnamed(folder);
   unnamed_ = descriptor_ >= 0;
   if (!unnamed_) descriptor_ = ::open(temporary.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor_ < 0) cannot_write(path_, errno == ENOENT ? "its folder does not exist" : system_message());
@@ -183,6 +200,7 @@ void StagedFile::close() {
 
 void StagedFile::commit() {
   close();
+  make_folder(*this);
   if (rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write(path_, system_message());
   temporary_.clear();
 }
@@ -193,6 +211,7 @@ void commit_all(std::span<StagedFile> files) {
     std::error_code ignored;
     if (fs::is_directory(file.target(), ignored)) cannot_write(file.path(), "it has become a folder");
   }
+  for (const StagedFile& file : files) make_folder(file);
   for (StagedFile& file : files) file.commit();
 }
 
@@ -200,7 +219,7 @@ void commit_durably(std::span<StagedFile> files) {
   std::set<fs::path> folders;
   for (StagedFile& file : files) {
     file.sync();
-    folders.insert(fs::path(file.target()).parent_path());
+    folders.insert({fs::path(file.target()).parent_path(), staging_folder(file.path(), file.target())});
   }
   commit_all(files);
   for (const fs::path& folder : folders) sync_folder(folder);
@@ -221,6 +240,11 @@ void check_distinct(std::span<const std::string> outputs, std::span<const std::s
       throw Error(fmt::format("the outputs {} and {} are the same file", earlier->second, output));
     }
     if (const std::optional<FileIdentity> identity = file_identity(output)) existing.emplace(*identity, output);
+  }
+  for (const auto& [target, output] : by_target) {
+    const auto holder = by_target.find(fs::path(target).parent_path());
+    if (holder != by_target.end())
+      throw Error(fmt::format("the output {} would be the folder of {}", holder->second, output));
   }
   if (existing.empty()) return;
   for (const std::string& input : inputs) {

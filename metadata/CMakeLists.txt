@@ -13,7 +13,7 @@ recfourier_library(metadata
   cryosparc/aberrations.cpp cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp cryosparc/dataset.cpp
   reading/join.cpp reading/notes.cpp reading/open_stacks.cpp reading/path_search.cpp reading/resolve_optics.cpp
   reading/set_builder.cpp reading/source.cpp
-  relion/curve_files.cpp relion/relion_table.cpp relion/warp_bfactors.cpp
+  relion/curve_files.cpp relion/relion_job.cpp relion/relion_table.cpp relion/warp_bfactors.cpp
   star/loop.cpp star/record.cpp star/star_file.cpp star/table_writer.cpp star/text_table.cpp
   tomography/deformation.cpp tomography/expand.cpp tomography/flat_table.cpp tomography/particles.cpp
   tomography/project.cpp tomography/series.cpp tomography/tomograms.cpp tomography/trajectories.cpp

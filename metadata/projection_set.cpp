@@ -193,11 +193,23 @@ void check_options(const ReadOptions& options) {
   tomography::check_tilt_options(options.tilts);
 }
 
+void read_job(ProjectionSet& set, RelionJob job, const ReadOptions& options) {
+  set.table = job.particles;
+  read_table(set, Source(job.particles), "", options);
+  set.input_files.insert(set.input_files.end(), job.files.begin(), job.files.end());
+  set.notices.insert(set.notices.end(), job.notices.begin(), job.notices.end());
+  if (job.phase_flipped && set.ctf != CtfMode::none) set.phase_flipped = true;
+  set.how_read.front()->job = std::move(job);
+}
+
 ProjectionSet inspect_table(const std::string& table, const ReadOptions& options) {
   ProjectionSet set;
   set.table = table;
   const BlockName name = split_block_name(table);
-  collect_failure(set, [&] { read_table(set, Source(name.path, options.memory_files), name.pattern, options); });
+  collect_failure(set, [&] {
+    if (std::optional<RelionJob> job = find_relion_job(table)) return read_job(set, std::move(*job), options);
+    read_table(set, Source(name.path, options.memory_files), name.pattern, options);
+  });
   return set;
 }
 

@@ -16,6 +16,7 @@ recfourier_library(plugin
   pipeline/maps/given_mask.cpp pipeline/maps/map_frame.cpp pipeline/maps/validator.cpp
   pipeline/output/earlier_files.cpp pipeline/output/map_names.cpp
   pipeline/output/outputs.cpp pipeline/output/result_collector.cpp
+  pipeline/output/saved_table.cpp pipeline/input/job_symmetry.cpp
   pipeline/trial/drawing.cpp pipeline/trial/misreadings.cpp pipeline/trial/sign_choice.cpp
   pipeline/trial/symmetry_verdicts.cpp pipeline/trial/trial.cpp
   project/placed_projector.cpp project/project.cpp project/project_options.cpp project/projected_files.cpp

@@ -59,6 +59,7 @@ std::vector<std::string> save(const Result& result, const std::string& path) {
   header.warnings = result.warnings;
   header.options = normalized(result.options);
   header.options.output = path;
+  header.options.save_table.clear();
   header.options.save_sums.clear();
   header.options.checkpoint.clear();
 

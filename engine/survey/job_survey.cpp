@@ -127,6 +127,7 @@ JobSurvey::Verdict JobSurvey::decide(const Pass& pass, Observer& observer) {
     }
   }
   verdict.uncounted = particles_lost(lost);
+  verdict.lost = std::move(lost);
   return verdict;
 }
 

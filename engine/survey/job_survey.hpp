@@ -33,7 +33,8 @@ class JobSurvey {
 
   struct Verdict {
     bool repeat = false;  ///< The pass's sums hold other images than they now should.
-    // These two are the writer's.
+    // These are the writer's.
+    std::vector<std::size_t> lost{};        ///< The positions of the images that are constant or left out.
     std::vector<std::int64_t> uncounted{};  ///< The particles that each of the job's pairs of sums has lost.
     std::vector<std::string> warnings{};
   };

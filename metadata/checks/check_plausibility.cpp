@@ -21,7 +21,9 @@ void leave_out(SetBuilder& builder, const std::vector<Outliers>& kinds) {
     if (builder.options.allowed.has(outliers.check)) {
       builder.object(outliers.check, fact);
     } else if (are_too_many(count, set.particles.size())) {
-      builder.object(outliers.check, fact + ". Over 2 % of the rows are too many to leave out: correct or remove them");
+      builder.object(outliers.check,
+                     fmt::format("{}. {} of {} rows are too many to leave out (over 2 %): correct or remove them", fact,
+                                 count, set.particles.size()));
     } else {
       builder.warning(fmt::format("{}: {}. That would spoil the map, so {} left out", set.table, fact,
                                   outliers.ids.size() == 1 ? "the row is" : "these rows are"));

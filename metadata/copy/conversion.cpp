@@ -75,6 +75,19 @@ void move_contrast_to_ctf(ProjectionSet& set, std::vector<std::string>& notices)
   notices.push_back(fmt::format("the dark particles of {} are written with a negative rlnCtfScalefactor", set.table));
 }
 
+/// This program reads the new table as it read the old, by its Notes. RELION does not.
+void notice_foreign_conventions(const ProjectionSet& set, std::vector<std::string>& notices) {
+  const auto has_odd_terms = [](const Optics& optics) {
+    return optics.beam_tilt_mrad != Optics{}.beam_tilt_mrad || !optics.odd_zernike_rad.empty();
+  };
+  if (set.format->confirms_odd_sign == kRelionFormat.confirms_odd_sign ||
+      std::ranges::none_of(set.optics, has_odd_terms))
+    return;
+  notices.push_back(fmt::format(
+      "the beam tilt and trefoil of {} are written with a sign that may not be RELION's: fit them again there",
+      set.table));
+}
+
 /// Names the stacks as RELION needs it, which takes any other MRC file than a .mrcs for a volume.
 std::vector<NamedFile> name_stacks(ProjectionSet& set) {
   std::vector<NamedFile> files;
@@ -126,6 +139,7 @@ Part convert_part(const HowRead& how, std::size_t rows_before, std::vector<std::
   const auto set = std::make_shared<ProjectionSet>(read_stated_values(how, notices));
   refuse_what_has_no_column(*set);
   move_contrast_to_ctf(*set, notices);
+  notice_foreign_conventions(*set, notices);
   set->has_weights = std::ranges::any_of(set->particles, [](const Particle& row) { return row.weight != 1; });
   if (set->has_weights) {
     notices.push_back(fmt::format(

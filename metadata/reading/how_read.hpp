@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "metadata/reading/source.hpp"
 #include "recfourier/metadata/projection_set.hpp"
+#include "recfourier/metadata/relion_job.hpp"
 
 namespace recfourier::metadata {
 
@@ -28,6 +30,7 @@ struct HowRead {
   bool names_micrographs = false;
   bool has_tilts = false;
   std::vector<NamedFile> files{};
+  std::optional<RelionJob> job{};  ///< If that is what the user named.
 
   // Of a tomography project.
   std::string tomograms{};

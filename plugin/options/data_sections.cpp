@@ -15,12 +15,13 @@ Entry list(OptionSpec spec) {
 std::vector<Entry> input_entries(Personality personality) {
   constexpr std::string_view kSection = "Input";
   return {
-      list<&Options::input>({"-i",
-                             kSection,
-                             {path("TABLE")},
-                             "The particles: Xmipp .xmd, RELION .star or optimisation set, or cryoSPARC .cs.",
-                             "--input",
-                             !is_xmipp(personality)})
+      list<&Options::input>(
+          {"-i",
+           kSection,
+           {path("TABLE")},
+           "The particles: Xmipp .xmd, RELION .star, optimisation set or job folder, or cryoSPARC .cs.",
+           "--input",
+           !is_xmipp(personality)})
           .everyday("The particles: RELION .star, cryoSPARC .cs or Xmipp .xmd."),
       text<&Options::datadir>({"--datadir", kSection, {path("DIR")}, "Look for the image files here first."})
           .everyday("Look for the image files here first."),
@@ -184,6 +185,12 @@ std::vector<Entry> output_entries(Personality personality) {
           .everyday("Write an HTML page on the map and the run."),
       text<&Options::timings>({"--timings", kSection, {path("FILE")}, "Write the time of each stage as JSON."})
           .also(kMerge | kValidate)
+          .unrecorded(),
+      text<&Options::save_table>(
+          {"--save_table",
+           kSection,
+           {path("FILE")},
+           "Also write the rows that are used, with all their columns, as .star or .xmd. inspect does so too."})
           .unrecorded(),
       text<&Options::save_sums>(
           {"--save_sums", kSection, {path("FILE")}, "Also write the sums as HDF5, for the merge command."})

@@ -29,10 +29,15 @@ Entry ctf_mode(OptionSpec spec) {
 std::vector<Entry> method_entries(Personality personality) {
   constexpr std::string_view kSection = "Reconstruction";
   return {
-      text<&Options::symmetry>({"--sym",
-                                kSection,
-                                {word("GROUP", "c1")},
-                                "A point group (c7, d2, t, o, i1, i2, ...) or an Xmipp symmetry file. Default: c1."})
+      Entry{{"--sym",
+             kSection,
+             {word("GROUP", "c1")},
+             "A point group (c7, d2, t, o, i1, i2, ...) or an Xmipp symmetry file. Default: a RELION job's, else c1."},
+            [](Options& o, const Values& v) {
+              o.symmetry = v.text();
+              o.states_symmetry = true;
+            },
+            [](const Options& o) { return shown_if(!o.symmetry.empty(), o.symmetry); }}
           .also(kReconstructor)
           .everyday("A point group, such as c7, d2 or i2.",
                     "The poses must have been refined with the same group on the same axes. The main axis is z. The "
@@ -81,7 +86,10 @@ std::vector<Entry> method_entries(Personality personality) {
       Entry{{"--max_resolution",
              kSection,
              {real("F", "0.5")},
-             "The highest frequency, in cycles per pixel. The default is Nyquist, 0.5, and more counts as 0.5."},
+             is_xmipp(personality)
+                 ? "The highest frequency, in cycles per pixel. The default is Nyquist, 0.5, and more counts as 0.5."
+                 : "Above 1, the finest resolution in angstroms. Else the highest frequency in cycles per pixel. "
+                   "Default: Nyquist, 0.5."},
             [](Options& o, const Values& v) { o.max_resolution_per_px = v.real(); },
             [](const Options& o) { return shown_if(true, o.max_resolution_per_px); }}
           .also(kReconstructor),

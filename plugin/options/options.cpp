@@ -13,6 +13,7 @@
 #include "recfourier/core/error.hpp"
 #include "recfourier/core/limits.hpp"
 #include "recfourier/engine/cpus.hpp"
+#include "recfourier/io/input_file.hpp"
 #include "recfourier/metadata/row_choice.hpp"
 #include "recfourier/metadata/symmetry_file.hpp"
 
@@ -33,6 +34,9 @@ void check_selection(const Options& options) {
   require(options.random_count >= 0, "--random must be a number from 1");
   require(options.random_count != 1 || !options.half_maps, "--random 1 leaves too few particles for half maps");
   for (const std::string& text : options.conditions) [[maybe_unused]] const metadata::Condition checked(text);
+  const std::string saved_format = io::extension_of(options.save_table);
+  require(options.save_table.empty() || saved_format == "star" || saved_format == "xmd",
+          "--save_table needs a name that ends in .star or .xmd");
   if (options.prepare_fsc.empty()) return;
   require(
       !options.half_maps,

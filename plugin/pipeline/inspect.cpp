@@ -7,9 +7,11 @@
 #include <sstream>
 
 #include "plugin/audit/auditor.hpp"
+#include "plugin/pipeline/input/job_symmetry.hpp"
 #include "plugin/pipeline/maps/reslog.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
 #include "plugin/pipeline/output/outputs.hpp"
+#include "plugin/pipeline/output/saved_table.hpp"
 #include "plugin/pipeline/run_log.hpp"
 #include "plugin/pipeline/stage_options.hpp"
 #include "plugin/pipeline/summary.hpp"
@@ -22,6 +24,7 @@ namespace {
 metadata::ProjectionSet read_without_pixels(const Options& options) {
   metadata::ReadOptions reading = read_options(options);
   reading.may_read_pixels = false;
+  reading.may_lack_stacks = !options.save_table.empty();
   return metadata::inspect_projection_set(options.input, reading);
 }
 
@@ -36,6 +39,7 @@ class Inspection {
 
   void run() {
     describe_table();
+    attempt([&] { take_symmetry_of_jobs(options_, set_); });
     attempt([&] { check_selection(); });
     attempt([&] { check_plan(); });
     attempt([&] {
@@ -50,6 +54,7 @@ class Inspection {
     attempt([&] { check_suspicions(); });
     if (set_.problem_count > 0) throw Error(Subject::table, metadata::problem_summary(set_));
     log_.poll();
+    if (!options_.save_table.empty()) save_table();
     const std::size_t warnings = log_.warnings().size();
     log_.outcome(fmt::format("No problem found{}. The pixels were not read.",
                              warnings == 0 ? "" : " apart from " + counted(warnings, "warning")));
@@ -129,7 +134,16 @@ class Inspection {
                   form_ ? form_->box() : 0);
   }
 
-  const Options& options_;
+  void save_table() {
+    const SavedTable table(set_, options_.save_table);
+    table.remark(log_);
+    io::StagedFile file = table.write(selection_.particles);
+    log_.poll();
+    Error::about(Subject::output_file, [&] { io::commit_durably({&file, 1}); });
+    log_.outcome("Wrote " + options_.save_table);
+  }
+
+  Options options_;
   RunLog log_;
   metadata::ProjectionSet set_;
   bool table_is_good_;

@@ -7,6 +7,7 @@
 
 #include "plugin/audit/auditor.hpp"
 #include "plugin/pipeline/input/early_reading.hpp"
+#include "plugin/pipeline/input/job_symmetry.hpp"
 #include "plugin/pipeline/input/table_source.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
 #include "plugin/pipeline/maps/volumes_of_sums.hpp"
@@ -57,6 +58,7 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   std::jthread early_reading;
   if (request.sum_files.empty()) {
     metadata::ProjectionSet table = request.read_table ? request.read_table(asked, log) : read_tables(asked);
+    take_symmetry_of_jobs(asked, table);
     log.lap("read_table");
     Selection selection = select_particles(table, asked, may_split_by_filament(asked, ranks));
     if (ranks.size() == 1) early_reading = start_early_reading(table, selection);

@@ -1,11 +1,22 @@
 #include "plugin/pipeline/stage_options.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "plugin/audit/auditor.hpp"
 #include "plugin/pipeline/input/selection/tilt_series.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier {
+namespace {
+
+bool limits_in_angstrom(const Options& options) {
+  return options.max_resolution_per_px > 1 && !is_xmipp(options.personality);
+}
+
+}  // namespace
 
 Options checked_and_normalized(const Options& given) {
   check_options(given);
@@ -34,8 +45,8 @@ metadata::ReadOptions read_options(const Options& options) {
           .ctf = options.ctf,
           .need_halves = options.half_maps || options.subset != 0,
           .need_classes = options.class_number != 0,
-          .need_pixel_size =
-              options.helix || options.recenter_angstrom || (options.validate && !options.voxel_size_angstrom),
+          .need_pixel_size = options.helix || options.recenter_angstrom || limits_in_angstrom(options) ||
+                             (options.validate && !options.voxel_size_angstrom),
           .need_micrographs = options.audit,
           .allowed = options.allowed,
           .threads = thread_count(options),
@@ -50,6 +61,26 @@ metadata::ProjectionSet read_tables(const Options& options) {
   return metadata::read_projection_set(options.input, read_options(options));
 }
 
+double highest_frequency_per_px(const Options& options, const Optics& first) {
+  if (!limits_in_angstrom(options)) return options.max_resolution_per_px;
+  const double limit_angstrom = options.max_resolution_per_px;
+  if (const double width_angstrom = first.box_px * first.pixel_angstrom; limit_angstrom > width_angstrom) {
+    throw UsageError(fmt::format("--max_resolution {:g} Å keeps no frequency of a box that is {:g} Å wide",
+                                 limit_angstrom, width_angstrom));
+  }
+  return std::min(0.5, first.pixel_angstrom / limit_angstrom);
+}
+
+Plan plan_for_arrays(const Options& options, const Optics& optics) {
+  if (limits_in_angstrom(options) && !options.sampling_angstrom) {
+    throw UsageError("max_resolution above 1 is in angstroms, so it needs sampling, the pixel size");
+  }
+  Settings settings = make_settings(options);
+  if (settings.ctf == CtfMode::from_table && optics.voltage_kv > 0) settings.ctf = CtfMode::weighted;
+  settings.max_resolution_per_px = highest_frequency_per_px(options, optics);
+  return {settings, {optics}};
+}
+
 Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engine::Ranks& ranks) {
   const bool is_native = options.personality == Personality::native;
   if (is_native && options.ctf == CtfMode::none && set.tilts.series > 0) {
@@ -57,6 +88,7 @@ Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engin
   }
   Settings asked = make_settings(options, set.format->dihedral_axis);
   asked.ctf = set.ctf;
+  asked.max_resolution_per_px = highest_frequency_per_px(options, set.optics.at(0));
   if (is_native && set.phase_flipped) asked.phase_flipped = true;
   asked = settings_for_tilts(std::move(asked), set);
   return {engine::settings_to_resume(asked, options.checkpoint, ranks), set.optics};
@@ -100,6 +132,10 @@ engine::EngineOptions engine_options(const Options& options, std::size_t classes
 void announce_plan(const Options& options, const Plan& plan, const engine::Placement& placement, Observer& observer) {
   if (!placement.notice.empty()) observer.notice_of_cpu(placement.notice);
   for (const std::string& line : plan.notices()) observer.notice(line);
+  if (limits_in_angstrom(options) && options.max_resolution_per_px < 2 * plan.voxel_angstrom()) {
+    observer.notice(fmt::format("--max_resolution {:g} has no effect, since the sampling limit is {:g} Å",
+                                options.max_resolution_per_px, 2 * plan.voxel_angstrom()));
+  }
   if (!options.devices.empty() && !may_use_gpu(options.backend)) observer.notice("--device has no effect on the CPU");
 }
 

@@ -25,6 +25,10 @@ std::optional<metadata::Recentring> recentring(const Options& options);
 /// Reads the file of --indices.
 metadata::ReadOptions read_options(const Options& options);
 metadata::ProjectionSet read_tables(const Options& options);
+/// --max_resolution in cycles per pixel of the first optics group. Outside Xmipp's names, above 1 it is in angstroms.
+double highest_frequency_per_px(const Options& options, const Optics& first);
+/// For Python's arrays. The microscope's values stand for a table's CTF.
+Plan plan_for_arrays(const Options& options, const Optics& optics);
 Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engine::Ranks& ranks);
 /// Every file that a run reads.
 std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options);

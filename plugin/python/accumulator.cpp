@@ -56,13 +56,6 @@ class ArraySource final : public MapSource {
   std::span<const Particle> particles_;
 };
 
-/// The microscope's values stand for a table's CTF.
-Settings settings_for(const Options& options, const Optics& optics) {
-  Settings settings = make_settings(options);
-  if (settings.ctf == CtfMode::from_table && optics.voltage_kv > 0) settings.ctf = CtfMode::weighted;
-  return settings;
-}
-
 /// A Reconstructor cannot read its images again, so it cannot leave any out. A few faint ones only dilute the map.
 void judge_images(const std::vector<engine::SurveyedImage>& images, const Allowed& allowed, Observer& observer) {
   const engine::ImageFindings findings = engine::survey_images(images.size(), [&](std::size_t i) { return images[i]; });
@@ -111,7 +104,7 @@ std::vector<std::string> Maps::save(const std::string& path) const {
 }
 
 Accumulator::Accumulator(const Options& options, const Optics& optics, Observer& observer)
-    : plan_(settings_for(options, optics), {optics}), form_(options, plan_), rows_(plan_, options), process_(getpid()) {
+    : plan_(plan_for_arrays(options, optics)), form_(options, plan_), rows_(plan_, options), process_(getpid()) {
   if (options.devices.size() > 1) throw UsageError("a Reconstructor uses one GPU, so device takes one id");
   if (options.choose_ewald_sign) {
     throw UsageError("a Reconstructor inserts images as they come, so ewald must be 'positive' or 'negative'");

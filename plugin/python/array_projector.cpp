@@ -26,9 +26,7 @@ using namespace nb::literals;
 Plan plan_for(const Options& options, Optics optics) {
   check_projection_options(options);
   optics.pixel_angstrom = options.sampling_angstrom.value_or(1);
-  Settings settings = make_settings(options);
-  if (settings.ctf == CtfMode::from_table && optics.voltage_kv > 0) settings.ctf = CtfMode::weighted;
-  return {settings, {optics}};
+  return plan_for_arrays(options, optics);
 }
 
 /// The package has checked the arrays' shapes, types and places. One thread uses it at a time.

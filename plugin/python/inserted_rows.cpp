@@ -85,8 +85,10 @@ void InsertedRows::judge(Observer& observer) {
   for (const Outliers& outliers : left_out_) {
     const std::string fact = outliers.describe(name_images(outliers.ids));
     if (are_too_many(count, count + particles_.size())) {
-      allowed_.raise({outliers.check, fact + ". Over 2 % of the images are too many to leave out: correct them"},
-                     observer);
+      allowed_.raise(
+          {outliers.check, fmt::format("{}. {} of {} images are too many to leave out (over 2 %): correct them", fact,
+                                       count, count + particles_.size())},
+          observer);
     }
     observer.warning(fact + ". That would spoil the map, so such images are left out");
   }

@@ -77,6 +77,10 @@ Maps reconstruct_table(const Options& options, bool write, nb::handle listener) 
   return maps;
 }
 
+void inspect_table(const Options& options, nb::handle listener) {
+  run_apart(listener, [&](Observer& observer) { inspect(options, observer); });
+}
+
 Maps validate_halves(Options options, const nb::bytes& half1, const nb::bytes& half2, bool write, nb::handle listener) {
   options.given_halves = {to_string(half1), to_string(half2)};
   Maps maps;
@@ -180,6 +184,7 @@ void bind_options(nb::module_& module) {
       .def("validate_arrays", validate_arrays, "half1"_a, "half2"_a, "write"_a, "listener"_a)
       .def("validate", validate_halves, "half1"_a, "half2"_a, "write"_a, "listener"_a)
       .def("project", project_table, "map"_a, "prefix"_a, "noise_sigma"_a, "seed"_a, "float16"_a, "listener"_a)
+      .def("inspect", inspect_table, "listener"_a)
       .def("reconstruct", reconstruct_table, "write"_a, "listener"_a);
 }
 

@@ -141,7 +141,7 @@ void size_map(const Line& line, const metadata::ProjectionSet& set, Options& opt
   if (const double limit_angstrom = line.number("--maxres"); limit_angstrom > 0) {
     const double shell = std::min(std::ceil(new_box * voxel_angstrom / limit_angstrom), new_box / 2);
     options.max_resolution_per_px =
-        std::min(options.max_resolution_per_px, shell * sampled_box / (new_box * images.box_px));
+        std::min(highest_frequency_per_px(options, images), shell * sampled_box / (new_box * images.box_px));
   }
   check_options(options);
 }

@@ -87,9 +87,9 @@ def test_a_bad_image_of_weight_zero_is_not_read(reconstruct, data):
         "-o m.h5 --save_sums m.h5",
         "--report twice --timings twice",
         "-o r_1_recons.vol --prepare_fsc r",
-        "-o absent/m.mrc",
-        "--report absent/m.html",
-        "--prepare_fsc absent/r",
+        "-o absent/deeper/m.mrc",
+        "--report absent/deeper/m.html",
+        "--prepare_fsc absent/deeper/r",
         "-o folder.mrc",
     ],
 )

@@ -147,9 +147,9 @@ def test_inspect_lists_every_problem_at_once(run, tmp_path):
     columns["image"][4] = "99@set.mrcs"
     columns["angleRot"][7] = np.nan
     phantom.write_xmd(data.xmd, columns)
-    done = run("inspect", "-i", data.xmd, "-o", "nowhere/m.mrc", status=1)
+    done = run("inspect", "-i", data.xmd, "-o", "nowhere/deeper/m.mrc", status=1)
     assert "10 rows" in done.stdout
-    for part in ["absent.mrcs", "row 5", "row 8", "nowhere/m.mrc"]:
+    for part in ["absent.mrcs", "row 5", "row 8", "nowhere/deeper/m.mrc"]:
         assert part in done.stderr
 
 

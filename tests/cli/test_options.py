@@ -137,4 +137,29 @@ def test_values_in_the_wrong_unit_do_not_pass_in_silence(run, small_set):
     assert "angstroms" in run("-i", small_set.star, "--sampling", "1.06e-10", status=2).stderr
     for command in ([], ["inspect"]):
         assert "out of the box" in run(*command, "-i", small_set.star, "--helix", 30, 475, 3, status=2).stderr
-    assert "not angstroms" in run("-i", small_set.star, "--max_resolution", 3.5).stderr
+    assert "not angstroms" in run("-i", small_set.star, "--max_resolution", 16, name="xmipp_reconstruct_fourier").stderr
+
+
+def test_max_resolution_above_1_is_in_angstroms(run, reconstruct, small_set, tmp_path):
+    assert np.array_equal(
+        reconstruct(small_set.star, "--max_resolution", 4 * small_set.pixel),
+        reconstruct(small_set.star, "--max_resolution", 0.25),
+    )
+    assert "up to 20 Å" in run("inspect", "-i", small_set.star, "--box", 16, "--max_resolution", 20).stdout
+    assert "the sampling limit is 8 Å" in run("inspect", "-i", small_set.star, "--max_resolution", 3.5).stderr
+    assert "96 Å wide" in run("-i", small_set.star, "--max_resolution", 100, status=2).stderr
+    phantom.write_mrc(tmp_path / small_set.stack.name, small_set.images, pixel=0)
+    table = phantom.write_xmd(tmp_path / "t.xmd", small_set.xmd_columns())
+    assert "add --sampling" in run("-i", table, "--max_resolution", 16, status=1).stderr
+
+
+def test_a_missing_last_folder_is_made_only_for_a_run_that_succeeds(run, small_set, tmp_path):
+    words = ["-i", small_set.star, "-o", "new/map.mrc", "--save_sums", "new/sums.h5", "--report", "pages/map.html"]
+    run("inspect", *words)
+    assert "same file" in run(*words, "--timings", "./new/map.mrc", status=1).stderr
+    assert "would be the folder" in run(*words, "--timings", "new", status=1).stderr
+    assert not list(tmp_path.iterdir())
+    run(*words, "--checkpoint", "work/state.h5", "--checkpoint_interval", 0)
+    names = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_file())
+    assert names == ["new/map.mrc", "new/sums.h5", "pages/map.html"]
+    assert phantom.error(phantom.read_map(tmp_path / "new/map.mrc"), small_set.truth) < 0.006

@@ -16,7 +16,7 @@ import phantom
         ("--paddin 2", "did you mean --padding?"),
         ("--pad 2", "--pad, which is RELION's: use --padding 2 FACTOR"),
         ("--i run_data.star", "--i, which is RELION's: use -i TABLE. 'reconstruct-fourier relion' takes"),
-        ("--maxres 20", "--max_resolution F, in cycles per pixel"),
+        ("--maxres 20", "--max_resolution ANGSTROM"),
         ("--angpix 1.1", "--voxel_size to relabel the map"),
         ("--newbox 16", "--crop N, in voxels"),
         ("--helical_rise 4", "--helix TWIST RISE COUNT, in degrees, angstroms"),

@@ -79,9 +79,9 @@ def stack_of(table):
 )
 def test_tables_without_images_lack_nothing_else(real, run, name, count):
     done = run("inspect", "-i", real / name, "--ctf", status=1)
-    listed = [line for line in (done.stdout + done.stderr).splitlines() if ", row " in line]
-    assert listed
-    assert all(NO_STACK in line for line in listed)
+    (only_problem,) = done.stderr.partition("error: ")[2].splitlines()
+    assert "stacks are missing" in only_problem
+    assert NO_STACK in only_problem
     assert str(count) in done.stdout.replace(",", "")
 
 

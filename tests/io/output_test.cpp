@@ -72,8 +72,8 @@ TEST_F(Outputs, ALinkIsFollowed) {
 TEST_F(Outputs, UnwritablePlacesAreRefusedEarly) {
   fs::create_directory("folder");
   fs::create_symlink("loop", "loop");
-  EXPECT_EQ(error_of([] { check_writable("missing/map.mrc"); }),
-            "cannot write missing/map.mrc: its folder does not exist");
+  EXPECT_EQ(error_of([] { check_writable("missing/deeper/map.mrc"); }),
+            "cannot write missing/deeper/map.mrc: neither its folder nor the one above exists");
   EXPECT_THAT(error_of([] { check_writable("folder"); }), HasSubstr("it is a folder"));
   EXPECT_THAT(error_of([] { check_writable("loop"); }), HasSubstr("form a loop"));
   EXPECT_THAT(error_of([] { check_writable(std::string(300, 'x')); }), HasSubstr("too long"));

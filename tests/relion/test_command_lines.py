@@ -131,7 +131,7 @@ def test_angpix_is_the_images_pixel_only_if_the_table_states_none(data, ours, re
         ("--angpix 3.1", "use --voxel_size"),
         ("--angpix 1.5", "no finer"),
         ("--newbox 24 --crop 20", "--newbox and --crop exclude each other"),
-        ("--o absent/map.mrc", "absent"),
+        ("--o absent/deeper/map.mrc", "absent"),
     ],
 )
 def test_an_error_has_status_1_and_its_reason(data, run, tmp_path, words, message):

@@ -199,3 +199,16 @@ def test_a_particle_in_no_tilt_gets_a_warning(make_project, run, layout):
     done = run("-i", project.save().table, *project.options)
     assert "Warning: 1 particle is in no tilt" in done.stderr
     assert fact(done, "Particles") == "15"
+
+
+@pytest.mark.parametrize(("layout", "motion_px"), [("angles", 1.0), ("plain", 0.0), ("flat", 0.0)])
+def test_a_saved_table_holds_whole_particles_and_finds_its_project(
+    make_project, average, reconstruct, layout, motion_px
+):
+    project = make_project(layout, motion_px=motion_px)
+    expected = average(project, "--class", 2, "--save_table", "kept.star")
+    assert np.array_equal(reconstruct("kept.star", *project.options), expected)
+
+
+def test_a_jobs_folder_gives_its_optimisation_set(raw, average, reconstruct):
+    assert np.array_equal(reconstruct(raw.table.parent, *raw.options), average(raw))

@@ -76,7 +76,7 @@ def test_errors_are_the_hosts(adapter, arguments, status, message):
     ("arguments", "kind"),
     [
         (["--mask", "absent.mrc"], "21: +Couldn't read from file"),
-        (["-o", "absent/map.mrc"], "22: +Couldn't write to file"),
+        (["-o", "absent/deeper/map.mrc"], "22: +Couldn't write to file"),
         (["--max_memory", "1K", "--backend", "cpu"], "44: +There is not enough memory"),
         (["--backend", "gpu", "--device", "63"], "9:"),
     ],

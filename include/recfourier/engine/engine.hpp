@@ -62,6 +62,8 @@ class Engine {
   virtual int pass_count() const { return 0; }
   /// Its own stages, and those of the backends that it has freed. They may overlap.
   virtual std::vector<StageTime> stage_times() const { return {}; }
+  /// After the last class, for the writer: the Particle::ids, rising, of the images that were constant or left out.
+  virtual std::vector<std::uint32_t> left_out_ids() const { return {}; }
   /// After the last class: the file of --save_sums, for the caller to commit with the maps.
   virtual std::optional<io::StagedFile> take_saved_sums() { return std::nullopt; }
   /// Call it once the outputs are in place.

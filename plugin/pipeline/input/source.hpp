@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ class MapSource {
   virtual std::vector<EulerAngles> views(int /*class_number*/) const { return {}; }
   /// False if the maps say 1 Å a voxel only for want of a pixel size.
   virtual bool knows_pixel_size() const { return true; }
+  /// The file of --save_table, without the images that `engine` has left out, for the caller to commit.
+  virtual std::optional<io::StagedFile> saved_table(const engine::Engine& /*engine*/) const { return std::nullopt; }
 };
 
 /// What a run gets its sums from: a table's particles (TableSource), or the files of a merge.

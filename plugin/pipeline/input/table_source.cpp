@@ -21,6 +21,7 @@ TableSource::TableSource(Options options, metadata::ProjectionSet set, Selection
       reader_(set_.stacks) {
   order_for_reading(selection_.particles, set_, plan_);
   if (options_.reslog) subsets_ = split_into_subsets(selection_, set_);
+  if (!options_.save_table.empty()) saved_table_.emplace(set_, options_.save_table);
 }
 
 std::vector<std::string> TableSource::files() const { return input_files(set_, options_); }
@@ -33,7 +34,15 @@ Facts TableSource::facts() const {
   return facts;
 }
 
-void TableSource::remark(Observer& observer) const { remark_on_table(set_, selection_, options_, observer); }
+void TableSource::remark(Observer& observer) const {
+  remark_on_table(set_, selection_, options_, observer);
+  if (saved_table_) saved_table_->remark(observer);
+}
+
+std::optional<io::StagedFile> TableSource::saved_table(const engine::Engine& engine) const {
+  if (!saved_table_) return std::nullopt;
+  return saved_table_->write(selection_.particles, engine.left_out_ids());
+}
 
 std::unique_ptr<engine::Engine> TableSource::start(const engine::Placement& placement, RunLog& log,
                                                    engine::Ranks& ranks) const {

@@ -9,6 +9,7 @@
 #include "plugin/pipeline/input/selection/tilt_series.hpp"
 #include "plugin/pipeline/input/source.hpp"
 #include "plugin/pipeline/maps/reslog.hpp"
+#include "plugin/pipeline/output/saved_table.hpp"
 #include "recfourier/io/stack_reader.hpp"
 #include "recfourier/metadata/projection_set.hpp"
 #include "recfourier/metadata/table_copy.hpp"
@@ -39,6 +40,7 @@ class TableSource final : public SumSource {
            options_.allowed.has(Check::pixel_size);
   }
   std::string_view table_extension() const override { return metadata::copy_extension(set_); }
+  std::optional<io::StagedFile> saved_table(const engine::Engine& engine) const override;
   std::string image_name(std::uint32_t id) const override { return set_.describe(id); }
 
   /// The same as start(), for maps that serve only a later pass: with no cross-check, checkpoint or saved sums.
@@ -64,6 +66,7 @@ class TableSource final : public SumSource {
   Plan plan_;
   io::StackReader reader_;
   TiltPixels tilt_pixels_{set_, plan_};
+  std::optional<SavedTable> saved_table_;
 };
 
 }  // namespace recfourier

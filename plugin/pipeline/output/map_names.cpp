@@ -126,7 +126,8 @@ PlannedOutputs planned_outputs(const Options& options, std::span<const int> clas
     }
     outputs.others.insert(outputs.others.end(), {more.fsc_xml, more.postprocess_star, names.validation_json});
   }
-  for (const std::string* path : {&options.report, &options.timings, &options.save_sums, &options.checkpoint}) {
+  for (const std::string* path :
+       {&options.report, &options.timings, &options.save_table, &options.save_sums, &options.checkpoint}) {
     if (!path->empty()) outputs.others.push_back(*path);
   }
   return outputs;

@@ -68,7 +68,9 @@ ResultCollector::ResultCollector(const Request& request, const MapSource& input,
   }
   if (!request.keep_maps) return;
   result_.input_files = input.files();
-  if (!options.save_sums.empty()) result_.input_files.push_back(options.save_sums);
+  for (const std::string* path : {&options.save_table, &options.save_sums}) {
+    if (!path->empty()) result_.input_files.push_back(*path);
+  }
   // The caller may change its working directory before it saves the result.
   for (std::string& file : result_.input_files) file = std::filesystem::absolute(file);
 }
@@ -113,6 +115,7 @@ void ResultCollector::add_audit(std::shared_ptr<const Audit> audit) {
 
 Product ResultCollector::commit(engine::Engine& engine) {
   result_.backend_timings = engine.stage_times();
+  if (auto table = finished_.empty() ? std::nullopt : input_.saved_table(engine)) outputs_.adopt(std::move(*table));
   Error::about(Subject::output_file, [&] { outputs_.wait(); });
   // Only the writer has had any classes.
   const bool writes = request_.write_files && !finished_.empty();

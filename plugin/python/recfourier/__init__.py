@@ -2,6 +2,7 @@
 
 reconstruct() makes a map from a table of particles, and a Reconstructor makes one from arrays in memory.
 validate() masks, sharpens and judges any program's half maps, and compare() holds one map against another.
+inspect() checks a table without its pixels, and can save a selection of its rows.
 project() and a Projector go the other way, from a map to images.
 Importing this package does not start CUDA.
 """
@@ -12,7 +13,7 @@ from ._compare import Comparison, compare
 from ._devices import Devices, Gpu, devices
 from ._errors import Error, MapWarning, Notice, UsageError
 from ._projector import Projector, project
-from ._reconstruct import reconstruct, validate
+from ._reconstruct import inspect, reconstruct, validate
 from ._reconstructor import Reconstructor
 from ._result import ClassMaps, DeviceMap, Result, Validation
 
@@ -34,6 +35,7 @@ __all__ = [
     "Validation",
     "compare",
     "devices",
+    "inspect",
     "project",
     "reconstruct",
     "validate",

@@ -86,3 +86,14 @@ class Listener:
 
     def warning(self, line: str) -> None:
         warn(line, MapWarning)
+
+
+class Transcript(Listener):
+    """Keeps the summary's lines, and does not print them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[str] = []
+
+    def summary(self, line: str) -> None:
+        self.lines.append(line)

@@ -101,6 +101,7 @@ class TableOptions(MapOptions, _OutputOptions, total=False):
     audit: bool | None
     reweight: bool | None
     prepare_fsc: FileName | None
+    save_table: FileName | None
     save_sums: FileName | None
     checkpoint: FileName | None
     checkpoint_interval: float | None

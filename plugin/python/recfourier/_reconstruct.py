@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from . import _native
 from ._arrays import AnyArray, file_or_cube
-from ._calls import Listener, Progress
+from ._calls import Listener, Progress, Transcript
 from ._errors import UsageError
 from ._options import FileName, TableOptions, ValidateOptions, make_options
 from ._result import FloatArray, Result, host_result
@@ -28,12 +28,29 @@ def reconstruct(
 
     `progress(done, total)` counts images. It is called on the calling thread, and what it raises cancels the run.
     """
+    checked = _with_tables(input, options)
+    return _run(checked.reconstruct, checked, options, progress)
+
+
+def inspect(input: Table | Sequence[Table], **options: Unpack[TableOptions]) -> str:
+    """Makes every check of reconstruct() that needs no pixels, and returns what the inspect command prints.
+
+    It raises an Error that lists the problems. It writes no file but `save_table`, which needs no images.
+    """
+    checked = _with_tables(input, options)
+    listener = Transcript()
+    with listener:
+        checked.inspect(listener)
+    return "\n".join(listener.lines)
+
+
+def _with_tables(input: Table | Sequence[Table], options: TableOptions) -> _native.Options:
     held: dict[bytes, bytes] = {}
     names = {"input": name_tables(input, held), "indices": name_indices(options.get("indices"), held)}
     checked = make_options({**options, **names}, _native.RECONSTRUCT)
     while held:
         checked.hold(*held.popitem())
-    return _run(checked.reconstruct, checked, options, progress)
+    return checked
 
 
 def validate(

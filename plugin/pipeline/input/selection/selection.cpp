@@ -125,8 +125,9 @@ Selection select_particles(ProjectionSet& set, const Options& options, bool keep
   // The draw is the same with half maps and without.
   const bool splits = needs_halves || options.random_count > 0;
   leave_out_duplicates(selection, set, options);
-  const std::vector<io::ImageRef> images =
-      splits && reads_pixels ? without_copies(set, particles, thread_count(options)) : set.images;
+  std::vector<io::ImageRef> originals;
+  if (splits && reads_pixels) originals = without_copies(set, particles, thread_count(options));
+  const Images images = originals.empty() ? set.images : originals;
   Halves halves;
   if (splits)
     halves =

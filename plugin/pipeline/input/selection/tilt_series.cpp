@@ -51,7 +51,9 @@ ProjectionSet whole_particles(ProjectionSet& set, std::vector<std::uint32_t>& pl
   std::vector<Particle> particles = std::exchange(set.particles, {});
   std::vector<io::ImageRef> images = std::exchange(set.images, {});
   std::vector<metadata::RowInfo> rows = std::exchange(set.rows, {});
+  std::vector<std::uint32_t> micrograph_of = std::exchange(set.micrograph_of, {});
   ProjectionSet whole = set;
+  set.micrograph_of = std::move(micrograph_of);
 
   places.assign(set.row_count + 1, kNone);
   for (std::size_t id = rows.size(); id-- > 0;) places[rows[id].particle_row] = static_cast<std::uint32_t>(id);
