@@ -72,7 +72,8 @@ std::optional<Generators> fixed_group(const std::string& name) {
   Generators i4{fold(2, {1, 0, tau}), fold(5, {2, 0, 1}), fold(3, {tau * tau, sigma, tau * tau * tau})};
   if (name == "ci") return Generators{kInversion};
   if (name == "cs") return Generators{mirror(kZ)};
-  if (name == "t") return t;
+  if (name == "t" || name == "t2") return t;
+  if (name == "t1") return Generators{fold(3, {1, 1, 1}), fold(2, kZ)};
   if (name == "td") return with(t, mirror({1, std::sqrt(3.0), 0}));
   if (name == "th") return with(t, kInversion);
   if (name == "o") return o;

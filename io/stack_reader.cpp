@@ -47,9 +47,13 @@ class OpenStack {
   void read(std::size_t first, std::size_t count, std::byte* out) const {
     if (!stack_.negated_from) return read_stored(first, count, stack_.format, out);
     const std::span pixels = as_pixels(out, count);
-    std::vector<std::byte> stored(pixels.size() * bytes_per_pixel(stack_.negated_from->type));
-    read_stored(first, count, *stack_.negated_from, stored.data());
-    decode_pixels(stored.data(), *stack_.negated_from, pixels);
+    if (*stack_.negated_from == PixelFormat{}) {
+      read_stored(first, count, PixelFormat{}, out);
+    } else {
+      std::vector<std::byte> stored(pixels.size() * bytes_per_pixel(stack_.negated_from->type));
+      read_stored(first, count, *stack_.negated_from, stored.data());
+      decode_pixels(stored.data(), *stack_.negated_from, pixels);
+    }
     for (float& pixel : pixels) pixel = -pixel;
   }
 

@@ -8,6 +8,7 @@ recfourier_library(metadata
   near_names.cpp projection_set.cpp recentring.cpp
   checks/check_plausibility.cpp checks/check_rows.cpp checks/outliers.cpp checks/units.cpp
   choice/condition.cpp choice/indices.cpp choice/name_list.cpp choice/row_test.cpp
+  cistem/cistem_table.cpp cistem/par_file.cpp
   copy/conversion.cpp copy/joined_columns.cpp copy/part.cpp copy/places.cpp copy/sheet_writer.cpp
   copy/table_copy.cpp
   cryosparc/aberrations.cpp cryosparc/cryosparc_table.cpp cryosparc/cs_file.cpp cryosparc/dataset.cpp

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "metadata/cistem/cistem_table.hpp"
 #include "metadata/cryosparc/cs_file.hpp"
 #include "metadata/reading/join.hpp"
 #include "metadata/reading/notes.hpp"
@@ -27,6 +28,11 @@ struct TextReader {
 };
 constexpr TextReader kXmippReader{&kXmippFormat, read_xmipp_rows, ""};
 constexpr TextReader kRelionReader{&kRelionFormat, read_relion_rows, "particles"};
+constexpr TextReader kCistemReader{&kCistemFormat,
+                                   [](SetBuilder& builder, const StarFile& file, std::span<const Block* const> blocks) {
+                                     read_cistem_rows(builder, file, blocks, {});
+                                   },
+                                   ""};
 
 /// The poses and aberrations that TableCopy wrote stay in cryoSPARC's frame.
 constexpr Format kRelionFormatOfCryosparc = [] {
@@ -38,6 +44,15 @@ constexpr Format kRelionFormatOfCryosparc = [] {
   return format;
 }();
 
+/// Those from cisTEM keep its axes, and its halves.
+constexpr Format kRelionFormatOfCistem = [] {
+  Format format = kRelionFormat;
+  format.names_first_axes = kCistemFormat.names_first_axes;
+  format.refines_halves_together = kCistemFormat.refines_halves_together;
+  format.may_shift_odd_centre = kCistemFormat.may_shift_odd_centre;
+  return format;
+}();
+
 /// Null if the block lists no particles. One with both kinds of image column is of the kind that its poses are.
 const TextReader* reader_of(const Block& block, const ReadOptions& options) {
   const bool relion = block.find({"rlnImageName", "rlnTomoParticleName"}) ||
@@ -46,29 +61,11 @@ const TextReader* reader_of(const Block& block, const ReadOptions& options) {
     return &kXmippReader;
   }
   if (relion || (options.stand_in && block.find("rlnAngleRot"))) return &kRelionReader;
+  if (is_cistem_block(block)) return &kCistemReader;
   return options.stand_in && block.find("angleRot") ? &kXmippReader : nullptr;
 }
 
-[[noreturn]] void unread_format(const std::string& name, std::string_view program) {
-  throw Error(
-      fmt::format("{} is a {} table, a format that cannot be read: export the particles for RELION", name, program));
-}
-
-/// These two have no blocks, so they are known before the syntax is read.
-void refuse_frealign_and_binary_cistem(const Source& source) {
-  if (io::extension_of(source.name()) == "cistem") unread_format(source.name(), "cisTEM");
-  const std::string head = source.excerpt(0, 4096);
-  const auto has = [&](std::string_view word) { return head.find(word) != std::string::npos; };
-  if (has("loop_") || has(std::string_view("\0", 1))) return;
-  if (io::extension_of(source.name()) == "par" || (has(" THETA ") && has(" SHX ") && has(" DF1 "))) {
-    unread_format(source.name(), "Frealign or cisTEM parameter");
-  }
-}
-
 [[noreturn]] void not_a_particle_table(const StarFile& file) {
-  for (const Block& block : file.blocks()) {
-    if (block.find({"cisTEMPositionInStack", "cisTEMAnglePsi"})) unread_format(file.name(), "cisTEM");
-  }
   if (file.blocks().empty()) {
     throw Error(file.name() + " is not a particle table: it is empty, or has no data_ block or loop_ of labels");
   }
@@ -107,14 +104,24 @@ std::vector<const Block*> choose_blocks(SetBuilder& builder, const StarFile& fil
   return {chosen};
 }
 
+/// A table that TableCopy converted is read as its original was.
+void heed_notes(SetBuilder& builder, const StarFile& file, const Block& particles) {
+  const std::string origin = read_notes(file.text()).axes;
+  for (const auto& [name, format] : {std::pair(kCryosparcFormat.name, &kRelionFormatOfCryosparc),
+                                     std::pair(kCistemFormat.name, &kRelionFormatOfCistem)}) {
+    if (origin != name) continue;
+    builder.set.format = format;
+    builder.set.conventions.push_back(
+        fmt::format("written from {0}'s particles, so the symmetry axes are {0}'s", name));
+  }
+  if (origin == kCistemFormat.name && particles.find("rlnParticleFigureOfMerit")) builder.options.use_weights = true;
+}
+
 void read_text_rows(SetBuilder& builder, const StarFile& file, const std::string& pattern) {
   const std::vector<const Block*> blocks = choose_blocks(builder, file, pattern);
   const TextReader& reader = *reader_of(*blocks[0], builder.options);
   builder.set.format = reader.format;
-  if (reader.format == &kRelionFormat && read_notes(file.text()).axes == kCryosparcFormat.name) {
-    builder.set.format = &kRelionFormatOfCryosparc;
-    builder.set.conventions.emplace_back("written from cryoSPARC's particles, so the symmetry axes are cryoSPARC's");
-  }
+  if (reader.format == &kRelionFormat) heed_notes(builder, file, *blocks[0]);
   std::size_t rows = 0;
   for (const Block* block : blocks) rows += block->row_count;
   builder.begin_rows(rows);
@@ -184,6 +191,27 @@ void build(ProjectionSet& set, const std::string& path, const ReadOptions& optio
   check_plausibility(builder);
   builder.list_micrographs();
   if (options.recentring) recentre(set, *options.recentring, builder.threads());
+}
+
+void read_parameters(ProjectionSet& set, const std::string& path, ParFile par, const ReadOptions& options) {
+  const StarFile file(Source(path, std::move(par.star)), std::clamp(options.threads, 1, SetBuilder::kMostThreads), 0);
+  const Block* block = &file.blocks().front();
+  set.format = &kCistemFormat;
+  build(set, path, options, [&](SetBuilder& builder) {
+    builder.begin_rows(block->row_count);
+    read_cistem_rows(builder, file, {&block, 1}, par.microscope);
+  });
+}
+
+void refuse_unused_values(const ProjectionSet& set, const MissingValues& given) {
+  const auto takes_them = [](const TablePart& table) {
+    return table.format->takes_missing_values || table.row_count == 0;
+  };
+  if (given == MissingValues{} || std::ranges::any_of(set.tables(), takes_them)) return;
+  throw UsageError(
+      fmt::format("--stack, --voltage, --cs and --amplitude_contrast are for the tables of cisTEM and Frealign: {} has "
+                  "columns for them",
+                  set.table));
 }
 
 void check_options(const ReadOptions& options) {
@@ -316,11 +344,24 @@ void read_table(ProjectionSet& set, Source source, const std::string& block_patt
       set.format = &kCryosparcFormat;
       return build(set, path, options, [&](SetBuilder& builder) { read_cryosparc_rows(builder, source); });
     }
-    refuse_frealign_and_binary_cistem(source);
-    const StarFile file(std::move(source), std::clamp(options.threads, 1, SetBuilder::kMostThreads));
-    if (!options.passthroughs.empty() && !options.is_one_of_several()) {
-      throw UsageError(fmt::format("--passthrough is for cryoSPARC .cs files, and {} is a text table", path));
+    if (io::extension_of(path) == "cistem") {
+      throw Error(
+          path +
+          " is in cisTEM's binary form, which cannot be read: its convert_binary_to_star makes a STAR file of it");
     }
+    Source text = std::move(source).as_text();
+    std::optional<ParFile> par = read_par_file(text);
+    const auto refuse_passthrough = [&] {
+      if (options.passthroughs.empty() || options.is_one_of_several()) return;
+      throw UsageError(fmt::format("--passthrough is for cryoSPARC .cs files, and {} is a text table", path));
+    };
+    if (par) {
+      refuse_passthrough();
+      if (!block_pattern.empty()) throw Error(path + " is a parameter file, which has no blocks");
+      return read_parameters(set, path, std::move(*par), options);
+    }
+    const StarFile file(std::move(text), std::clamp(options.threads, 1, SetBuilder::kMostThreads));
+    refuse_passthrough();
     if (tomography::is_project(file, options)) return tomography::read_project(set, file, options);
     build(set, path, options, [&](SetBuilder& builder) { read_text_rows(builder, file, block_pattern); });
   });
@@ -332,6 +373,7 @@ ProjectionSet inspect_projection_set(const std::vector<std::string>& tables, con
   if (tables.size() == 1 && options.passthroughs.size() > 1) throw UsageError("one table takes one --passthrough");
   ProjectionSet set =
       tables.size() == 1 ? inspect_table(tables[0], options) : join(inspect_tables(tables, options), options);
+  refuse_unused_values(set, options.missing);
   if (set.problem_count == 0 && options.choice.is_made())
     collect_failure(set, [&] { check_choice(set, options.choice); });
   if (set.problem_count == 0 && tables.size() > 1) tomography::refuse_tilt_options(set, options.tilts);
@@ -343,6 +385,20 @@ ProjectionSet read_projection_set(const std::vector<std::string>& tables, const 
   ProjectionSet set = inspect_projection_set(tables, options);
   if (set.problem_count > 0) throw Error(Subject::table, problem_summary(set));
   return set;
+}
+
+void take_particles_as_light(ProjectionSet& set) {
+  const std::vector<TablePart> tables = set.tables();
+  for (std::size_t i = 0; i < tables.size(); ++i) {
+    if (!tables[i].format->takes_missing_values) continue;
+    HowRead& how = *set.how_read.at(i);
+    how.particles_are_light = true;
+    for (io::Stack& stack : set.stacks) {
+      if (!stack.negated_from || std::ranges::count(how.files, stack.path, &NamedFile::path) == 0) continue;
+      stack.format = *stack.negated_from;
+      stack.negated_from.reset();
+    }
+  }
 }
 
 std::string problem_summary(const ProjectionSet& set) {

@@ -178,8 +178,8 @@ Parameters parameters_of(const Plan& plan, const std::map<std::string, std::stri
 }
 
 std::string group_name(const std::vector<Matrix3>& group) {
-  std::vector<std::string> names{"ci", "cs", "t",  "td",  "th",  "o",   "oh", "i1",
-                                 "i2", "i3", "i4", "i1h", "i2h", "i3h", "i4h"};
+  std::vector<std::string> names{"ci", "cs", "t",  "t1", "td",  "th",  "o",   "oh",
+                                 "i1", "i2", "i3", "i4", "i1h", "i2h", "i3h", "i4h"};
   // The axial groups, with their number of operators for each fold.
   using Family = std::pair<std::string_view, std::size_t>;
   for (const auto& [pattern, factor] :

@@ -24,6 +24,7 @@ ProjectionSet read_with(const HowRead& how, ReadOptions options) {
   set.table = how.path;
   read_table(set, Source(how.path, options.memory_files), how.block_pattern, options);
   if (set.how_read.front()->stamp != how.stamp) refuse_changed_table(how);
+  if (how.particles_are_light && set.problem_count == 0) take_particles_as_light(set);
   set.has_ctf = set.has_ctf && set.ctf != CtfMode::none;
   return set;
 }
@@ -142,8 +143,9 @@ Part convert_part(const HowRead& how, std::size_t rows_before, std::vector<std::
   notice_foreign_conventions(*set, notices);
   set->has_weights = std::ranges::any_of(set->particles, [](const Particle& row) { return row.weight != 1; });
   if (set->has_weights) {
-    notices.push_back(fmt::format(
-        "the weights of {} are written as rlnParticleFigureOfMerit, which only --weight applies", set->table));
+    notices.push_back(fmt::format("the weights of {} are written as rlnParticleFigureOfMerit, which {}", set->table,
+                                  set->format == &kCistemFormat ? "relion_reconstruct applies only with --fom_weighting"
+                                                                : "only --weight applies"));
   }
   Part part{.how = &how, .rows_before = rows_before, .files = name_stacks(*set)};
   Loop loop = relion_particles(how.path + " for RELION", *set);

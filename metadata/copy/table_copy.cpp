@@ -138,6 +138,9 @@ class Writing {
     Notes notes{.tomograms = absolute_name(how.tomograms), .trajectories = absolute_name(how.trajectories)};
     if (!table_.needs_absolute_names) notes.folders = roots_to_note(table_.parts, file_.path());
     if (format.dihedral_axis != kRelionFormat.dihedral_axis) notes.axes = kCryosparcFormat.name;
+    if (std::ranges::all_of(table_.set.tables(), [](const TablePart& part) { return part.format->names_first_axes; })) {
+      notes.axes = kCistemFormat.name;
+    }
     return notes;
   }
 

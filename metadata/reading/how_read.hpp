@@ -29,6 +29,7 @@ struct HowRead {
   bool decimal_commas = false;
   bool names_micrographs = false;
   bool has_tilts = false;
+  bool particles_are_light = false;  ///< By take_particles_as_light().
   std::vector<NamedFile> files{};
   std::optional<RelionJob> job{};  ///< If that is what the user named.
 

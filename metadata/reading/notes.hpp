@@ -14,7 +14,7 @@ struct Notes {
   std::vector<std::string> folders{};  ///< From which the names of its files count.
   std::string tomograms{};
   std::string trajectories{};
-  std::string axes{};  ///< Format::name of the program whose symmetry axes its poses have, unless that is RELION.
+  std::string axes{};  ///< Format::name of the program whose symmetry axes and habits it has, unless that is RELION.
 
   /// Whole lines. A value with a line break is left out.
   std::string as_comments() const;

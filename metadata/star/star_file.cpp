@@ -252,13 +252,13 @@ Column Block::find(std::initializer_list<std::string_view> names) const {
   return {};
 }
 
-StarFile::StarFile(Source source, int threads) : source_(star_text(std::move(source))) {
+StarFile::StarFile(Source source, int threads, std::size_t first_line) : source_(star_text(std::move(source))) {
   // A round at a time, so that a huge file that is no table is refused at its start.
   constexpr std::size_t kChunksPerRound = 256;
   const std::size_t chunk_count = (source_.size() + kChunkBytes - 1) / kChunkBytes;
   std::vector<std::string> buffers(threads);
   BlockBuilder builder(name());
-  std::size_t line = 1;
+  std::size_t line = first_line;
   for (std::size_t first = 0; first < chunk_count; first += kChunksPerRound) {
     std::vector<Chunk> chunks(std::min(kChunksPerRound, chunk_count - first));
     parallel_for(chunks.size(), threads,

@@ -48,8 +48,9 @@ struct RowsRead {
 
 class StarFile {
  public:
-  /// Also takes Xmipp's old document files. Throws Error for what is not such text.
-  explicit StarFile(Source source, int threads = 1);
+  /// Also takes Xmipp's old document files. Throws Error for what is not such text. Text that was made
+  /// from a file may begin before that file's line 1.
+  explicit StarFile(Source source, int threads = 1, std::size_t first_line = 1);
 
   const std::string& name() const { return source_.name(); }
   const Source& text() const { return source_; }

@@ -12,16 +12,38 @@ Entry list(OptionSpec spec) {
           [](const Options& o) { return (o.*member).empty() ? Shown{} : Shown{o.*member}; }};
 }
 
+template <std::optional<double> metadata::MissingValues::*member>
+Entry missing_value(OptionSpec spec) {
+  return {std::move(spec), [](Options& o, const Values& v) { o.missing.*member = v.real(); },
+          [](const Options& o) { return shown_if((o.missing.*member).has_value(), (o.missing.*member).value_or(0)); }};
+}
+
+std::vector<Entry> cistem_entries() {
+  using metadata::MissingValues;
+  constexpr std::string_view kSection = "Tables of cisTEM and Frealign";
+  return {
+      {{"--stack", kSection, {path("FILE")}, "The stack of images, which such a table does not name."},
+       [](Options& o, const Values& v) { o.missing.stack = v.text(); },
+       [](const Options& o) { return shown_if(!o.missing.stack.empty(), o.missing.stack); }},
+      missing_value<&MissingValues::voltage_kv>(
+          {"--voltage", kSection, {real("KV")}, "The microscope's voltage. Default: the table's."}),
+      missing_value<&MissingValues::spherical_aberration_mm>(
+          {"--cs", kSection, {real("MM")}, "Its spherical aberration. Default: the table's."}),
+      missing_value<&MissingValues::amplitude_contrast>(
+          {"--amplitude_contrast", kSection, {real("X")}, "A fraction, such as 0.07. Default: the table's."}),
+  };
+}
+
 std::vector<Entry> input_entries(Personality personality) {
   constexpr std::string_view kSection = "Input";
   return {
-      list<&Options::input>(
-          {"-i",
-           kSection,
-           {path("TABLE")},
-           "The particles: Xmipp .xmd, RELION .star, optimisation set or job folder, or cryoSPARC .cs.",
-           "--input",
-           !is_xmipp(personality)})
+      list<&Options::input>({"-i",
+                             kSection,
+                             {path("TABLE")},
+                             "The particles: Xmipp .xmd, RELION .star, optimisation set or job folder, cryoSPARC .cs, "
+                             "or cisTEM .star or .par.",
+                             "--input",
+                             !is_xmipp(personality)})
           .everyday("The particles: RELION .star, cryoSPARC .cs or Xmipp .xmd."),
       text<&Options::datadir>({"--datadir", kSection, {path("DIR")}, "Look for the image files here first."})
           .everyday("Look for the image files here first."),
@@ -303,8 +325,8 @@ std::vector<Entry> audit_entries() {
 }  // namespace
 
 std::vector<std::vector<Entry>> data_sections(Personality personality) {
-  return {input_entries(personality), selection_entries(), tilt_entries(), output_entries(personality), frame_entries(),
-          validation_entries(),       audit_entries()};
+  return {input_entries(personality),  selection_entries(), tilt_entries(),       cistem_entries(),
+          output_entries(personality), frame_entries(),     validation_entries(), audit_entries()};
 }
 
 }  // namespace recfourier::option_entries

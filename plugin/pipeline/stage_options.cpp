@@ -8,6 +8,7 @@
 #include "plugin/pipeline/input/selection/tilt_series.hpp"
 #include "plugin/pipeline/maps/validator.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/text.hpp"
 
 namespace recfourier {
 namespace {
@@ -54,7 +55,8 @@ metadata::ReadOptions read_options(const Options& options) {
           .tilts = options.tilts,
           .choice = std::move(choice),
           .recentring = recentring(options),
-          .memory_files = options.memory_files};
+          .memory_files = options.memory_files,
+          .missing = options.missing};
 }
 
 metadata::ProjectionSet read_tables(const Options& options) {
@@ -81,12 +83,20 @@ Plan plan_for_arrays(const Options& options, const Optics& optics) {
   return {settings, {optics}};
 }
 
+Options with_axes_of(const metadata::ProjectionSet& set, Options options) {
+  const std::string name = lower_case(options.symmetry);
+  if (set.format->names_first_axes && (name == "i" || name == "t") && !names_symmetry_file(options)) {
+    options.symmetry = name + "1";
+  }
+  return options;
+}
+
 Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engine::Ranks& ranks) {
   const bool is_native = options.personality == Personality::native;
   if (is_native && options.ctf == CtfMode::none && set.tilts.series > 0) {
     throw UsageError("--no_ctf cannot be used on a tomography project, which is always corrected");
   }
-  Settings asked = make_settings(options, set.format->dihedral_axis);
+  Settings asked = make_settings(with_axes_of(set, options), set.format->dihedral_axis);
   asked.ctf = set.ctf;
   asked.max_resolution_per_px = highest_frequency_per_px(options, set.optics.at(0));
   if (is_native && set.phase_flipped) asked.phase_flipped = true;

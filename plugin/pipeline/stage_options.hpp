@@ -29,6 +29,8 @@ metadata::ProjectionSet read_tables(const Options& options);
 double highest_frequency_per_px(const Options& options, const Optics& first);
 /// For Python's arrays. The microscope's values stand for a table's CTF.
 Plan plan_for_arrays(const Options& options, const Optics& optics);
+/// With a plain --sym i or t spelt out, if the table's program means other axes by it than this one does.
+Options with_axes_of(const metadata::ProjectionSet& set, Options options);
 Plan make_plan(const metadata::ProjectionSet& set, const Options& options, engine::Ranks& ranks);
 /// Every file that a run reads.
 std::vector<std::string> input_files(const metadata::ProjectionSet& set, const Options& options);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "plugin/pipeline/input/selection/tilt_series.hpp"
+#include "plugin/pipeline/stage_options.hpp"
 
 namespace recfourier {
 namespace {
@@ -202,6 +203,7 @@ Facts plan_facts(const Plan& plan, const std::string& symmetry_name) {
 
 std::string symmetry_name(const Options& options, const ProjectionSet& set) {
   if (names_symmetry_file(options)) return fmt::format("the file {}", options.symmetry);
+  if (const std::string meant = with_axes_of(set, options).symmetry; meant != options.symmetry) return meant;
   const bool dihedral = options.symmetry.starts_with('d') || options.symmetry.starts_with('D');
   if (!dihedral) return options.symmetry;
   return options.symmetry +
@@ -210,7 +212,12 @@ std::string symmetry_name(const Options& options, const ProjectionSet& set) {
 
 void remark_on_table(const ProjectionSet& set, const Selection& selection, const Options& options, Observer& observer) {
   for (const std::string& line : set.notices) observer.notice(line);
-  if (selection.own_split) {
+  const auto shares_reference = [](const metadata::TablePart& table) { return table.format->refines_halves_together; };
+  if ((options.half_maps || options.subset != 0) && std::ranges::any_of(set.tables(), shares_reference)) {
+    observer.notice(
+        "cisTEM and Frealign align both halves to one reference, so these halves were not refined apart: trust their "
+        "FSC only at finer resolution than the refinement's limit");
+  } else if (selection.own_split) {
     observer.notice(fmt::format(
         "{} has no half split, so {} images are split here; if their poses were refined together, the halves "
         "are not independent and their FSC is too optimistic",
@@ -227,7 +234,7 @@ void remark_on_table(const ProjectionSet& set, const Selection& selection, const
                            "scale the weights up, or use --method least_squares"},
                           observer);
   }
-  if (options.invert_contrast &&
+  if (options.invert_contrast && !set.format->takes_missing_values &&
       std::ranges::all_of(set.stacks, [](const io::Stack& stack) { return stack.negated_from.has_value(); }) &&
       !set.stacks.empty()) {
     observer.notice(

@@ -133,8 +133,9 @@ TEST_F(Syntax, BadFilesAreRefusedWithTheirCause) {
       {xmd(row) + "data_b\nloop_" + replaced(std::string(5000, 'x'), "x", " _x"), "limit of 4096 columns"},
       {"\x1f\x8b...", "gzip"},
       {"SQLite format 3", "SQLite"},
-      {loop("cisTEMPositionInStack cisTEMAnglePsi", "1 20"), "is a cisTEM table"},
-      {"C  PSI THETA PHI SHX SHY MAG FILM DF1 DF2 ANGAST\n1 2 3 4 0 0 1 1 9 9 0\n", "is a Frealign or cisTEM"},
+      {loop("cisTEMPositionInStack cisTEMAnglePsi", "1 20"), "give --stack FILE"},
+      {"C  PSI THETA PHI SHX SHY MAG FILM DF1 DF2 ANGAST\n1 2 3 4 0 0 1 1 9 9 0\n",
+       "line 2: the first row has 11 fields"},
       {read_file("a.mrcs"), "A stack of images has no poses"}};
   for (const auto& [text, cause] : cases) EXPECT_THAT(refusal(text), HasSubstr(cause));
   EXPECT_THROW(read(xmd(row), {.passthroughs = {"a.cs"}}), UsageError);

@@ -44,7 +44,7 @@ TEST(Options, EveryOneSurvivesTheRoundTrip) {
         "--reslog --sym c1 "
         "--method least_squares --refine 20 --padding 2 2 --max_resolution 0.5 --backend auto --thr all",
         "--tomograms t.star --trajectories m.star --particle_box 96 --bin 1.5 --tomo_hand -1 --max_tilt 0 --max_dose "
-        "60 "
+        "60 --stack s.mrc --voltage 200 --cs 0 --amplitude_contrast 0.07 "
         "-o m.h5 --sym c1 --method least_squares --refine 20 --padding 2 2 --max_resolution 0.5 --no_ctf --backend "
         "auto --thr all",
         "-i a.cs b.cs --passthrough p.cs q.cs --indices i.npy --random 50 -3 -o m.h5 --fsc f.star "

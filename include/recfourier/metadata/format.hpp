@@ -11,7 +11,8 @@ namespace recfourier::metadata {
 struct Format {
   std::string_view name;
   DihedralAxis dihedral_axis = DihedralAxis::x;
-  bool states_icosahedral_axes = true;  ///< Its program means i2 by i.
+  bool states_icosahedral_axes = true;  ///< Its program means one setting by i: i2, unless the next is set.
+  bool names_first_axes = false;        ///< It means i1 by i, and t1 by t.
 
   // Columns, for messages.
   std::string_view ctf_scale_column{};
@@ -25,6 +26,8 @@ struct Format {
   bool may_have_surplus_cells = false;  ///< A row may be longer than the list of labels.
   bool fills_unused_split = false;      ///< A table without a split says half 1 in every row.
   bool takes_passthrough = false;
+  bool takes_missing_values = false;  ///< It names no stack, and does not state the images' contrast.
+  bool refines_halves_together = false;
 
   bool orders_axes = false;           ///< The axis order in an MRC header is heeded.
   bool may_list_volumes = true;       ///< A cube may be a 3-D particle, and no stack.
@@ -57,6 +60,14 @@ inline constexpr Format kCryosparcFormat{.name = "cryoSPARC",
                                          .fills_unused_split = true,
                                          .takes_passthrough = true,
                                          .may_list_volumes = false};
+
+/// With Frealign's.
+inline constexpr Format kCistemFormat{.name = "cisTEM",
+                                      .names_first_axes = true,
+                                      .phase_shift_column = "the phase shift",
+                                      .takes_missing_values = true,
+                                      .refines_halves_together = true,
+                                      .may_list_volumes = false};
 
 /// Python's arrays.
 inline constexpr Format kArrayFormat{.name = "arrays",

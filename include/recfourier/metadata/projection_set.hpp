@@ -174,6 +174,10 @@ ProjectionSet read_projection_set(const std::vector<std::string>& tables, const 
 /// a stack may have no header, and a box may be 0.
 ProjectionSet inspect_projection_set(const std::vector<std::string>& tables, const ReadOptions& options = {});
 
+/// The particles of a table that does not state their contrast are read as dark ones. This undoes that, for TableCopy
+/// too.
+void take_particles_as_light(ProjectionSet& set);
+
 /// The set's problems as one message.
 std::string problem_summary(const ProjectionSet& set);
 

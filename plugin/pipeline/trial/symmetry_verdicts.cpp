@@ -21,12 +21,15 @@ constexpr int kLargestFoldTried = 24;
 
 /// The groups that are looked for, each with the way to ask for it.
 struct Candidates {
-  explicit Candidates(DihedralAxis axis) {
+  explicit Candidates(const metadata::Format& format) {
+    const DihedralAxis axis = format.dihedral_axis;
     const auto add_named = [&](const std::string& name) {
       settings.push_back("--sym " + name);
       groups.push_back(point_group(name, axis).value_or(Group{}));
     };
-    for (const char* name : {"i1", "i2", "i3", "i4", "o", "t"}) add_named(name);
+    for (const char* name : {"i1", "i2", "i3", "i4", "o"}) add_named(name);
+    if (format.names_first_axes) add_named("t1");
+    add_named(format.names_first_axes ? "t2" : "t");
     for (int fold = 2; fold <= kLargestFoldTried; ++fold) {
       add_named(fmt::format("c{}", fold));
       add_named(fmt::format("d{}", fold));
@@ -145,7 +148,7 @@ SymmetryVerdict judge_symmetry(const Specimen& specimen, const Group& given, con
                                  specimen.name, options.symmetry, figure(verdict.worst));
   // The search takes longer than the verdict, and someone who has overruled that wants no other group.
   if (!options.allowed.has(Check::symmetry)) {
-    const Candidates candidates(set.format->dihedral_axis);
+    const Candidates candidates(*set.format);
     const std::optional<std::size_t> found = trial.largest_present(candidates.groups);
     text += fmt::format(": {} fits them", found ? candidates.settings[*found] : "--sym c1");
   }
@@ -161,8 +164,9 @@ SymmetryVerdict judge_symmetry(const Specimen& specimen, const Group& given, con
   return verdict;
 }
 
-void look_for_forgotten_symmetry(const Specimen& specimen, const Group& given, DihedralAxis axis, Findings& findings) {
-  Candidates candidates(axis);
+void look_for_forgotten_symmetry(const Specimen& specimen, const Group& given, const metadata::Format& format,
+                                 Findings& findings) {
+  Candidates candidates(format);
   const std::vector<bool> is_likely = trial::views_fill_one_unit(specimen.sample.entries(), candidates.groups, given);
   std::vector<std::size_t> places;
   std::vector<Group> groups;

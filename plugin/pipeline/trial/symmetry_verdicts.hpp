@@ -35,7 +35,7 @@ trial::SymmetryVerdict judge_symmetry(const Specimen& specimen, const trial::Gro
                                       const metadata::ProjectionSet& set, const Options& options, Findings& findings,
                                       Observer& observer);
 /// Whether they were refined with a larger group.
-void look_for_forgotten_symmetry(const Specimen& specimen, const trial::Group& given, DihedralAxis axis,
+void look_for_forgotten_symmetry(const Specimen& specimen, const trial::Group& given, const metadata::Format& format,
                                  Findings& findings);
 
 }  // namespace recfourier

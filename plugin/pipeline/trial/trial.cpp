@@ -26,6 +26,7 @@ using metadata::ProjectionSet;
 struct Choices {
   int icosahedral_setting = 0;  ///< 0 if it was not open.
   Signs signs;
+  std::optional<bool> particles_are_light;  ///< Those of --stack, if they tell.
 };
 
 /// The arguments must outlive it.
@@ -51,6 +52,7 @@ class Trial {
     if (is_icosahedral_setting_open(set_, options_)) set_icosahedral_axes(nullptr);
     if (!findings_.stop(options_.allowed)) {
       choices_.signs = choose_signs(set_, selection_, plan_, options_, findings_, observer_);
+      if (!choices_.particles_are_light) tell_assumed_contrast();
     }
     return {std::move(findings_), choices_};
   }
@@ -87,7 +89,13 @@ class Trial {
     const std::string of_table = set_.joined.empty() ? "" : " of " + table;
     tell_fit(verdict, of_table);
     if (findings_.stop(options_.allowed)) return;
-    if (verdict.fits && !verdict.better) judge_contrast(classes.front(), of_table);
+    if (verdict.fits && !verdict.better) {
+      if (set_.tables()[draws.front().table].format->takes_missing_values) {
+        choose_contrast(classes.front());
+      } else {
+        judge_contrast(classes.front(), of_table);
+      }
+    }
     for (std::size_t i = 0; i < draws.size() && !findings_.stop(options_.allowed); ++i) {
       const int number = draws[i].class_number;
       const std::string name =
@@ -118,6 +126,30 @@ class Trial {
                     of_table));
   }
 
+  /// All such tables share one stack, which the sample has negated.
+  void choose_contrast(trial::Sample& sample) {
+    std::optional<bool>& is_light = choices_.particles_are_light;
+    if (is_light) return;
+    is_light = trial::is_dark(sample);
+    if (!is_light) return;
+    findings_.facts.emplace_back("Contrast", *is_light ? "the particles are light, and are used as they are"
+                                                       : "the particles are dark, so the images are negated");
+    if (!options_.invert_contrast) return;
+    findings_.warnings.emplace_back(
+        "the contrast is taken from the images, so --invert_contrast makes the map's protein negative: leave it out");
+  }
+
+  void tell_assumed_contrast() {
+    const auto is_open = [](const metadata::TablePart& table) { return table.format->takes_missing_values; };
+    if (std::ranges::none_of(set_.tables(), is_open)) return;
+    findings_.notices.emplace_back(
+        options_.invert_contrast
+            ? "neither the table nor the images tell the contrast, and --invert_contrast takes the particles to be "
+              "light"
+            : "neither the table nor the images tell the contrast, so the particles are taken to be dark, as cisTEM "
+              "cuts them out: if the map's protein is negative, give --invert_contrast");
+  }
+
   void set_icosahedral_axes(trial::Sample* sample) {
     choices_.icosahedral_setting = choose_icosahedral_setting(sample, options_, findings_, observer_);
     options_.symmetry = with_icosahedral_setting(options_.symmetry, choices_.icosahedral_setting);
@@ -130,7 +162,7 @@ class Trial {
       if (is_icosahedral_setting_open(set_, options_)) set_icosahedral_axes(&specimen.sample);
       if (group_.size() > 1) presence = judge_symmetry(specimen, group_, set_, options_, findings_, observer_).presence;
       if (is_largest_class && presence != trial::Presence::absent && !options_.recenter_angstrom) {
-        look_for_forgotten_symmetry(specimen, group_, set_.format->dihedral_axis, findings_);
+        look_for_forgotten_symmetry(specimen, group_, *set_.format, findings_);
       }
     }
     if (is_largest_class && presence == trial::Presence::unknown && are_dihedral_axes_open(set_, options_)) {
@@ -155,23 +187,26 @@ class Trial {
 
 /// Collective. Every rank gets the writer's.
 Choices share(const Choices& own, engine::Ranks& ranks) {
-  std::array<std::size_t, 4> values{static_cast<std::size_t>(own.icosahedral_setting), own.signs.odd_reversed[0],
-                                    own.signs.odd_reversed[1], own.signs.negative_curvature};
+  std::array<std::size_t, 5> values{static_cast<std::size_t>(own.icosahedral_setting), own.signs.odd_reversed[0],
+                                    own.signs.odd_reversed[1], own.signs.negative_curvature,
+                                    own.particles_are_light.value_or(false)};
   if (!ranks.is_writer()) values.fill(std::numeric_limits<std::size_t>::max());
   ranks.take_least(values);
-  return {static_cast<int>(values[0]), {{values[1] != 0, values[2] != 0}, values[3] != 0}};
+  return {static_cast<int>(values[0]), {{values[1] != 0, values[2] != 0}, values[3] != 0}, values[4] != 0};
 }
 
 }  // namespace
 
 Findings run_trial(ProjectionSet& set, Selection& selection, Options& options, Plan& plan, Observer& observer,
                    engine::Ranks& ranks) {
+  options = with_axes_of(set, std::move(options));
   std::pair<Findings, Choices> outcome;
   if (ranks.is_writer()) {
     outcome = Error::about(Subject::images, [&] { return Trial(set, selection, options, plan, observer).run(); });
     malloc_trim(0);  // The memory plan does not count on what the threads' heaps would keep.
   }
   const Choices choices = share(outcome.second, ranks);
+  if (choices.particles_are_light.value_or(false)) metadata::take_particles_as_light(set);
   const bool changes_signs = apply_signs(choices.signs, set, selection, options);
   if (choices.icosahedral_setting != 0) {
     options.symmetry = with_icosahedral_setting(options.symmetry, choices.icosahedral_setting);

@@ -7,8 +7,8 @@
 
 namespace recfourier {
 
-/// Collective. What the images settle, the axes of --sym i and the signs, goes into the first four arguments on every
-/// rank. Only the writer reads images, and has findings.
+/// Collective. What the images settle, the axes of --sym i, the signs and the contrast, goes into the first four
+/// arguments on every rank. Only the writer reads images, and has findings.
 Findings run_trial(metadata::ProjectionSet& set, Selection& selection, Options& options, Plan& plan, Observer& observer,
                    engine::Ranks& ranks);
 

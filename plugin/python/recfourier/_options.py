@@ -82,6 +82,10 @@ class TableOptions(MapOptions, _OutputOptions, total=False):
 
     datadir: FileName | None
     passthrough: FileName | Sequence[FileName] | None
+    stack: FileName | None
+    voltage: float | None
+    cs: float | None
+    amplitude_contrast: float | None
     odd_aberrations: Literal["on", "off", "reversed", "auto"] | None
     weight: bool | None
     select: str | Sequence[str] | None

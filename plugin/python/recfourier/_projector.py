@@ -53,6 +53,10 @@ class ProjectOptions(ProjectorOptions, total=False):
     datadir: FileName | None
     passthrough: FileName | None
     tomograms: FileName | None
+    stack: FileName | None
+    voltage: float | None
+    cs: float | None
+    amplitude_contrast: float | None
     select: str | Sequence[str] | None
     indices: FileName | ArrayLike | None
     voxel_size: float | None

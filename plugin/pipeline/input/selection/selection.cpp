@@ -150,7 +150,9 @@ Selection select_particles(ProjectionSet& set, const Options& options, bool keep
     halves.resize(set.rows.size());
     for (std::size_t i = 0; i < particles.size(); ++i) halves[particles[i].id] = 2 * i >= particles.size() ? 1 : 0;
   }
-  selection.weighted = options.use_weights && set.has_weights;
+  // cisTEM's occupancies need no option.
+  selection.weighted = (options.use_weights && set.has_weights) ||
+                       std::ranges::any_of(particles, [](const Particle& p) { return p.weight != 1; });
   drop_zero_weights();
   if (particles.empty()) throw Error(fmt::format("every selected row of {} has weight 0", set.table));
 
