@@ -126,6 +126,13 @@ void read_helix(RelionJob& job, const std::string& path) {
   job.helix = Helix{*twist_deg, *rise_angstrom, static_cast<int>(count)};
 }
 
+/// The file that was written with the particles and ends like this. Empty if there is none.
+std::string companion(const std::string& particles, std::string_view end) {
+  if (!particles.ends_with(kData)) return {};
+  const std::string path = particles.substr(0, particles.size() - kData.size()).append(end);
+  return is_file(path) ? path : "";
+}
+
 /// `particles` is empty for those that the optimiser names.
 RelionJob read_optimiser(const std::string& path, const Values& values, const std::string& particles = "") {
   RelionJob job{.particles = particles, .optimiser = path, .files = {path}};
@@ -139,8 +146,9 @@ RelionJob read_optimiser(const std::string& path, const Values& values, const st
     read_sampling(job, file);
   job.is_helical = values.number("rlnDoHelicalRefine") == 1 && values.number("rlnIgnoreHelicalSymmetry") != 1;
   if (job.is_helical) {
-    if (const std::string file = find_named(path, values.text("rlnModelStarFile")); !file.empty())
-      read_helix(job, file);
+    std::string model = companion(job.particles, "_model.star");
+    if (model.empty()) model = find_named(path, values.text("rlnModelStarFile"));
+    if (!model.empty()) read_helix(job, model);
   }
   job.phase_flipped = values.number("rlnCtfDataArePhaseFlipped") == 1;
   return job;
@@ -148,9 +156,7 @@ RelionJob read_optimiser(const std::string& path, const Values& values, const st
 
 /// The refinement of a tomography project writes a set beside its particles, which also names the tomograms.
 RelionJob with_optimisation_set(RelionJob job) {
-  if (!job.particles.ends_with(kData)) return job;
-  const std::string set = job.particles.substr(0, job.particles.size() - kData.size()) + "_optimisation_set.star";
-  if (is_file(set)) job.particles = set;
+  if (const std::string set = companion(job.particles, "_optimisation_set.star"); !set.empty()) job.particles = set;
   return job;
 }
 
@@ -171,7 +177,7 @@ RelionJob read_folder(const std::string& folder) {
         fmt::format("{} is a folder, and not that of a RELION job with particles: it has no file *{}, nor any of {}",
                     folder, kData, fmt::join(kOtherTables, ", ")));
   }
-  // Before version 3.1, the last particles of an auto-refinement have no optimiser of their own.
+  // In RELION 3.1, the last particles of an auto-refinement have no optimiser of their own.
   const std::string optimiser = latest(folder, kOptimiser);
   if (optimiser.empty())
     return {.particles = particles, .notices = {folder + " has no optimiser file, so its symmetry is not known"}};

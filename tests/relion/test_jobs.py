@@ -110,3 +110,7 @@ def test_a_helix_is_taken_if_the_job_has_only_one(run, tmp_path):
     assert "helix" not in fact(run("inspect", "-i", "job1", "--sym", "c1"), "Symmetry")
     assert "helix of 20°" in fact(run("inspect", "-i", "job1", "--helix", 20, 5, 3), "Symmetry")
     assert "none is applied: give --helix" in run("inspect", "-i", "job2").stderr
+    for name in ("data.star", "model.star"):  # The last files of RELION 3.1's auto-refinement have no optimiser.
+        shutil.copy(tmp_path / f"job1/run_it002_{name}", tmp_path / f"job1/run_{name}")
+    edit(tmp_path / "job1/run_model.star", "-30.0000", "-31.0000")
+    assert "helix of -31°" in fact(run("inspect", "-i", "job1"), "Symmetry")

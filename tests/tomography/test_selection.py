@@ -210,5 +210,10 @@ def test_a_saved_table_holds_whole_particles_and_finds_its_project(
     assert np.array_equal(reconstruct("kept.star", *project.options), expected)
 
 
-def test_a_jobs_folder_gives_its_optimisation_set(raw, average, reconstruct):
-    assert np.array_equal(reconstruct(raw.table.parent, *raw.options), average(raw))
+def test_a_jobs_folder_gives_its_optimisation_set(raw, average, reconstruct, tmp_path):
+    expected = average(raw)
+    assert np.array_equal(reconstruct(raw.table.parent, *raw.options), expected)
+    refined = shutil.copytree(raw.folder, tmp_path / "copy") / "Refine3D/job1"
+    shutil.copy(raw.folder / "particles.star", refined / "run_data.star")
+    (refined / "optimisation_set.star").rename(refined / "run_optimisation_set.star")
+    assert np.array_equal(reconstruct(refined, *raw.options), expected)
