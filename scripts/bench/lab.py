@@ -65,6 +65,19 @@ def share_from_cold_disk(runner: Runner) -> Figures:
     }
 
 
+def without_gpu(runner: Runner, box: int, count: int, cores: int) -> Figures:
+    ours = replace(run(noisy_table(runner, box, count)), cores=min(cores, runner.setup.threads))
+    result, earlier, relion = runner.measure(ours, replace(ours, who="earlier"), replace(ours, who="relion"))
+    return {
+        "seconds": result.median,
+        "cores": ours.cores,
+        "earlier seconds": earlier.median,
+        "times faster than earlier": ratio(earlier.median, result.median),
+        "relion seconds": relion.median,
+        "times faster than relion": ratio(relion.median, result.median),
+    }
+
+
 CASES = {
     "lab_map": case("100,000 noisy images of box 256 with CTFs", command),
     "lab_paper": case("lab_map with --validate --local_resolution --report", paper_against_map),
@@ -81,4 +94,14 @@ CASES = {
         options=("--validate", "--max_memory", "10G"),
     ),
     "lab_cold": case("30 % of 20,000 images of box 256, from a cold disk, against all of them", share_from_cold_disk),
+    **{
+        f"cpu_lab{cores}": case(
+            f"{count:,} noisy images of box {box} with CTFs on {cores} cores, against RELION and --earlier",
+            without_gpu,
+            box=box,
+            count=count,
+            cores=cores,
+        )
+        for cores, box, count in ((2, 128, 5000), (16, 256, 20_000))
+    },
 }

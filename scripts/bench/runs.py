@@ -21,6 +21,7 @@ TIMINGS = "timings.json"
 class Setup:
     program: str
     backend: str
+    earlier: Sequence[str]
     xmipp: Sequence[str]
     relion: Sequence[str]
     relion_tomo: Sequence[str]
@@ -36,12 +37,12 @@ class Setup:
 class Run:
     table: Table | Project
     options: tuple[str, ...] = ()
-    who: Literal["ours", "inspect", "xmipp", "relion", "relion_tomo"] = "ours"
+    who: Literal["ours", "inspect", "earlier", "xmipp", "relion", "relion_tomo"] = "ours"
     cores: int | None = None  # With a number, the run is confined to as many cores and uses no GPU.
 
     @property
     def is_peer(self) -> bool:
-        return self.who not in ("ours", "inspect")
+        return self.who not in ("ours", "inspect", "earlier")
 
     @property
     def map_name(self) -> str:
@@ -142,6 +143,8 @@ class Runner:
         setup, table = self.setup, run.table.name
         if run.is_peer and not (setup.peer_repeats and getattr(setup, run.who)):
             return []
+        if run.who == "earlier" and not setup.earlier:
+            return []
         if run.who == "xmipp":
             return [*setup.xmipp, "-i", table, "-o", MAP, "--fftOnGPU", "--thr", str(setup.threads), *run.options]
         if run.who == "relion":
@@ -154,7 +157,7 @@ class Runner:
         options += ["--sampling", str(PIXEL_ANGSTROM)] if "--ctf" in run.options else []
         if run.who == "inspect":
             return [setup.program, "inspect", *options]
-        return [setup.program, *options, "--timings", TIMINGS]
+        return [*(setup.earlier if run.who == "earlier" else [setup.program]), *options, "--timings", TIMINGS]
 
     def _map_error(self, folder: Path, name: str) -> float | None:
         try:
@@ -182,7 +185,7 @@ class Runner:
         result.cpu_seconds.append(finished.cpu_seconds)
         result.peak_bytes = max(result.peak_bytes, finished.peak_bytes)
         result.disk_bytes = max(result.disk_bytes, finished.disk_bytes)
-        if run.who == "ours":
+        if run.who in ("ours", "earlier"):
             timings = json.loads((folder / TIMINGS).read_text())
             result.backend = timings["backend"]
             result.figures = timings.get("figures", [])

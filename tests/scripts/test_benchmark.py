@@ -26,9 +26,9 @@ def benchmark_script(program, tmp_path):
     return run
 
 
-def test_every_case_gives_figures_and_shares_the_peers_runs(benchmark_script, bin_dir):
+def test_every_case_gives_figures_and_shares_the_peers_runs(benchmark_script, bin_dir, program):
     # The drop-in takes the command line of Xmipp's program, so it can stand in for it.
-    _, report = benchmark_script("--xmipp", bin_dir / "xmipp_reconstruct_fourier_accel")
+    _, report = benchmark_script("--xmipp", bin_dir / "xmipp_reconstruct_fourier_accel", "--earlier", program)
     for name, figures in report["cases"].items():
         missing = [key for key, value in figures.items() if value is None]
         assert figures, name
@@ -41,6 +41,8 @@ def test_every_case_gives_figures_and_shares_the_peers_runs(benchmark_script, bi
     assert main["map_error"] < 0.05
     ratio = peer_runs[0]["seconds"][0] / statistics.median(main["seconds"])
     assert report["cases"]["main"]["times faster than xmipp"] == pytest.approx(ratio)
+    lab = report["cases"]["cpu_lab2"]
+    assert lab["times faster than earlier"] == pytest.approx(lab["earlier seconds"] / lab["seconds"])
 
 
 @pytest.mark.parametrize(
