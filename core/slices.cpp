@@ -197,6 +197,21 @@ void cover(SliceSet& set, const Plan& plan, const Frame& frame, const InPlane& p
   set.radius_voxels = std::max<float>(set.radius_voxels, std::min<double>(radius, plan.grid().size));
 }
 
+/// A later and slower handover lowers the error, and leaves more samples.
+Handover handover_of(const Frame& frame) {
+  return {std::max(16, frame.box_px / 4), std::max(26, 2 * frame.box_px / 5)};
+}
+
+Density density_of(const Plan& plan) {
+  const Settings& settings = plan.settings();
+  if (settings.method == Method::xmipp) return settings.fast ? Density::flat : Density::doubled_axis;
+  // The checkerboard repeats the image at (±N, ±N), which has to be clear of the image and of the map.
+  const auto has_room = [](const Frame& frame) {
+    return frame.padded_px == 2 * frame.box_px && frame.spacing_voxels <= 1.1;
+  };
+  return !settings.fast && std::ranges::all_of(plan.frames(), has_room) ? Density::checkered : Density::radial;
+}
+
 int side_bands(const Plan& plan) { return plan.settings().ewald == Ewald::off ? 1 : 2; }
 
 }  // namespace
@@ -260,10 +275,10 @@ SliceSet make_slices(const Plan& plan, std::span<const Particle> particles) {
 
 SampleRule sample_rule(const Plan& plan, const Frame& frame) {
   const Settings& settings = plan.settings();
-  const Density xmipp_density = settings.fast ? Density::flat : Density::doubled_axis;
   return {.radius_sq = frame.radius_sq,
           .reach = frame.reach,
-          .density = settings.method == Method::xmipp ? xmipp_density : Density::radial,
+          .density = density_of(plan),
+          .handover = handover_of(frame),
           .ctf = settings.ctf,
           .phase_flipped = settings.phase_flipped,
           .only_flip_phases = settings.only_flip_phases,

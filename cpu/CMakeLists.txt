@@ -2,7 +2,7 @@ recfourier_library(cpu
   batch_budget.cpp cpu_backend.cpp fft_plan.cpp instruction_set.cpp
   finish/convolution.cpp finish/host_volumes.cpp finish/regrid.cpp
   insert/blob_inserter.cpp insert/bricks.cpp insert/conversion.cpp insert/inserter.cpp insert/nearest_inserter.cpp
-  insert/spectra.cpp
+  insert/spectra.cpp insert/tile_layout.cpp
   maps/map_transforms.cpp maps/portable.cpp
   project/cpu_projector.cpp
   simd/portable.cpp)

@@ -17,11 +17,14 @@ BatchCosts::BatchCosts(const Plan& plan, const Frame& frame)
   image_bytes_ = spectra * (SpectrumStore::spectrum_bytes(plan, frame) + sizeof(SpectrumTerms)) +
                  slices * 4 * sizeof(Slice) + slices_at_once_ * slice_bytes(plan, frame);
 
-  // Every batch ends with a pass over the whole grid, which costs as much as inserting about P / 2 slices.
-  const std::size_t good_slices = 8 * std::max(plan.grid().size, 256);
-  const std::size_t most_bytes = std::max(std::size_t{2} << 30, 3 * sizeof(float) * plan.grid().voxels() / 2);
+  // Every batch ends with a pass over the whole grid, which costs as much as inserting about P / 2 slices. A slice of
+  // the checkerboard costs half as much, and its longer tiles make the bricks overlap twice as much.
+  const std::size_t step = row_step(sample_rule(plan, frame));
+  const std::size_t pass_slices = std::max<std::size_t>(plan.grid().size * step * step, 256) / 2;
+  pass_images_ = static_cast<double>(pass_slices) / static_cast<double>(std::min(slices, 4 * spectra));
+  const std::size_t most_bytes = std::max(std::size_t{3} << 30, 3 * sizeof(float) * plan.grid().voxels() / 2);
   good_images_ =
-      std::max<std::size_t>(std::min(good_slices / std::min(slices, 4 * spectra), most_bytes / image_bytes_), 1);
+      std::max<std::size_t>(std::min(static_cast<std::size_t>(16 * pass_images_), most_bytes / image_bytes_), 1);
 }
 
 // The first worker and the first image come first. Images then get three quarters of the rest.
@@ -35,8 +38,8 @@ BatchBudget BatchCosts::fit(std::size_t bytes, int threads, std::size_t expected
   const std::size_t spare = bytes - std::min(bytes, least_bytes());
   const std::size_t expected = std::max<std::size_t>(expected_images, 1);
   // In a virtual machine, the first touch of an image's memory can cost as much as inserting it. A job of n images
-  // then takes least with batches of √(n P / 2), which is √(n · good / 16).
-  const auto balanced = static_cast<std::size_t>(std::sqrt(static_cast<double>(expected) * good_images_ / 16));
+  // then takes least with batches of √(n · pass).
+  const auto balanced = static_cast<std::size_t>(std::sqrt(static_cast<double>(expected) * pass_images_));
   const std::size_t wanted = std::clamp(balanced, (good_images_ + 1) / 2, good_images_);
   // Equal batches are no more than full ones, and take less memory.
   const std::size_t batches = (expected - 1) / std::min(1 + spare / 4 * 3 / image_bytes_, wanted) + 1;

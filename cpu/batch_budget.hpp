@@ -26,6 +26,7 @@ class BatchCosts {
   std::size_t slices_at_once_;  ///< For each image.
   std::size_t image_bytes_;
   std::size_t worker_bytes_;
+  double pass_images_;  ///< They cost as much to insert as the end of a batch does.
   std::size_t good_images_;
 };
 

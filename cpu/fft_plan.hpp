@@ -34,7 +34,7 @@ class FftPlan {
 
 /// The floats that a PlaneShape's transform takes, with at most this many columns.
 std::size_t plane_floats(int rows, int columns, int lanes = kMaxLanes);
-/// What Kernels::forward_columns() leaves of a box that is padded to `size`.
+/// What Kernels::forward_image() leaves of a box that is padded to `size`.
 std::size_t column_floats(int size, int columns);
 /// The scratch that it needs, with any instruction set.
 std::size_t column_scratch_floats(int size);

@@ -73,6 +73,8 @@ struct ShellDivisor {
 
 // Spectra. The half plane px >= 0 is cut into tiles of 4 × 4 samples, px fastest. They are stored in strips along py,
 // each a run of up to four tiles wide, so that the part of a slice that crosses a brick lies in few pages of memory.
+// The checkerboard has two sheets of tiles, for an even and an odd px + py, and the second is small. There a tile's
+// samples are two apart in py, and those at an odd px are one higher. A row of a sheet is such a zigzag.
 
 inline constexpr int kTileEdge = 4;
 inline constexpr int kTileSamples = kTileEdge * kTileEdge;
@@ -84,14 +86,26 @@ struct Tiles {
   int count;
   const float* px;  ///< Of each tile's first sample.
   const float* py;
-  const float* density;  ///< [tile][sample]: ρ, or 0 for a sample that is not kept.
-  int radius_sq;         ///< As in SampleRule.
+  const float* sample_dy;  ///< [sample]: its py less the first's.
+  int row_step;            ///< 2 on the checkerboard, and otherwise 1.
+  const float* density;    ///< [tile][sample]: ρ, or 0 for a sample that is not kept.
+  int radius_sq;           ///< As in SampleRule.
   int reach;
   int half_rows;  ///< Rows of tiles on each side of py = 0.
-  int strips;
-  const int* run_start;  ///< [strip][row]: the first tile of each run, and then `count`.
+  int runs;
+  const int* run_start;  ///< [sheet][strip][row]: the first tile of each run, and then `count`.
   int value_stride;      ///< Floats from one tile to the next in Spectrum::values.
   int weight_stride;
+};
+
+/// An image's transform as Kernels::forward_image() leaves it: see kSpareBlocks. On the checkerboard, each half of a
+/// column holds a sheet, and only what is kept of the odd sheet is transformed.
+struct ImageShape {
+  PlaneShape plane;
+  const int* row_position;  ///< Of the row that starts at py, for py from -reach - 1 to reach.
+  FftTables sheet_fft;      ///< Of half the size.
+  const float* roots;       ///< exp(-2πi y / P) as pairs, for y from -box to box. Null without the checkerboard.
+  int odd_blocks;
 };
 
 /// The arguments of make_sample() that one spectrum's samples share.
@@ -221,12 +235,12 @@ struct Kernels {
   PixelTotals (*pixel_totals)(float* pixels, const float* mask, int count);
   /// spectrum = FFT(real - background).
   void (*forward_plane)(const PlaneShape& shape, const float* real, float background, float* spectrum, float* scratch);
-  /// The same, but it stays in `columns`: see kSpareBlocks.
-  void (*forward_columns)(const PlaneShape& shape, const float* real, float background, float* columns, float* scratch);
+  /// The same, but it stays in `columns`.
+  void (*forward_image)(const ImageShape& shape, const float* real, float background, float* columns, float* scratch);
   /// Unnormalised, and cropped to the box.
   void (*inverse_plane)(const PlaneShape& shape, const float* spectrum, float* real, float* scratch);
   /// make_sample() for every tile, in every case but --useCTF. `weights` may be null.
-  void (*make_samples)(const SampleSource& source, const PlaneShape& shape, const float* columns, const Tiles& tiles,
+  void (*make_samples)(const SampleSource& source, const ImageShape& shape, const float* columns, const Tiles& tiles,
                        float* values, float* weights);
 
   /// Lists the tiles whose point (dx, dy) from their first sample is in a brick, and those bricks. Returns how many.

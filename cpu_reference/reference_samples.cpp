@@ -47,10 +47,21 @@ std::vector<Complex> padded_transform(std::span<const float> pixels, const Frame
   return data;
 }
 
-/// ρ(p).
-double density(const Settings& settings, int px, int py) {
-  if (settings.method == Method::least_squares) return std::max(std::hypot(px, py), 1.0 / 6);
-  return px == 0 && !settings.fast ? 2 : 1;
+bool is_checkered(const Plan& plan) {
+  for (const Frame& frame : plan.frames()) {
+    if (frame.padded_px != 2 * frame.box_px || frame.spacing_voxels > 1.1) return false;
+  }
+  return !plan.settings().fast;
+}
+
+/// ρ(p), with the checkerboard's factor.
+double density(const Settings& settings, const Frame& frame, bool checkered, int px, int py) {
+  if (settings.method == Method::xmipp) return px == 0 && !settings.fast ? 2 : 1;
+  const double radius = std::hypot(px, py);
+  const int start = std::max(16, frame.box_px / 4);
+  const int end = std::max(26, 2 * frame.box_px / 5);
+  const double s = checkered ? std::clamp((radius - start) / (end - start), 0.0, 1.0) : 0;
+  return std::max(radius, 1.0 / 6) * (1 + ((px + py) % 2 == 0 ? 1 : -1) * s * s * (3 - 2 * s));
 }
 
 void apply_xmipp_ctf(const Settings& settings, double c, Sample& sample) {
@@ -115,14 +126,16 @@ std::vector<Sample> image_samples(const Plan& plan, const Particle& particle, st
   const double level = settings.method == Method::least_squares ? background(pixels, frame.box_px) : 0;
   const std::vector<Complex> transform = padded_transform(pixels, frame, level);
 
+  const bool checkered = is_checkered(plan);
   std::vector<Sample> samples;
   for (int py = -frame.reach; py <= frame.reach; ++py) {
     for (int px = -frame.reach; px <= frame.reach; ++px) {
-      if (px * px + py * py > frame.radius_sq) continue;
+      const double rho = density(settings, frame, checkered, px, py);
+      if (px * px + py * py > frame.radius_sq || rho == 0) continue;
       const double shift_rad = -2 * pi * (1.0 * px * particle.shift_x_px + 1.0 * py * particle.shift_y_px) / size;
       const Complex f = transform[(py + size) % size * size + (px + size) % size] * std::polar(1.0, shift_rad) *
                         (frame.value_scale * particle.scale * particle.scale);
-      const double weight = particle.weight * frame.weight_scale * density(settings, px, py);
+      const double weight = particle.weight * frame.weight_scale * rho;
       Sample sample{px, py, in_plane_voxels(plan, particle, px, py), f * weight, weight};
 
       const Frequency k{px * frame.step_per_angstrom(), py * frame.step_per_angstrom()};

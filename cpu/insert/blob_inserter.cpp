@@ -13,7 +13,6 @@ namespace {
 
 /// Covers the rounding of positions on the largest grid.
 constexpr float kSlackVoxels = 0.005F;
-constexpr float kTileCentre = 0.5F * (kTileEdge - 1);
 
 using Direction = std::array<double, 3>;
 
@@ -41,12 +40,12 @@ Placement place(const Slice& slice, const Spectrum& spectrum, float sign) {
 /// How far a tile's samples can be from its centre.
 struct Spread {
   Spread(const Placement& placement, const Tiles& tiles) {
-    const auto largest_p = static_cast<float>(tiles.half_rows * kTileEdge);
+    const auto largest_p = static_cast<float>(tiles.half_rows * kTileEdge * tiles.row_step + 1);
+    const auto [x, y] = tile_centre(tiles.row_step);
     const float slope = 2 * largest_p * (placement.metric_xx + std::abs(placement.metric_xy) + placement.metric_yy);
     for (int axis = 0; axis < 3; ++axis) {
-      const float step = std::abs(placement.along_x[axis]) + std::abs(placement.along_y[axis]) +
-                         std::abs(placement.bend[axis]) * slope;
-      voxels[axis] = kTileCentre * step + kSlackVoxels;
+      voxels[axis] = x * std::abs(placement.along_x[axis]) + y * std::abs(placement.along_y[axis]) +
+                     y * std::abs(placement.bend[axis]) * slope + kSlackVoxels;
     }
     whole_tiles = largest() <= kMostSpreadVoxels;
     if (!whole_tiles) voxels.fill(kSlackVoxels);
@@ -63,7 +62,7 @@ class BlobInserter final : public Inserter {
       : kernels_(kernels), window_(plan.blob()), workers_(workers) {}
 
   void insert(std::span<const Slice> slices, const SpectrumStore& spectra, const SumsView& sums) override {
-    float spread_voxels = kUsualSpreadVoxels;
+    float spread_voxels = usual_spread_voxels(spectra.tiles().row_step);
     placements_.clear();
     for (const Slice& slice : slices) {
       for (const float sign : {1.0F, -1.0F})
@@ -97,12 +96,12 @@ class BlobInserter final : public Inserter {
         for (int i = 0; i < count; ++i) use(bricks[i], Visit{index, static_cast<std::uint32_t>(found[i]), sample});
       };
       if (spread.whole_tiles) {
-        visit_all(kTileCentre, kTileCentre, kTileSamples);
+        const auto [x, y] = tile_centre(tiles.row_step);
+        visit_all(x, y, kTileSamples);
         continue;
       }
       for (int sample = 0; sample < kTileSamples; ++sample) {
-        const int row = sample / kTileEdge;
-        visit_all(static_cast<float>(sample % kTileEdge), static_cast<float>(row), sample);
+        visit_all(static_cast<float>(sample % kTileEdge), tiles.sample_dy[sample], sample);
       }
     }
   }

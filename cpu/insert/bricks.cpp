@@ -1,5 +1,7 @@
 #include "cpu/insert/bricks.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -47,13 +49,15 @@ BlobWindow Window::view() const {
 }
 
 BrickLayout::BrickLayout(int taps, float spread_voxels, int lanes) : margin_voxels_(spread_voxels + 0.5F * taps - 1) {
-  // A larger brick spends less on its margin, and a smaller one stays in the second-level cache.
-  constexpr Index3 kStarts{30, 22, 22};
+  // A larger brick spends less on its margin, and a smaller one stays in the second-level cache. With AVX-512 these
+  // take 1.6 and 0.9 MB.
   const int spare = static_cast<int>(std::ceil(2 * spread_voxels));
+  const bool has_room = taps == 3 && lanes == kMaxLanes && sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 << 20;
+  const Index3 starts = has_room && spare >= 8 ? Index3{30, 30, 30} : Index3{30, 22, 22};
   const int footprint = taps == 3 ? 3 : (taps + kTileEdge - 1) / kTileEdge * kTileEdge;
   shape_.taps = taps;
   for (int axis = 0; axis < 3; ++axis) {
-    shape_.starts[axis] = std::max(kStarts[axis], 2 * spare + 4);
+    shape_.starts[axis] = std::max(starts[axis], 2 * spare + 4);
     shape_.extent[axis] = shape_.starts[axis] + (axis == 2 ? taps : footprint) - 1;
     core_[axis] = shape_.starts[axis] - spare;
   }

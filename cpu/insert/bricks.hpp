@@ -3,6 +3,7 @@
 // The geometry of insertion with a blob. A brick owns the tiles whose centres lie in its core, and sums their samples
 // in a working copy that reaches as far beyond the core as they do. So every sample is read once.
 
+#include <cmath>
 #include <cstddef>
 #include <vector>
 
@@ -12,8 +13,11 @@
 
 namespace recfourier::cpu {
 
-/// How far along an axis a tile's samples can be from its centre, when they are a voxel apart: 1.5 √2.
-inline constexpr float kUsualSpreadVoxels = 2.13F;
+/// How far along an axis a tile's samples can be from its centre, when a step of p is a voxel.
+inline float usual_spread_voxels(int row_step) {
+  const auto [x, y] = tile_centre(row_step);
+  return std::hypot(x, y) + 0.01F;
+}
 /// The samples of a tile that spreads farther than this go to their bricks one by one.
 inline constexpr float kMostSpreadVoxels = 7;
 

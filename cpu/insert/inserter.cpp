@@ -37,8 +37,9 @@ std::size_t brick_bytes(const Plan& plan) {
 
 std::size_t slice_bytes(const Plan& plan, const Frame& frame) {
   if (plan.settings().fast) return 0;
-  const bool whole_tiles = frame.spacing_voxels * kUsualSpreadVoxels <= kMostSpreadVoxels;
-  const std::size_t visits = TileLayout::count_tiles(sample_rule(plan, frame)) * (whole_tiles ? 1 : kTileSamples);
+  const SampleRule rule = sample_rule(plan, frame);
+  const bool whole_tiles = frame.spacing_voxels * usual_spread_voxels(row_step(rule)) <= kMostSpreadVoxels;
+  const std::size_t visits = TileLayout::count_tiles(rule) * (whole_tiles ? 1 : kTileSamples);
   // Tiles near kx = 0 can be visited on both sides of the origin.
   return 4 * sizeof(Placement) + (visits + visits / 4) * sizeof(Visit);
 }

@@ -1,7 +1,6 @@
 #include "cpu/insert/spectra.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "recfourier/core/error.hpp"
@@ -12,16 +11,6 @@ namespace {
 /// Small images are read several at a time, to save system calls.
 constexpr std::size_t kReadBytes = std::size_t{128} << 10;
 
-int half_rows(const SampleRule& rule) { return rule.reach / kTileEdge + 1; }
-
-int tiles_in_row(const SampleRule& rule, int row) {
-  const int first_py = (row - half_rows(rule)) * kTileEdge;
-  const int nearest_py = first_py < 0 ? first_py + kTileEdge - 1 : first_py;
-  int count = 0;
-  while (rule.keeps(count * kTileEdge, nearest_py)) ++count;
-  return count;
-}
-
 /// Without a CTF, and with one pixel size, every spectrum's weights are the density.
 bool has_own_weights(const Plan& plan) { return plan.settings().ctf != CtfMode::none || plan.shares_batch_frames(); }
 
@@ -30,50 +19,6 @@ std::size_t stored_floats(const Frame& frame) { return std::max(image_floats(fra
 std::size_t transform_floats(const Frame& frame) { return column_floats(frame.padded_px, frame.reach + 1); }
 
 }  // namespace
-
-TileLayout::TileLayout(const SampleRule& rule, float axis_share, bool own_weights)
-    : density_(std::size_t{kTileSamples} * count_tiles(rule)), run_start_{0} {
-  const auto add_tile = [&](int first_px, int first_py) {
-    for (int i = 0; i < kTileSamples; ++i) {
-      const int px = first_px + i % kTileEdge;
-      const int py = first_py + i / kTileEdge;
-      if (!rule.keeps(px, py)) continue;
-      density_[px_.size() * kTileSamples + i] = sample_density(rule.density, px, py) * (px == 0 ? axis_share : 1);
-    }
-    px_.push_back(static_cast<float>(first_px));
-    py_.push_back(static_cast<float>(first_py));
-  };
-  std::vector<int> row_tiles(2 * half_rows(rule));
-  for (int row = 0; row < 2 * half_rows(rule); ++row) row_tiles[row] = tiles_in_row(rule, row);
-  const int strips = rule.reach / kStripColumns + 1;
-  for (int strip = 0; strip < strips; ++strip) {
-    for (int row = 0; row < 2 * half_rows(rule); ++row) {
-      for (int column = strip * kRunTiles; column < std::min((strip + 1) * kRunTiles, row_tiles[row]); ++column) {
-        add_tile(column * kTileEdge, (row - half_rows(rule)) * kTileEdge);
-      }
-      run_start_.push_back(static_cast<int>(px_.size()));
-    }
-  }
-  px_.resize(Scratch::aligned(px_.size()));
-  py_.resize(px_.size());
-  tiles_ = {.count = run_start_.back(),
-            .px = px_.data(),
-            .py = py_.data(),
-            .density = density_.data(),
-            .radius_sq = rule.radius_sq,
-            .reach = rule.reach,
-            .half_rows = half_rows(rule),
-            .strips = strips,
-            .run_start = run_start_.data(),
-            .value_stride = (own_weights ? 3 : 2) * kTileSamples,
-            .weight_stride = (own_weights ? 3 : 1) * kTileSamples};
-}
-
-int TileLayout::count_tiles(const SampleRule& rule) {
-  int count = 0;
-  for (int row = 0; row < 2 * half_rows(rule); ++row) count += tiles_in_row(rule, row);
-  return count;
-}
 
 struct SpectrumStore::Workspace {
   float* stored;
@@ -92,8 +37,7 @@ SpectrumStore::SpectrumStore(const Plan& plan, const Frame& frame, const OpticsT
       axis_share_(plan.settings().fast ? 1 : 0.5F),
       own_weights_(has_own_weights(plan)),
       layout_(rule_, axis_share_, own_weights_),
-      fft_(frame.padded_px),
-      shape_{fft_.tables(), frame.box_px, 2 * frame.reach + 1, frame.reach / kernels.lanes + 1},
+      image_(frame, rule_, kernels.lanes),
       background_mask_(image_floats(frame)),
       background_pixels_(plan.settings().method == Method::least_squares ? count_background(frame.box_px) : 0),
       spectrum_floats_(spectrum_bytes(plan, frame) / sizeof(float)),
@@ -174,7 +118,8 @@ PixelTotals SpectrumStore::transform_image(const std::byte* stored, PixelFormat 
   const int count = frame_.box_px * frame_.box_px;
   decode_pixels(stored, format, {space.pixels, static_cast<std::size_t>(count)});
   const PixelTotals totals = kernels_.pixel_totals(space.pixels, background_mask_.data(), count);
-  kernels_.forward_columns(shape_, space.pixels, totals.background(background_pixels_), space.transform, space.scratch);
+  kernels_.forward_image(image_.shape(), space.pixels, totals.background(background_pixels_), space.transform,
+                         space.scratch);
   return totals;
 }
 
@@ -185,7 +130,7 @@ void SpectrumStore::write_spectrum(const SpectrumTerms& terms, const float* colu
   if (rule_.ctf == CtfMode::divided) {
     divided_samples(source, columns, values, weights);
   } else {
-    kernels_.make_samples(source, shape_, columns, tiles(), values, weights);
+    kernels_.make_samples(source, image_.shape(), columns, tiles(), values, weights);
   }
 }
 
@@ -193,18 +138,18 @@ void SpectrumStore::write_spectrum(const SpectrumTerms& terms, const float* colu
 void SpectrumStore::divided_samples(const SampleSource& source, const float* columns, float* values,
                                     float* weights) const {
   const int lanes = kernels_.lanes;
-  const int size = shape_.fft.size;
-  const std::size_t block_floats = plane_floats(size + kSpareBlocks, lanes, lanes);
+  const std::size_t block_floats = plane_floats(frame_.padded_px + kSpareBlocks, lanes, lanes);
   for (int tile = 0; tile < tiles().count; ++tile) {
     const auto first_px = static_cast<int>(tiles().px[tile]);
     const auto first_py = static_cast<int>(tiles().py[tile]);
     const float* column = columns + first_px / lanes * block_floats + first_px % lanes;
     for (int i = 0; i < kTileSamples; ++i) {
       const int px = first_px + i % kTileEdge;
-      const int py = first_py + i / kTileEdge;
+      const int py = first_py + static_cast<int>(tiles().sample_dy[i]);
       Sample sample{};
       if (rule_.keeps(px, py) && source.terms.keeps(px, py)) {
-        const float* at = column + shape_.fft.position[(py + size) % size] * 2 * lanes + i % kTileEdge;
+        const int row = first_py + i / kTileEdge * tiles().row_step;
+        const float* at = column + image_.shape().row_position[row] * 2 * lanes + i % kTileEdge;
         sample = make_sample<false>(rule_, source.terms, source.optics, source.mtf_gains, px, py, at[0], at[lanes]);
       }
       const float share = px == 0 ? axis_share_ : 1;

@@ -6,32 +6,13 @@
 #include <span>
 #include <vector>
 
-#include "cpu/fft_plan.hpp"
+#include "cpu/insert/tile_layout.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "recfourier/core/backend.hpp"
 #include "recfourier/core/slices.hpp"
 
 namespace recfourier::cpu {
-
-/// The tiles that cover one frame's kept samples.
-class TileLayout {
- public:
-  /// `axis_share` multiplies the density at px = 0.
-  TileLayout(const SampleRule& rule, float axis_share, bool own_weights);
-  TileLayout(const TileLayout&) = delete;
-  TileLayout& operator=(const TileLayout&) = delete;
-
-  const Tiles& tiles() const { return tiles_; }
-  static int count_tiles(const SampleRule& rule);
-
- private:
-  std::vector<float> px_;
-  std::vector<float> py_;
-  HostArray<float> density_;
-  std::vector<int> run_start_;
-  Tiles tiles_{};
-};
 
 /// The spectra of one frame that wait to be inserted.
 class SpectrumStore {
@@ -69,8 +50,7 @@ class SpectrumStore {
   float axis_share_;
   bool own_weights_;
   TileLayout layout_;
-  FftPlan fft_;
-  PlaneShape shape_;
+  ImagePlan image_;
   std::vector<float> background_mask_;
   int background_pixels_;  ///< 0 if nothing is subtracted.
   std::size_t spectrum_floats_;

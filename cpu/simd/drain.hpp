@@ -82,11 +82,14 @@ inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, 
   const auto opposite_row = [&](int y, int z) {
     return sums.opposite - static_cast<std::ptrdiff_t>(z * sums.plane_voxels + y * sums.row_voxels);
   };
-  const auto fetch_row = [&](int y, int z) __attribute__((always_inline)) {
+  // The next plane's num comes while this one is folded, and the rest while it is added, so memory is never idle.
+  const auto fetch_num = [&](int y, int z) __attribute__((always_inline)) {
+    if (y < 0 || z >= sums.count[2]) return;
+    prefetch_unaligned(sums.num + 2 * (z * sums.plane_voxels + y * sums.row_voxels), 2 * sums.count[0]);
+  };
+  const auto fetch_rest = [&](int y, int z) __attribute__((always_inline)) {
     if (z >= sums.count[2]) return;
-    const std::size_t at = z * sums.plane_voxels + y * sums.row_voxels;
-    prefetch_unaligned(sums.num + 2 * at, 2 * sums.count[0]);
-    prefetch_unaligned(sums.den + at, sums.count[0]);
+    prefetch_unaligned(sums.den + z * sums.plane_voxels + y * sums.row_voxels, sums.count[0]);
     if (sums.mirrored == 0) return;
     prefetch_unaligned(sums.num + 2 * opposite_row(y, z), 2 * sums.mirrored);
     prefetch_unaligned(sums.den + opposite_row(y, z), sums.mirrored);
@@ -104,6 +107,7 @@ inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, 
     float* plane = brick + static_cast<std::size_t>(z + skip[2]) * shape.stride[2];
     const bool wanted = z >= 0 && z < sums.count[2];
     for (int y = 0; wanted && y < skip[1] + sums.count[1]; ++y) {
+      fetch_num(y - skip[1], z + 1);
       float* out = scratch + 3 * y * width;
       if (shape.taps != 3) {
         fold_row(shape, plane, y, out, width);
@@ -116,7 +120,7 @@ inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, 
     __builtin_memset(plane, 0, sizeof(float) * shape.stride[2]);
     if (!wanted) continue;
     for (int y = 0; y < sums.count[1]; ++y) {
-      fetch_row(y, z + 1);
+      fetch_rest(y, z + 1);
       const float* row = scratch + 3 * (y + skip[1]) * width + skip[0];
       for (int x = 0; x < sums.count[0]; x += kLanes) {
         const std::size_t at = z * sums.plane_voxels + y * sums.row_voxels + x;

@@ -175,12 +175,40 @@ inline void inverse_rows(const PlaneShape shape, const Fft fft, Block* columns, 
   }
 }
 
-inline void forward_columns(const PlaneShape& shape, const float* real, float background, float* columns,
-                            float* scratch) {
-  const Fft fft(shape.fft, scratch);
-  forward_rows(shape, fft, real, background, as_blocks(columns));
-  for (int block = 0; block < shape.blocks; ++block) {
-    fft.run_padded(as_blocks(columns) + block * fft.column_blocks(), -(shape.box / 2), shape.box);
+/// The odd frequencies of a column that is padded twice are the transform of the bare column times exp(-2πi y / P).
+/// `column` has y at its index in the padded size, and `to` receives it at its index in the box.
+RECFOURIER_INLINE void start_sheet(const ImageShape& shape, int sheet, const Block* column, Block* to) {
+  const int box = shape.plane.box;
+  const Ints odd_px = lane_numbers() & 1;
+  const auto turn = [&](int y, int from, int at) __attribute__((always_inline)) {
+    const float* even = shape.roots + 2 * y * sheet;
+    const float* odd = even + 2 * y;
+    to[at] =
+        times(column[from], odd_px != 0 ? splat(odd[0]) : splat(even[0]), odd_px != 0 ? splat(odd[1]) : splat(even[1]));
+  };
+  for (int y = 0; y < box - box / 2; ++y) turn(y, y, y);
+  for (int y = -(box / 2); y < 0; ++y) turn(y, 2 * box + y, box + y);
+}
+
+inline void forward_image(const ImageShape& image_shape, const float* real, float background, float* columns,
+                          float* scratch) {
+  const ImageShape shape = image_shape;  // A copy that no store can alias.
+  const int box = shape.plane.box;
+  const Fft fft(shape.plane.fft, scratch);
+  const Fft sheet_fft(shape.sheet_fft, scratch);
+  forward_rows(shape.plane, fft, real, background, as_blocks(columns));
+  for (int block = 0; block < shape.plane.blocks; ++block) {
+    Block* column = as_blocks(columns) + block * fft.column_blocks();
+    if (shape.roots == nullptr) {
+      fft.run_padded(column, -(box / 2), box);
+      continue;
+    }
+    if (block < shape.odd_blocks) start_sheet(shape, 1, column, fft.free_blocks());
+    start_sheet(shape, 0, column, column);
+    sheet_fft.run(column);
+    if (block >= shape.odd_blocks) continue;
+    sheet_fft.run(fft.free_blocks());
+    __builtin_memcpy(column + box, fft.free_blocks(), box * sizeof(Block));
   }
 }
 

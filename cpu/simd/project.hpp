@@ -45,24 +45,16 @@ RECFOURIER_INLINE void store_voxel(const MapSpectrum& spectrum, int kx, int ky, 
 }
 
 inline void spectrum_row(const PlaneStack& stack, int row_index, const MapSpectrum& spectrum, float* scratch) {
-  const Fft fft(stack.shape.fft, scratch);
   const GridRow row(stack, row_index);
   const int reach = (row.size - 1) / 2;
-  for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
-    const Columns columns(fft, fft.free_blocks(), first, stack.shape.blocks);
-    columns.read(row.planes);
-    columns.transform(row.planes.first, row.planes.count);
-    for (int kz = -reach; kz <= reach; ++kz) {
-      for (int b = 0; b < columns.count(); ++b) {
-        const Block& value = columns.buffer(b)[fft.position(kz)];
-        const int kx = (first + b) * kLanes;
-        for (int lane = 0; lane < smaller(kLanes, reach + 1 - kx); ++lane) {
-          store_voxel(spectrum, kx + lane, row.ky, kz, value.re[lane], value.im[lane]);
-        }
-        if (kx == 0) store_voxel(spectrum, -1, -row.ky, -kz, value.re[1], -value.im[1]);
-      }
+  for_each_analyzed(stack, row, scratch, [&](int block, int kz, const Block& value) {
+    if (kz < -reach) return;
+    const int kx = block * kLanes;
+    for (int lane = 0; lane < smaller(kLanes, reach + 1 - kx); ++lane) {
+      store_voxel(spectrum, kx + lane, row.ky, kz, value.re[lane], value.im[lane]);
     }
-  }
+    if (kx == 0) store_voxel(spectrum, -1, -row.ky, -kz, value.re[1], -value.im[1]);
+  });
 }
 
 /// Where a block of samples lies in the half of the spectrum that is held, and what they take from there.

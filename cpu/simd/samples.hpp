@@ -220,21 +220,21 @@ RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y,
 
 /// The arguments are copies, so that no store can alias them.
 template <bool Plain>
-void fill_tiles(const SampleSource source, const FftTables fft, const float* columns, const Tiles tiles, float* values,
-                float* weights) {
+void fill_tiles(const SampleSource source, const ImageShape shape, const float* columns, const Tiles tiles,
+                float* values, float* weights) {
   const SpectrumTerms& terms = source.terms;
-  const std::ptrdiff_t block_floats = std::ptrdiff_t{2} * kLanes * (fft.size + kSpareBlocks);
+  const std::ptrdiff_t block_floats = std::ptrdiff_t{2} * kLanes * (shape.plane.fft.size + kSpareBlocks);
   const bool weighted = source.rule.ctf == CtfMode::weighted;
   const Block next_tile = phase_factor(splat(kTileEdge * terms.shift_x_turns));
-  for (int run = 0; run < tiles.strips * 2 * tiles.half_rows; ++run) {
+  for (int run = 0; run < tiles.runs; ++run) {
     const int first = tiles.run_start[run];
     if (first == tiles.run_start[run + 1]) continue;
     const int py = static_cast<int>(tiles.py[first]);
     const float* rows[kTileEdge];
     for (int i = 0; i < kTileEdge; ++i) {
       // A row past the reach has no density, so any other can stand in for it.
-      const int row = larger(smaller(py + i, tiles.reach), -tiles.reach);
-      rows[i] = columns + fft.position[row < 0 ? row + fft.size : row] * 2 * kLanes;
+      const int row = larger(smaller(py + i * tiles.row_step, tiles.reach), -tiles.reach - 1);
+      rows[i] = columns + shape.row_position[row] * 2 * kLanes;
     }
     // With plain terms, the shift's factor goes from one tile to the next by a multiplication.
     Block shift[kParts];
@@ -242,7 +242,7 @@ void fill_tiles(const SampleSource source, const FftTables fft, const float* col
     RECFOURIER_UNROLL
     for (int part = 0; Plain && part < kParts; ++part) {
       const Floats x = part_columns() + tiles.px[first];
-      const Floats y = part_rows(part) + tiles.py[first];
+      const Floats y = load(tiles.sample_dy + part * kLanes) + tiles.py[first];
       shift[part] = phase_factor(x * terms.shift_x_turns + y * terms.shift_y_turns);
       RECFOURIER_UNROLL
       for (int i = 0; i < kRunTiles; ++i)
@@ -257,7 +257,7 @@ void fill_tiles(const SampleSource source, const FftTables fft, const float* col
       RECFOURIER_UNROLL
       for (int part = 0; part < kParts; ++part) {
         const Floats x = part_columns() + tiles.px[tile];
-        const Floats y = part_rows(part) + tiles.py[tile];
+        const Floats y = load(tiles.sample_dy + part * kLanes) + tiles.py[tile];
         const Floats density = x * x + y * y <= static_cast<float>(terms.radius_sq)
                                    ? load(tiles.density + tile * kTileSamples + part * kLanes)
                                    : Floats{};
@@ -284,9 +284,9 @@ void fill_tiles(const SampleSource source, const FftTables fft, const float* col
   finish_streaming();
 }
 
-inline void make_samples(const SampleSource& source, const PlaneShape& shape, const float* columns, const Tiles& tiles,
+inline void make_samples(const SampleSource& source, const ImageShape& shape, const float* columns, const Tiles& tiles,
                          float* values, float* weights) {
-  (source.terms.plain ? fill_tiles<true> : fill_tiles<false>)(source, shape.fft, columns, tiles, values, weights);
+  (source.terms.plain ? fill_tiles<true> : fill_tiles<false>)(source, shape, columns, tiles, values, weights);
 }
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

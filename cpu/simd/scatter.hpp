@@ -106,7 +106,8 @@ RECFOURIER_INLINE void prepare_tile(const PatchFinder<Step>& patches, const Blob
   RECFOURIER_UNROLL
   for (int part = 0; part < kParts; ++part) {
     Floats position[3];
-    place(placement, part_columns() + tiles.px[visit.tile], part_rows(part) + tiles.py[visit.tile], position);
+    place(placement, part_columns() + tiles.px[visit.tile],
+          load(tiles.sample_dy + part * kLanes) + tiles.py[visit.tile], position);
     const Ints offset = patches.find(position);
     const int at = first + part * kLanes;
     store(group.offset + at, offset);

@@ -15,7 +15,7 @@ inline constexpr Kernels kKernels{
     .lanes = kLanes,
     .pixel_totals = pixel_totals,
     .forward_plane = forward_plane,
-    .forward_columns = forward_columns,
+    .forward_image = forward_image,
     .inverse_plane = inverse_plane,
     .make_samples = make_samples,
     .locate = locate,

@@ -109,25 +109,30 @@ inline void normal_row(const PlaneStack& stack, int row_index, float* normal, fl
   }
 }
 
-inline void analyze_row(const PlaneStack& stack, int row_index, float* num, float* scratch) {
+/// Transforms one row of the stack along z, and calls use(block, kz, values) for every kz of the grid.
+template <class Use>
+RECFOURIER_INLINE void for_each_analyzed(const PlaneStack& stack, const GridRow& row, float* scratch, Use use) {
   const Fft fft(stack.shape.fft, scratch);
-  const GridRow row(stack, row_index);
-  const int reach = (row.size - 1) / 2;
   for (int first = 0; first < stack.shape.blocks; first += kChunkBlocks) {
     const Columns columns(fft, fft.free_blocks(), first, stack.shape.blocks);
     columns.read(row.planes);
     columns.transform(row.planes.first, row.planes.count);
-    for (int plane = 0; plane < row.size; ++plane) {
-      const int kz = plane - row.size / 2;
-      for (int b = 0; b < columns.count(); ++b) {
-        const Ints held = lane_numbers() + (first + b) * kLanes <= (smaller(kz, row.ky) < -reach ? -1 : reach);
-        const Block value = columns.buffer(b)[fft.position(kz)] * (held ? splat(1) : Floats{});
-        float* to = num + 2 * row.offset(first + b, plane);
-        store_first(to, zip<0>(value.re, value.im), 2 * row.voxels_from(first + b));
-        store_first(to + kLanes, zip<1>(value.re, value.im), 2 * row.voxels_from(first + b) - kLanes);
-      }
+    for (int kz = -(row.size / 2); kz < row.size - row.size / 2; ++kz) {
+      for (int b = 0; b < columns.count(); ++b) use(first + b, kz, columns.buffer(b)[fft.position(kz)]);
     }
   }
+}
+
+inline void analyze_row(const PlaneStack& stack, int row_index, float* num, float* scratch) {
+  const GridRow row(stack, row_index);
+  const int reach = (row.size - 1) / 2;
+  for_each_analyzed(stack, row, scratch, [&](int block, int kz, const Block& values) {
+    const Ints held = lane_numbers() + block * kLanes <= (smaller(kz, row.ky) < -reach ? -1 : reach);
+    const Block value = values * (held ? splat(1) : Floats{});
+    float* to = num + 2 * row.offset(block, kz + row.size / 2);
+    store_first(to, zip<0>(value.re, value.im), 2 * row.voxels_from(block));
+    store_first(to + kLanes, zip<1>(value.re, value.im), 2 * row.voxels_from(block) - kLanes);
+  });
 }
 
 inline void filter_row(const PlaneStack& stack, int row_index, const float* filter, const ShellDivisor* divisor,

@@ -134,7 +134,9 @@ __device__ void add_blobs(const BrickJob& job, int index, const Column& column) 
     inverse_slope = sign * inverse_rate;
     crossing = fmaf(-bend.height, inverse_rate, near);
   }
-  if (const Place middle = place(crossing); fmaf(middle.u, middle.u, middle.v * middle.v) > job.rim_sq) return;
+  const Place middle = place(crossing);
+  const float radius_sq = fmaf(middle.u, middle.u, middle.v * middle.v);
+  if (radius_sq > job.rim_sq) return;
 
   const uint2* samples = samples_of(job, slice);
   const float weight = slice.weight * job.polynomial.scale;
@@ -149,11 +151,18 @@ __device__ void add_blobs(const BrickJob& job, int index, const Column& column) 
   const float inner_first = ceilf(fmaf(-0.5F, inner_count, crossing));
   const float inner_low = fminf(fmaxf(low, inner_first), high + 1);
   const float inner_end = fmaxf(fminf(high + 1, inner_first + inner_count), inner_low);
-#pragma unroll 1
-  for (float c = inner_low; c < inner_end; c += 1) add_voxel(Gather{}, c);
   const float skipped = inner_end - inner_low;
+  const auto add_voxels = [&](auto gather) {
+    using Outer = typename decltype(gather)::Outer;
 #pragma unroll 1
-  for (float c = low; c <= high - skipped; c += 1) add_voxel(typename Gather::Outer{}, c < inner_low ? c : c + skipped);
+    for (float c = inner_low; c < inner_end; c += 1) add_voxel(gather, c);
+#pragma unroll 1
+    for (float c = low; c <= high - skipped; c += 1) add_voxel(Outer{}, c < inner_low ? c : c + skipped);
+  };
+  if constexpr (Gather::kSkipsZeros) {
+    if (radius_sq > job.checkered_sq) return add_voxels(typename Gather::Checkered{});
+  }
+  add_voxels(Gather{});
 }
 
 /// Adds a warp's columns to the grid, with neighbouring lanes on neighbouring addresses.

@@ -66,6 +66,7 @@ struct BrickJob {
   std::uint32_t spectrum_stride;
   int pitch;
   float rim_sq;
+  float checkered_sq;  ///< As in Spectra.
 
   AxisRange a, b, c;
   std::ptrdiff_t origin;  ///< The index of k = 0, which a slab may not hold.

@@ -102,12 +102,115 @@ struct Bend {
 
 enum class Shape { unit, stretched, bent };
 
-/// A fixed number of taps, all loaded without a branch, and the blob as a polynomial, short of its `scale`.
+/// Adds one sample with the blob as a polynomial in t, short of its `scale`. It is loaded without a branch.
+template <int Degree>
+__device__ void add_tap(const BrickJob& job, float t, const uint2* place, Total& total) {
+  float b = t;
+#pragma unroll
+  for (int power = Degree - 2; power >= 0; --power) b = fmaf(b, t, job.polynomial.coefficients[power]);
+  const Sample sample = unpack(__ldg(place));
+  if (t > job.polynomial.at_edge) total.add(b, sample);
+}
+
+/// The nearest row that equals `row` modulo Taps. In this order a warp's lanes want the same few rows at once, and the
+/// number of cache lines in each load is what limits the kernel.
+template <int Taps>
+struct TapRow {
+  __device__ TapRow(float v, int row) {
+    const float from_row = row == 0 ? v : v - static_cast<float>(row);
+    const Rounded cycle(from_row, 1.0F / Taps);
+    py = Taps * cycle.whole + row;
+    dy = fmaf(cycle.real, Taps, -from_row);
+  }
+  int py;
+  float dy;
+};
+
+/// PolynomialGather for a voxel around which the samples with an odd px + py are all zero.
+template <int Taps, int Degree, Shape Kind>
+struct CheckeredGather {
+  using Outer = CheckeredGather<Taps - 1, Degree, Kind>;
+
+  __device__ static Total at(const BrickJob& job, const Falloff& falloff, const uint2* samples, const Place& place) {
+    const float above = fmaf(-falloff.height, falloff.height, job.polynomial.at_centre);
+    if constexpr (Taps == 3) {
+      return around_nearest(job, falloff, above, samples, place);
+    } else {
+      return by_rows(job, falloff, above, samples, place);
+    }
+  }
+
+ private:
+  /// The polynomial's argument at the sample that is (dx, dy) away, if it is `above` straight under the voxel.
+  __device__ static float argument(const Falloff& f, float above, float dx, float dy) {
+    if constexpr (Kind == Shape::unit) return fmaf(-dx, dx, fmaf(-dy, dy, above));
+    return fmaf(-fmaf(f.xx, dx, fmaf(f.xy, dy, f.x)), dx, fmaf(-fmaf(f.yy, dy, f.y), dy, above));
+  }
+
+  /// Every second sample of each row.
+  __device__ static Total by_rows(const BrickJob& job, const Falloff& falloff, float above, const uint2* samples,
+                                  const Place& place) {
+    static_assert(Taps % 2 == 0);
+    constexpr int kColumns = Taps / 2;
+    Total total;
+#pragma unroll
+    for (int row = 0; row < Taps; ++row) {
+      const TapRow<Taps> y(place.v, row);
+      const float from_first = place.u - static_cast<float>(row % 2 + kColumns - 1);
+      const Rounded pair(from_first, 0.5F);
+      const uint2* first = opaque(samples + (y.py * job.pitch + 2 * pair.whole));
+      const float first_dx = fmaf(pair.real, 2, -from_first) - static_cast<float>(kColumns - 1);
+#pragma unroll
+      for (int column = 0; column < kColumns; ++column) {
+        const float t = argument(falloff, above, first_dx + static_cast<float>(2 * column), y.dy);
+        add_tap<Degree>(job, t, first + row % 2 + 2 * column, total);
+      }
+    }
+    return total;
+  }
+
+  /// Of 3 × 3 samples, the middle one and the corners are kept, or else the other four. Those are ±(1, e) and ±(-e, 1)
+  /// from the middle, with e = 1 or 0.
+  __device__ static Total around_nearest(const BrickJob& job, const Falloff& f, float above, const uint2* samples,
+                                         const Place& place) {
+    const Rounded x(place.u);
+    const Rounded y(place.v);
+    const float dx = x.real - place.u;
+    const float dy = y.real - place.v;
+    const bool odd = is_odd(x.whole, y.whole);
+    const float e = odd ? 0.0F : 1.0F;
+    const float t = argument(f, above, dx, dy);
+    // Half of t's fall along x and y, and t's mean over each pair of opposite taps.
+    float2 fall{dx, dy};
+    float means[2] = {t - 1 - e, t - 1 - e};
+    if constexpr (Kind != Shape::unit) {
+      fall = {fmaf(f.xx, dx, 0.5F * fmaf(f.xy, dy, f.x)), fmaf(f.yy, dy, 0.5F * fmaf(f.xy, dx, f.y))};
+      means[0] = fmaf(-e, f.yy + f.xy, t - f.xx);
+      means[1] = fmaf(-e, f.xx - f.xy, t - f.yy);
+    }
+    const float falls[2] = {fmaf(e, fall.y, fall.x), fmaf(-e, fall.x, fall.y)};
+    const int steps[2] = {odd ? 1 : job.pitch + 1, odd ? job.pitch : job.pitch - 1};
+    const int middle = y.whole * job.pitch + x.whole;
+    Total total;
+    add_tap<Degree>(job, t, samples + middle, total);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      add_tap<Degree>(job, fmaf(-2, falls[i], means[i]), samples + (middle + steps[i]), total);
+      add_tap<Degree>(job, fmaf(2, falls[i], means[i]), samples + (middle - steps[i]), total);
+    }
+    return total;
+  }
+};
+
+/// A fixed number of taps, and the blob as a polynomial.
 template <int Taps, int Degree, Shape Kind>
 struct PolynomialGather {
   static constexpr Reach kReach = Kind == Shape::bent ? Reach::bent_blob : Reach::flat_blob;
   /// Enough for a voxel that is job.outer_height or more off the slice.
   using Outer = PolynomialGather<Taps - 1, Degree, Kind>;
+  using Checkered = CheckeredGather<Taps, Degree, Kind>;
+  /// Only the default blob's kernels skip the checkerboard's zeros. Those of --method xmipp never meet any.
+  static constexpr bool kSkipsZeros = Degree <= 7;
 
   __device__ static Total at(const BrickJob& job, const Falloff& falloff, const uint2* samples, const Place& place) {
     constexpr int kBefore = (Taps - 1) / 2;
@@ -122,12 +225,8 @@ struct PolynomialGather {
     Total total;
 #pragma unroll
     for (int row = 0; row < Taps; ++row) {
-      // The nearest row that equals `row` modulo Taps. In this order a warp's lanes want the same few rows at once,
-      // and the number of cache lines in each load is what limits the kernel.
-      const float from_row = row == 0 ? place.v : place.v - static_cast<float>(row);
-      const Rounded cycle(from_row, 1.0F / Taps);
-      const float dy = fmaf(cycle.real, Taps, -from_row);
-      const uint2* row_samples = opaque(samples + ((Taps * cycle.whole + row) * job.pitch + x.whole));
+      const auto [py, dy] = TapRow<Taps>(place.v, row);
+      const uint2* row_samples = opaque(samples + (py * job.pitch + x.whole));
       const float in_row = fmaf(Kind == Shape::unit ? -dy : -fmaf(falloff.yy, dy, dy_slope), dy, middle);
       const float row_fall = fmaf(falloff.xy, dy, fall);
 #pragma unroll
@@ -141,11 +240,7 @@ struct PolynomialGather {
           if (column != 0 && column != 1) t = fmaf(i * (1 - i), falloff.xx, t);
           if (column != 0) t = fmaf(-i, row_fall, t);
         }
-        float b = t;
-#pragma unroll
-        for (int power = Degree - 2; power >= 0; --power) b = fmaf(b, t, job.polynomial.coefficients[power]);
-        const Sample sample = unpack(__ldg(row_samples + column));
-        if (t > job.polynomial.at_edge) total.add(b, sample);
+        add_tap<Degree>(job, t, row_samples + column, total);
       }
     }
     return total;

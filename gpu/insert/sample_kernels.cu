@@ -1,5 +1,7 @@
 #include "gpu/insert/sample_kernels.hpp"
 
+#include <algorithm>
+
 #include "gpu/insert/packed_sample.cuh"
 #include "gpu/runtime/tile_fft.cuh"
 
@@ -26,16 +28,47 @@ class SampleWriter {
   /// With `BothBands` it also writes the next spectrum, the other side band.
   template <bool BothBands = false, class Value>
   __device__ void write(int px, int py, const Value& value) const {
-    if (px > job_.layout.extent || px * px + py * py > job_.layout.written_sq) return;
-    Sample own{0, 0, 0};
-    Sample other{0, 0, 0};
-    if (job_.rule.keeps(px, py) && terms_.keeps(px, py)) own = sample(px, py, value(), BothBands ? &other : nullptr);
-    uint2* place = origin_ + (py * job_.layout.pitch + px);
-    *place = pack(own);
-    if (BothBands) place[job_.layout.samples] = pack(other);
+    if (is_read(px, py)) store<BothBands>(px, py, packed<BothBands>(px, py, value));
+  }
+
+  /// The same for the one of two rows that has an even px + py, with a zero in the other unless that may be kept.
+  /// Neighbouring px then fill whole sectors of memory together.
+  template <bool BothBands, class Value>
+  __device__ void write_even(int px, int first_py, int second_py, const Value& value) const {
+    const bool in_second = is_odd(px, first_py);
+    const Bands bands = packed<BothBands>(px, in_second ? second_py : first_py, value);
+    const auto write_row = [&](int py, bool has_sample) {
+      if (is_read(px, py) && (has_sample || job_.rule.handover.is_over(px, py)))
+        store<BothBands>(px, py, has_sample ? bands : Bands{});
+    };
+    write_row(first_py, !in_second);
+    write_row(second_py, in_second);
   }
 
  private:
+  struct Bands {
+    uint2 own, other;
+  };
+
+  __device__ bool is_read(int px, int py) const {
+    return max(px, abs(py)) <= job_.layout.extent && px * px + py * py <= job_.layout.written_sq;
+  }
+
+  template <bool BothBands, class Value>
+  __device__ Bands packed(int px, int py, const Value& value) const {
+    if (!job_.rule.keeps(px, py) || !terms_.keeps(px, py)) return {};
+    Sample other{0, 0, 0};
+    const Sample own = sample(px, py, value(), BothBands ? &other : nullptr);
+    return {pack(own), pack(other)};
+  }
+
+  template <bool BothBands>
+  __device__ void store(int px, int py, const Bands& bands) const {
+    uint2* place = origin_ + (py * job_.layout.pitch + px);
+    *place = bands.own;
+    if (BothBands) place[job_.layout.samples] = bands.other;
+  }
+
   // What is constant here, the compiler drops from make_sample().
   __device__ Sample sample(int px, int py, float2 value, Sample* other_band) const {
     SampleRule rule = job_.rule;
@@ -86,42 +119,73 @@ __global__ void sample_kernel(const __grid_constant__ SampleJob job) {
   }
 }
 
-template <SampleKind Kind, bool BothBands>
+/// Transforms this thread's column of an image. With `odd_py` that gives the odd frequencies of a column that is padded
+/// twice, which are those of the bare column times exp(-2πi y / P).
+template <bool Checkered>
+__device__ void transform_column(const SampleJob& job, const TileFft& fft, std::uint32_t image, int column,
+                                 bool odd_py) {
+  const float2* top = row_of(job, image, 0) + min(column, job.rule.reach);
+  const std::size_t pitch = std::size_t{1} * job.images_per_row * Grid{job.padded_px}.row_length();
+  const float step_turns = odd_py ? 1 / static_cast<float>(job.padded_px) : 0;
+  fill_tile(fft, job.box_px, [&](int y) {
+    const float2 f = __ldg(top + (y + job.box_px / 2) * pitch);
+    if (!Checkered) return f;
+    const Sample turned = detail::turned_back({f.x, f.y, 0}, static_cast<float>(y) * step_turns, 1);
+    return float2{turned.re, turned.im};
+  });
+  transform_tile<false>(fft);
+}
+
+/// Each image has `tiles` blocks, each for some columns. On the checkerboard they transform only the frequencies with
+/// an even px + py, and the first `odd_tiles` of the columns have a second block for the others.
+template <SampleKind Kind, bool BothBands, bool Checkered>
 __global__ void __launch_bounds__(TileFft::kMostThreads)
-    transform_and_sample_kernel(const __grid_constant__ SampleJob job, const __grid_constant__ TileFft fft, int tiles) {
-  const unsigned first_spectrum = blockIdx.x / tiles * job.spectra_per_image;
-  const int first_column = static_cast<int>(blockIdx.x % tiles) * fft.width;
+    transform_and_sample_kernel(const __grid_constant__ SampleJob job, const __grid_constant__ TileFft fft, int tiles,
+                                int odd_tiles) {
+  const unsigned first_spectrum = blockIdx.x / (tiles + odd_tiles) * job.spectra_per_image;
+  const int tile = static_cast<int>(blockIdx.x % (tiles + odd_tiles));
+  const bool odd = Checkered && tile >= tiles;
+  const int first_column = (odd ? tile - tiles : tile) * fft.width;
   const int column = first_column + static_cast<int>(threadIdx.x);
-  if (first_column <= job.rule.reach) {
-    const float2* top = row_of(job, job.terms[first_spectrum].image, 0) + min(column, job.rule.reach);
-    const std::size_t pitch = std::size_t{1} * job.images_per_row * Grid{job.padded_px}.row_length();
-    fill_tile(fft, job.box_px, [&](int y) { return __ldg(top + (y + job.box_px / 2) * pitch); });
-    transform_tile<false>(fft);
-  }
-  const Grid frame{job.padded_px};
+  const bool odd_py = Checkered && is_odd(column, odd ? 1 : 0);
+  if (first_column <= job.rule.reach)
+    transform_column<Checkered>(job, fft, job.terms[first_spectrum].image, column, odd_py);
+  const int last = Checkered ? (odd ? job.rule.handover.end : job.layout.extent + 1) / 2 : job.layout.extent;
   for (int i = 0; i < job.spectra_per_image; i += BothBands ? 2 : 1) {
     const SampleWriter<Kind> writer(job, first_spectrum + i);
     // The apron on the left holds the Hermitian mates of the first columns.
     for (int sign = 1; sign >= (column > 0 && column <= job.layout.left ? -1 : 1); sign -= 2) {
-      for (int py = static_cast<int>(threadIdx.y) - job.layout.extent; py <= job.layout.extent; py += fft.rows) {
-        writer.template write<BothBands>(sign * column, sign * py, [&] {
-          const float2 f = tile_at(fft, __ldg(fft.row_of + frame.wrap(py)));
+      for (int k = static_cast<int>(threadIdx.y) - last; k <= last; k += fft.rows) {
+        const auto value = [&] {
+          const float2 f = tile_at(fft, __ldg(fft.row_of + Grid{fft.size}.wrap(k)));
           return float2{f.x, sign < 0 ? -f.y : f.y};
-        });
+        };
+        if (Checkered && !odd) {
+          writer.template write_even<BothBands>(sign * column, sign * 2 * k, sign * (2 * k + 1), value);
+        } else if (const int py = odd ? 2 * k + (odd_py ? 1 : 0) : k; !odd || !job.rule.handover.is_over(column, py)) {
+          writer.template write<BothBands>(sign * column, sign * py, value);
+        }
       }
     }
   }
 }
 
+template <SampleKind Kind, bool Checkered>
+void transform_and_sample(const SampleJob& job, int count, const TileFft& fft, cudaStream_t stream) {
+  const int tiles = divide_up(job.layout.extent + 1, fft.width);
+  const int odd_tiles = Checkered ? std::min(tiles, divide_up(job.rule.handover.end, fft.width)) : 0;
+  constexpr bool kMayHaveBands = Kind == SampleKind::side_bands || Kind == SampleKind::weighted;
+  launch(job.has_side_bands ? transform_and_sample_kernel<Kind, kMayHaveBands, Checkered>
+                            : transform_and_sample_kernel<Kind, false, Checkered>,
+         per_tile(fft, std::size_t{1} * count / job.spectra_per_image * (tiles + odd_tiles), stream), job, fft, tiles,
+         odd_tiles);
+}
+
 template <SampleKind Kind>
 void write_samples(const SampleJob& job, int count, const TileFft* along_y, cudaStream_t stream) {
   if (along_y != nullptr) {
-    const int tiles = divide_up(job.layout.extent + 1, along_y->width);
-    constexpr bool kMayHaveBands = Kind == SampleKind::side_bands || Kind == SampleKind::weighted;
-    launch(job.has_side_bands ? transform_and_sample_kernel<Kind, kMayHaveBands>
-                              : transform_and_sample_kernel<Kind, false>,
-           per_tile(*along_y, std::size_t{1} * count / job.spectra_per_image * tiles, stream), job, *along_y, tiles);
-    return;
+    if (job.rule.density == Density::checkered) return transform_and_sample<Kind, true>(job, count, *along_y, stream);
+    return transform_and_sample<Kind, false>(job, count, *along_y, stream);
   }
   const dim3 blocks(count, divide_up(2 * job.layout.extent + 1, kRowsPerBlock));
   launch(sample_kernel<Kind>, {blocks, dim3(kWarp, kRowsPerBlock), stream}, job);

@@ -36,6 +36,7 @@ struct SampleJob {
 };
 
 /// Writes `count` spectra. With `along_y`, the job's images are transformed along x only, and have box_px rows.
+/// Its size is then padded_px, or box_px on the checkerboard.
 void write_samples(const SampleJob& job, int count, SampleKind kind, const TileFft* along_y, cudaStream_t stream);
 
 }  // namespace recfourier::gpu

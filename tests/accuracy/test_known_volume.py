@@ -73,3 +73,20 @@ def test_padding_1_does_not_diverge(small_set, backend, steps, reconstruct, meas
     unrefined = measured("unrefined", phantom.error(reconstruct(*options, "--refine", 0), small_set.truth))
     # Without padding there is nothing for refinement to gain, but unguarded steps would multiply the error.
     assert error < 1.1 * unrefined < 0.05
+
+
+@pytest.mark.parametrize(("options", "tolerance"), [([], 0.001), (["--ctf"], 0.0012)])
+def test_the_checkerboard_keeps_the_accuracy(run, reconstruct, measured, tmp_path, options, tolerance):
+    """In a box of 64 it covers all but the coarsest frequencies."""
+    run("simulate", "-o", "set", "--box", 64, "--count", 2000, *options)
+    found = reconstruct(tmp_path / "set.star", "--backend", "cpu")
+    assert measured("error", phantom.error(found, phantom.read_map(tmp_path / "set_truth.mrc"))) < tolerance
+
+
+def test_the_checkerboard_adds_little_noise(reconstruct, measured, tmp_path):
+    data = phantom.make_set(tmp_path, box=48, count=1000, snr=0.1)
+    checkered, whole = (
+        phantom.error(reconstruct(data.star, "--padding", padding, 2, "--backend", "cpu"), data.truth)
+        for padding in (2, 2.5)
+    )
+    assert measured("noise power over that with every sample", (checkered / whole) ** 2) < 1.02

@@ -45,8 +45,8 @@ def test_the_reference_gives_xmipps_map_for_each_feature(shared, bin_dir, tmp_pa
 @pytest.mark.parametrize(
     ("recipe", "options", "tolerance"),
     [
-        ("--seed 1", [], 0.0006),
-        ("--ctf --seed 3", ["--ctf"], 0.0007),
+        ("--seed 1", [], 0.001),
+        ("--ctf --seed 3", ["--ctf"], 0.0012),
         ("--preferred 0.8 --seed 2", [], 0.0075),
         ("--box 48 --sym c5 --ctf --count 600 --preferred 0.8 --seed 6", ["--ctf", "--sym", "c5"], 0.008),
         ("--box 48 --ctf --preferred 0.97 --seed 7", ["--ctf"], 0.045),

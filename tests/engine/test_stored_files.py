@@ -1,5 +1,6 @@
 """Saved sums and checkpoints of earlier releases, and what new ones keep of their run."""
 
+import lzma
 import os
 import shutil
 from pathlib import Path
@@ -156,3 +157,18 @@ def test_earlier_sums_with_symmetry_and_little_padding_are_refused(run):
     merge = ["merge", DATA / "d3_padding_sums_version2.h5", "-o", "merged.mrc"]
     assert "--padding" in run(*merge, status=1).stderr
     run(*merge, "--allow", "symmetry")
+
+
+def test_sums_of_every_sample_add_to_those_of_the_checkerboard(run, tmp_path):
+    """Only a box above 26 has frequencies at which every second sample is left out."""
+    (tmp_path / "old.h5").write_bytes(lzma.decompress((DATA / "box32_sums_version2.h5.xz").read_bytes()))
+    data = phantom.make_set(tmp_path, box=32, count=8, sym="d15", snr=2)
+    for name, rows in (("first", slice(4)), ("second", slice(4, 8))):
+        table = phantom.write_xmd(tmp_path / f"{name}.xmd", phantom.take_rows(data.xmd_columns(), rows))
+        run("-i", table, "--sym", "d15", "--backend", "cpu", "--save_sums", f"{name}.h5")
+    maps = {}
+    for name, parts in {"mixed": ["old.h5", "second.h5"], "new": ["first.h5", "second.h5"], "half": ["old.h5"]}.items():
+        run("merge", *parts, "--backend", "cpu", "-o", f"{name}.mrc")
+        maps[name] = phantom.read_map(tmp_path / f"{name}.mrc")
+    # The two rules keep slightly different noise. Either part's weight being off by a tenth would show.
+    assert phantom.error(maps["mixed"], maps["new"]) < 0.05 * phantom.error(maps["half"], maps["new"])

@@ -171,6 +171,23 @@ std::vector<Scenario> scenarios() {
        all({curved, setting(&Settings::ewald, Ewald::negative), setting(&Settings::mask_diameter_angstrom, 4), helix,
             symmetry("d2"), magnified, flipped, scaled}),
        16, 6},
+      // Only a box above 26 reaches the frequencies where every second sample is left out.
+      {"Checkerboard", ctf, 32, 150},
+      {"CheckerboardOddBox", nothing, 35, 6, false},
+      {"CheckerboardPrimeBox", ctf, 37, 4, false},
+      {"CheckerboardAxisAligned", aligned, 34, 16, false},
+      {"CheckerboardAberrations", all({ctf, magnified, optics(add_aberrations)}), 36, 4, false},
+      {"CheckerboardScales", all({use_ctf, scaled}), 36, 6, false},
+      {"CheckerboardFourTaps", blob(1.9, 0, 15), 36, 4, false},
+      {"CheckerboardWideBlob", blob(2.5, 0, 18), 36, 3, false},
+      {"CheckerboardSmallerGrid", all({padding(2, 1.6), setting(&Settings::box, 40)}), 48, 4, false},
+      {"CheckerboardTwoBoxes", second_group(40, 1.9, 3), 36, 3, false},
+      {"CheckerboardLaterHandover", nothing, 84, 2, false},
+      {"CheckerboardEwald", curved, 36, 3, false},
+      {"CheckerboardEwaldGentle", all({ctf, setting(&Settings::ewald, Ewald::positive)}), 40, 4, false},
+      {"CheckerboardEwaldStretched",
+       all({ctf, setting(&Settings::ewald, Ewald::negative), helix, inserted, magnified, scaled}), 40, 2, false},
+      {"NoCheckerboardForANarrowerField", second_group(30, 2, 3), 36, 3, false},
   };
 }
 

@@ -41,7 +41,8 @@ Footprint footprint_of(const Plan& plan, const SliceSet& set) {
 
 SpectrumLayout spectrum_layout(const Frame& frame, const Footprint& footprint) {
   const double slack = footprint.bend_margin_voxels > 0 ? 1.2 : 1.01;
-  const double rim = std::sqrt(frame.radius_sq) + slack * std::numbers::sqrt3 * footprint.spread_samples;
+  const double touch_samples = slack * std::numbers::sqrt3 * footprint.spread_samples;
+  const double rim = std::sqrt(frame.radius_sq) + touch_samples;
   const double farthest = rim + footprint.drift_samples;
   SpectrumLayout layout{};
   layout.left = static_cast<int>(footprint.drift_samples + footprint.taps / 2.0) + 1;
@@ -52,6 +53,7 @@ SpectrumLayout spectrum_layout(const Frame& frame, const Footprint& footprint) {
   layout.pitch = divide_up(before + layout.extent + 1 + 8, 16) * 16 - 8;
   layout.written_sq = static_cast<int>(std::pow(farthest + 0.71 * footprint.taps + 1, 2));
   layout.rim_sq = static_cast<float>(rim * rim);
+  layout.touch_samples = static_cast<float>(touch_samples);
   layout.origin = std::size_t{1} * layout.extent * layout.pitch + before;
   layout.samples = (std::size_t{2} * layout.extent + 1) * layout.pitch;
   return layout;

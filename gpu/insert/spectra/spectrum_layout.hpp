@@ -22,12 +22,13 @@ Footprint footprint_of(const Plan& plan, const SliceSet& set);
 /// How one spectrum lies in device memory: rows of py, each of px from -left. Around the kept samples is an apron,
 /// Hermitian on the left and zero elsewhere, wide enough that a gather needs no bounds test.
 struct SpectrumLayout {
-  int left;            ///< px starts at -left.
-  int extent;          ///< px and |py| end here.
-  int pitch;           ///< Samples from one row to the next.
-  int written_sq;      ///< Samples with a larger |p|² are never read, so they are not written.
-  float rim_sq;        ///< No kept sample touches a column that crosses the slice at a larger |p|².
-  std::size_t origin;  ///< The index of p = 0.
+  int left;             ///< px starts at -left.
+  int extent;           ///< px and |py| end here.
+  int pitch;            ///< Samples from one row to the next.
+  int written_sq;       ///< Samples with a larger |p|² are never read, so they are not written.
+  float rim_sq;         ///< No kept sample touches a column that crosses the slice at a larger |p|².
+  float touch_samples;  ///< How far from that crossing a sample that touches the column can be.
+  std::size_t origin;   ///< The index of p = 0.
   std::size_t samples;
 };
 

@@ -1,6 +1,7 @@
 #include "gpu/insert/spectra/spectrum_maker.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace recfourier::gpu {
 
@@ -8,13 +9,13 @@ namespace recfourier::gpu {
 /// The columns are left to the kernel that writes the samples, if it can do them. For cuFFT, interleaving the images by
 /// row makes all their columns one strided batch.
 struct SpectrumMaker::Transform {
-  Transform(const Frame& frame, long long images, cudaStream_t stream)
+  Transform(const Plan& plan, const Frame& frame, long long images, cudaStream_t stream)
       : box_px(frame.box_px),
         background_pixels(count_background(box_px)),
         size(frame.padded_px),
         columns(images * (size / 2 + 1)),
         along_x({CUFFT_R2C, 1, size, images * box_px, {0, 1, size}, {0, 1, size / 2 + 1}}, stream),
-        in_tiles(TileFftPlan::make(size, stream)),
+        in_tiles(TileFftPlan::make(sample_rule(plan, frame).density == Density::checkered ? box_px : size, stream)),
         rows(images * box_px * size),
         half_done(columns * (in_tiles ? box_px : size)) {
     if (!in_tiles) {
@@ -53,7 +54,7 @@ SpectrumMaker::SpectrumMaker(const Plan& plan, const BatchSizes& sizes, cudaStre
     : plan_(plan),
       fft_images_(static_cast<int>(sizes.fft_images)),
       stream_(stream),
-      transform_(std::make_unique<Transform>(plan.frames().front(), fft_images_, stream)),
+      transform_(std::make_unique<Transform>(plan, plan.frames().front(), fft_images_, stream)),
       backgrounds_(sizes.images),
       samples_(sizes.samples) {
   const OpticsTables tables = optics_tables(plan);
@@ -73,7 +74,7 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
   if (transform_->box_px != frame.box_px) {
     check(cudaStreamSynchronize(stream_));
     transform_.reset();
-    transform_ = std::make_unique<Transform>(frame, fft_images_, stream_);
+    transform_ = std::make_unique<Transform>(plan_, frame, fft_images_, stream_);
   }
   const SampleRule rule = sample_rule(plan_, frame);
   const SpectrumLayout layout = spectrum_layout(frame, input.footprint);
@@ -102,7 +103,8 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
                   transform_->in_tiles ? &transform_->in_tiles->fft() : nullptr, stream_);
     begin = end;
   }
-  return {layout, samples_.data()};
+  const float checkered = static_cast<float>(rule.handover.end) + layout.touch_samples;
+  return {layout, samples_.data(), rule.density == Density::checkered ? checkered * checkered : INFINITY};
 }
 
 }  // namespace recfourier::gpu

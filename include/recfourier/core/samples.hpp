@@ -14,14 +14,24 @@
 
 namespace recfourier {
 
-/// The density compensation ρ(p).
-enum class Density { flat, radial, doubled_axis };
+/// The density compensation ρ(p). `checkered` is `radial` times a checkerboard.
+enum class Density { flat, radial, checkered, doubled_axis };
+
+RECFOURIER_SHARED bool is_odd(int px, int py) { return ((px + py) & 1) != 0; }
+
+/// Between these |p|, the samples with an odd px + py hand their weight to the others. Beyond them they have none.
+struct Handover {
+  int start, end;
+
+  RECFOURIER_SHARED bool is_over(int px, int py) const { return px * px + py * py >= end * end; }
+};
 
 /// What all spectra of one batch frame have in common.
 struct SampleRule {
   int radius_sq;
   int reach;
   Density density;
+  Handover handover;  ///< Of the checkerboard.
   CtfMode ctf;
   bool phase_flipped;
   bool only_flip_phases;
@@ -30,6 +40,7 @@ struct SampleRule {
   float mask_diameter_angstrom;
 
   RECFOURIER_SHARED bool keeps(int px, int py) const {
+    if (density == Density::checkered && is_odd(px, py) && handover.is_over(px, py)) return false;
     return px * px + py * py <= radius_sq && px <= reach && -px <= reach && py <= reach && -py <= reach;
   }
 };
@@ -182,9 +193,16 @@ RECFOURIER_SHARED float log_dose_weight(float dose_per_angstrom2, float k2) {
 }  // namespace detail
 
 /// ρ at a kept frequency. Without a CTF it is the whole weight, the same for every image.
-RECFOURIER_SHARED float sample_density(Density density, int px, int py) {
-  if (density == Density::radial) return fmaxf(sqrtf(static_cast<float>(px * px + py * py)), 1.0F / 6);
-  return density == Density::doubled_axis && px == 0 ? 2.0F : 1.0F;
+RECFOURIER_SHARED float sample_density(const SampleRule& rule, int px, int py) {
+  if (rule.density == Density::flat) return 1;
+  if (rule.density == Density::doubled_axis) return px == 0 ? 2.0F : 1.0F;
+  const float radius = fmaxf(sqrtf(static_cast<float>(px * px + py * py)), 1.0F / 6);
+  if (rule.density == Density::radial) return radius;
+  const auto [start, end] = rule.handover;
+  if (rule.handover.is_over(px, py)) return 2 * radius;
+  const float s = fmaxf(radius - static_cast<float>(start), 0.0F) * (1 / static_cast<float>(end - start));
+  const float handed = s * s * (3 - 2 * s);
+  return radius * (is_odd(px, py) ? 1 - handed : 1 + handed);
 }
 
 /// The sample at a kept frequency, of either sign, where the padded image's transform is re + i im.
@@ -196,7 +214,7 @@ RECFOURIER_SHARED Sample make_sample(const SampleRule& rule, const SpectrumTerms
                                      Sample* other_band = nullptr) {
   const auto x = static_cast<float>(px);
   const auto y = static_cast<float>(py);
-  const float density = sample_density(rule.density, px, py);
+  const float density = sample_density(rule, px, py);
   float gain = density * terms.value_scale;
   float phase_turns = x * terms.shift_x_turns + y * terms.shift_y_turns;
   Sample sample{re, im, density};
