@@ -3,8 +3,8 @@ cmake_policy(VERSION 3.22)
 
 # Installs the stable headers of docs/library.md, and the project's headers that they include.
 function(recfourier_install_headers source destination)
-  set(waiting plugin/audit.hpp plugin/options.hpp plugin/project.hpp plugin/reconstruct.hpp analysis/validation.hpp
-              core/error.hpp core/observer.hpp core/volume.hpp)
+  set(waiting plugin/audit.hpp plugin/options.hpp plugin/project.hpp plugin/reconstruct.hpp plugin/subtract.hpp
+              analysis/validation.hpp core/error.hpp core/observer.hpp core/volume.hpp)
   cmake_path(ABSOLUTE_PATH destination BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}/")
   set(done)
   while(waiting)

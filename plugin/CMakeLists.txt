@@ -13,13 +13,16 @@ recfourier_library(plugin
   pipeline/input/selection/half_split.cpp pipeline/input/selection/selection.cpp
   pipeline/input/selection/tilt_series.cpp
   pipeline/maps/class_maps.cpp pipeline/maps/map_form.cpp pipeline/maps/volumes_of_sums.cpp pipeline/maps/reslog.cpp
-  pipeline/maps/given_mask.cpp pipeline/maps/map_frame.cpp pipeline/maps/validator.cpp
+  pipeline/maps/given_mask.cpp pipeline/maps/mask_geometry.cpp pipeline/maps/map_frame.cpp pipeline/maps/validator.cpp
   pipeline/output/earlier_files.cpp pipeline/output/map_names.cpp
   pipeline/output/outputs.cpp pipeline/output/result_collector.cpp
   pipeline/output/saved_table.cpp pipeline/input/job_symmetry.cpp
   pipeline/trial/drawing.cpp pipeline/trial/misreadings.cpp pipeline/trial/sign_choice.cpp
   pipeline/trial/symmetry_verdicts.cpp pipeline/trial/trial.cpp
-  project/placed_projector.cpp project/project.cpp project/project_options.cpp project/projected_files.cpp
+  project/command_options.cpp project/command_steps.cpp project/placed_projector.cpp project/project.cpp
+  project/project_options.cpp project/projected_files.cpp project/stack_files.cpp
+  subtract/geometry.cpp subtract/given_halves.cpp subtract/new_table.cpp subtract/region.cpp subtract/subtract.cpp
+  subtract/subtract_options.cpp subtract/subtracted_files.cpp subtract/subtracted_images.cpp
   relion/known_options.cpp)
 target_link_libraries(recfourier_plugin
   PUBLIC recfourier::core recfourier::metadata recfourier::engine recfourier::analysis

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 #include <map>
 #include <set>
@@ -86,6 +87,15 @@ double group_number(const Record& record, int column, double absent) {
   return column < 0 ? absent : parse_real(record.fields[column]).value_or(absent);
 }
 
+/// The first of these ids for each of the set's rows, or kUnused.
+std::vector<std::uint32_t> ids_by_row(const ProjectionSet& set, std::span<const std::uint32_t> ids) {
+  std::vector<std::uint32_t> by_row(set.row_count, kUnused);
+  for (const std::uint32_t id : ids) {
+    if (std::uint32_t& own = by_row[set.rows.at(id).row - 1]; own == kUnused) own = id;
+  }
+  return by_row;
+}
+
 /// One call of TableCopy::write().
 class Writing {
  public:
@@ -102,13 +112,11 @@ class Writing {
   };
 
   Writing(const Table& table, io::StagedFile& file, std::span<const std::uint32_t> ids, const TableChanges& changes)
-      : table_(table), file_(file), changes_(changes), id_by_row_(table.set.row_count, kUnused) {
-    for (const std::uint32_t id : ids) {
-      std::uint32_t& own = id_by_row_[table.set.rows.at(id).row - 1];
-      if (own != kUnused) continue;
-      own = id;
-      ++wanted_rows_;
-    }
+      : table_(table),
+        file_(file),
+        changes_(changes),
+        id_by_row_(ids_by_row(table.set, ids)),
+        wanted_rows_(id_by_row_.size() - std::ranges::count(id_by_row_, kUnused)) {
     number_groups();
   }
 
@@ -137,11 +145,25 @@ class Writing {
     const Format& format = *table_.set.format;
     Notes notes{.tomograms = absolute_name(how.tomograms), .trajectories = absolute_name(how.trajectories)};
     if (!table_.needs_absolute_names) notes.folders = roots_to_note(table_.parts, file_.path());
+    if (std::ranges::count(changes_.columns, "rlnImageName", &NewColumn::label) > 0) note_other_images(notes.folders);
     if (format.dihedral_axis != kRelionFormat.dihedral_axis) notes.axes = kCryosparcFormat.name;
     if (std::ranges::all_of(table_.set.tables(), [](const TablePart& part) { return part.format->names_first_axes; })) {
       notes.axes = kCistemFormat.name;
     }
     return notes;
+  }
+
+  /// New names count from the working directory, or are those that an earlier copy had replaced.
+  void note_other_images(std::vector<std::string>& folders) const {
+    if (const Part& part = table_.parts.front(); part.file) {
+      for (std::string& folder : read_notes(part.file->text()).folders) {
+        if (std::ranges::count(folders, folder) == 0) folders.push_back(std::move(folder));
+      }
+    }
+    if (folders.empty()) return;
+    const std::string here = std::filesystem::current_path();
+    std::erase(folders, here);
+    folders.insert(folders.begin(), here);
   }
 
   /// The blocks of particles and optics are written anew, and all between them is copied.
@@ -285,7 +307,7 @@ class Writing {
   io::StagedFile& file_;
   const TableChanges& changes_;
   std::vector<std::uint32_t> id_by_row_;
-  std::size_t wanted_rows_ = 0;
+  std::size_t wanted_rows_;
   std::size_t written_rows_ = 0;
   std::map<std::pair<const Part*, double>, std::size_t> group_numbers_;
   std::set<std::string> group_names_;
@@ -334,6 +356,21 @@ bool TableCopy::has_column(std::string_view label) const {
 }
 
 const std::vector<std::string>& TableCopy::notices() const { return state_->notices; }
+
+const std::string& TableCopy::tomograms() const { return state_->parts.front().how->tomograms; }
+
+void TableCopy::visit(std::span<const std::uint32_t> ids, const std::function<void(const TableRow&)>& visitor) const {
+  const std::vector<std::uint32_t> by_row = ids_by_row(state_->set, ids);
+  for (const Part& part : state_->parts) {
+    part.check_unchanged();
+    for (const Sheet& sheet : part.particles) {
+      sheet.visit_rows([&](const Record& record) {
+        const std::uint32_t id = by_row.at(sheet.rows_before + record.row);
+        if (id != kUnused) visitor({id, sheet.labels, record.fields});
+      });
+    }
+  }
+}
 
 std::size_t TableCopy::write(io::StagedFile& file, std::span<const std::uint32_t> ids,
                              const TableChanges& changes) const {

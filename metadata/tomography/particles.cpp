@@ -186,7 +186,7 @@ void ParticleTable::choose_images() {
   if (asked.box_px == 0 && extracted.optics.box_px == 0) {
     throw UsageError(
         fmt::format("the particles of {} are cut out of their tilt images, so give the map's box with "
-                    "--particle_box N",
+                    "--particle_box N. For project and subtract, extract 2-D stacks first",
                     file_.name()));
   }
   const double usual_bin = asked.box_px == 0 ? std::max(extracted_bin, 1.0) : 1;

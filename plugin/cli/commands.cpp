@@ -16,6 +16,7 @@
 #include "plugin/pipeline/stage_options.hpp"
 #include "plugin/project/project_options.hpp"
 #include "plugin/relion/translation.hpp"
+#include "plugin/subtract/subtract_options.hpp"
 #include "plugin/tools/tools.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
@@ -102,17 +103,31 @@ int inspect_command(Invocation& call, const CommandLine& line) {
   return EXIT_SUCCESS;
 }
 
+/// A command that writes images, which only the writer works on.
+template <class Own>
+int write_images(Invocation& call, const CommandLine& line, const Own& options,
+                 std::vector<std::string> (*work)(const Own&, Observer&)) {
+  if (!line.validate_only && call.ranks->is_writer()) {
+    poll_stop_signals();
+    Console console(options.verbosity);
+    work(options, console);
+  }
+  call.ranks->finish();
+  return EXIT_SUCCESS;
+}
+
 int project_command(Invocation& call, const CommandLine& line) {
   join_ranks(call, line);
   const ProjectOptions options = make_project_options(line.leading, line.arguments);
   check_project_options(options);
-  if (!line.validate_only && call.ranks->is_writer()) {
-    poll_stop_signals();
-    Console console(options.verbosity);
-    project(options, console);
-  }
-  call.ranks->finish();
-  return EXIT_SUCCESS;
+  return write_images(call, line, options, project);
+}
+
+int subtract_command(Invocation& call, const CommandLine& line) {
+  join_ranks(call, line);
+  const SubtractOptions options = make_subtract_options(line.leading, line.arguments);
+  check_subtract_options(options);
+  return write_images(call, line, options, subtract);
 }
 
 int devices_command(Invocation& call, const CommandLine& /*line*/) {
@@ -137,7 +152,7 @@ int compare_command(Invocation& call) {
 /// A command whose words follow the option table.
 template <int (*command)(Invocation&, const CommandLine&)>
 int with_options(Invocation& call) {
-  const CommandLine line = parse(call.words, call.command == "project" ? project_option_table() : option_table());
+  const CommandLine line = parse(call.words, options_of(call.command, Personality::native));
   if (!line.help && !line.version) return command(call, line);
   print(stdout, line.help ? help(call.program, call.command, *line.help) : version_line());
   return EXIT_SUCCESS;
@@ -152,6 +167,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"validate", "HALF1 HALF2 -o MAP", "mask, sharpen and judge any program's half maps",
      with_options<command_of_one_rank<validate_request>>},
     {"project", "MAP -i TABLE -o PREFIX", "make the images of a map at a table's poses", with_options<project_command>},
+    {"subtract", "-i TABLE --keep MASK", "take all but one part out of the images", with_options<subtract_command>},
     {"relion", "--i TABLE --o MAP ...", "take a command line of relion_reconstruct", relion_command},
     {"simulate", "-o PREFIX [options]", "make projections of a known volume", simulate_command},
     {"compare", "MAP REFERENCE", "print the error and the FSC of a map", compare_command},

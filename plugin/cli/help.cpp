@@ -7,6 +7,7 @@
 #include "plugin/cli/commands.hpp"
 #include "plugin/options/values.hpp"
 #include "plugin/project/project_options.hpp"
+#include "plugin/subtract/subtract_options.hpp"
 
 namespace recfourier::cli {
 namespace {
@@ -54,10 +55,37 @@ std::string everyday_options(const std::vector<OptionSpec>& table) {
   for (const OptionSpec& spec : table) {
     if (!spec.everyday.empty()) text += wrapped("  " + synopsis(spec), spec.everyday, kIndent);
   }
-  return text + "\n--more lists all the options, and --help ctf explains one.\n";
+  return text + "--more lists all the options, and --help ctf explains one.\n";
+}
+
+/// Empty for a command that takes the options of a reconstruction.
+std::string_view usage_of(std::string_view command) {
+  if (command == "merge") {
+    return "Usage: reconstruct-fourier merge SUMS... -o MAP [options]\n\n"
+           "Adds files of --save_sums, and makes the map of all their particles.\n";
+  }
+  if (command == "validate") {
+    return "Usage: reconstruct-fourier validate HALF1 HALF2 -o MAP [options]\n\n"
+           "Does what --validate does, for any program's unfiltered half maps. MAP is their mean.\n";
+  }
+  if (command == "project") {
+    return "Usage: reconstruct-fourier project MAP -i TABLE -o PREFIX [options]\n\n"
+           "Makes an image of MAP for each row of TABLE, with the row's pose and CTF. It needs no images.\n";
+  }
+  if (command == "subtract") {
+    return "Usage: reconstruct-fourier subtract -i TABLE (--keep MASK | --remove MASK) -o PREFIX [options]\n"
+           "       reconstruct-fourier subtract --revert TABLE -o PREFIX\n\n"
+           "Takes a part of the density out of each image, with the particle's own half map and scale.\n";
+  }
+  return {};
 }
 
 }  // namespace
+
+std::vector<OptionSpec> options_of(std::string_view command, Personality personality) {
+  if (command == "project") return project_option_table();
+  return command == "subtract" ? subtract_option_table() : option_table(personality);
+}
 
 std::string usage(const Program& program) {
   if (is_xmipp(program.personality)) {
@@ -78,38 +106,25 @@ std::string help(const Program& program, std::string_view command, std::string_v
   if (command == "devices") {
     return "Usage: reconstruct-fourier devices\n\nLists the GPUs. If there is none, says why and ends with status 1.\n";
   }
-  const bool projects = command == "project";
-  std::vector<OptionSpec> table = projects ? project_option_table() : option_table(program.personality);
+  std::vector<OptionSpec> table = options_of(command, program.personality);
   for (OptionSpec& spec : builtin_options()) table.push_back(std::move(spec));
   if (option != kEverydayOptions && option != kAllOptions) {
     return explanation(find_option(table, option.size() == 1 ? fmt::format("-{}", option) : std::string(option)));
   }
 
-  const bool merge = command == "merge";
-  const bool validates = command == "validate";
-  // Their pages are short as they are, and Xmipp's users expect the whole list.
-  if (option == kEverydayOptions && !merge && !validates && !projects && !is_xmipp(program.personality))
+  const std::string_view own_usage = usage_of(command);
+  // The pages of those commands are short as they are, and Xmipp's users expect the whole list.
+  if (option == kEverydayOptions && own_usage.empty() && !is_xmipp(program.personality))
     return usage(program) + everyday_options(table);
-  std::string text = !merge ? usage(program)
-                            : "Usage: reconstruct-fourier merge SUMS... -o MAP [options]\n\n"
-                              "Adds files of --save_sums, and makes the map of all their particles.\n";
-  if (validates) {
-    text =
-        "Usage: reconstruct-fourier validate HALF1 HALF2 -o MAP [options]\n\n"
-        "Does what --validate does, for any program's unfiltered half maps. MAP is their mean.\n";
-  }
-  if (projects) {
-    text =
-        "Usage: reconstruct-fourier project MAP -i TABLE -o PREFIX [options]\n\n"
-        "Makes an image of MAP for each row of TABLE, with the row's pose and CTF. It needs no images.\n";
-  }
+  std::string text = own_usage.empty() ? usage(program) : std::string(own_usage);
+  const auto taker = command == "merge" ? kMerge : command == "validate" ? kValidate : kReconstruct;
   std::string_view section;
   for (const OptionSpec& spec : table) {
-    if (spec.help.empty() || (spec.commands & (merge ? kMerge : validates ? kValidate : kReconstruct)) == 0) continue;
+    if (spec.help.empty() || (spec.commands & taker) == 0) continue;
     if (spec.section != section) text += fmt::format("\n{}:\n", section = spec.section);
     text += entry(spec);
   }
-  if (!merge && !validates && !projects && program.personality == Personality::native) text += kExamples;
+  if (own_usage.empty() && program.personality == Personality::native) text += kExamples;
   return text + "\nExit status: 0 for success, 1 for a failed run, 2 for wrong usage.\n";
 }
 

@@ -2,10 +2,13 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "plugin/cli/command_line.hpp"
 
 namespace recfourier::cli {
+
+std::vector<OptionSpec> options_of(std::string_view command, Personality personality);
 
 /// The ways to call the program.
 std::string usage(const Program& program);

@@ -313,12 +313,11 @@ std::vector<Entry> audit_entries() {
                              {},
                              "Read the images again and hold each against its own half map. Writes MAP_particles.star "
                              "with each particle's scale, and MAP_micrographs.star. Implies --half_maps."})
-          .everyday("Also find the bad particles and micrographs."),
+          .everyday("Also find the bad particles, which --reweight gives less weight."),
       flag<&Options::reweight>({"--reweight",
                                 kSection,
                                 {},
-                                "Make the maps with weights from the audit's scales and noise. Implies --audit."})
-          .everyday("Give the bad particles less weight in the maps."),
+                                "Make the maps with weights from the audit's scales and noise. Implies --audit."}),
   };
 }
 

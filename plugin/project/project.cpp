@@ -3,42 +3,24 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "plugin/pipeline/run_log.hpp"
 #include "plugin/pipeline/stage_options.hpp"
 #include "plugin/pipeline/summary.hpp"
+#include "plugin/project/command_steps.hpp"
 #include "plugin/project/placed_projector.hpp"
 #include "plugin/project/project_options.hpp"
 #include "plugin/project/projected_files.hpp"
 #include "recfourier/gpu/gpu_projector.hpp"
-#include "recfourier/io/volume_file.hpp"
 
 namespace recfourier {
 namespace {
-
-/// Headers hold a voxel size to about six digits, and programs round it to four.
-constexpr double kVoxelTolerance = 1e-3;
 
 metadata::ProjectionSet read_poses(const Options& options, const metadata::StandIn& map) {
   metadata::ReadOptions reading = read_options(options);
   reading.may_read_pixels = false;
   reading.stand_in = map;
   return metadata::read_projection_set(options.input, reading);
-}
-
-void check_fit(const metadata::StandIn& map, const metadata::ProjectionSet& set, const Plan& plan) {
-  if (map.box_px != plan.map_box()) {
-    throw Error(
-        Subject::input_file,
-        fmt::format("{} has a box of {}, and the images of {} have one of {}: resample or pad the map to theirs",
-                    map.name, map.box_px, set.table, plan.map_box()));
-  }
-  if (map.pixel_angstrom == 0 || std::abs(map.pixel_angstrom / plan.voxel_angstrom() - 1) <= kVoxelTolerance) return;
-  throw Error(Subject::input_file,
-              fmt::format("{0} has voxels of {1:.6g} Å, and the images of {2} have pixels of {3:.6g} Å: resample the "
-                          "map, or if only its header is wrong give --voxel_size {3:.6g}",
-                          map.name, map.pixel_angstrom, set.table, plan.voxel_angstrom()));
 }
 
 void tell_job(const ProjectOptions& options, const metadata::ProjectionSet& set, const Plan& plan, RunLog& log) {
@@ -71,39 +53,20 @@ void tell_job(const ProjectOptions& options, const metadata::ProjectionSet& set,
   }
 }
 
-Volume read_map(const std::string& name, int threads) {
-  Volume map = Error::about(Subject::input_file, [&] { return io::read_volume(name); });
-  if (!std::isfinite(statistics(map, threads).mean)) throw Error(Subject::input_file, name + " holds NaN or infinity");
-  return map;
-}
-
 void write_images(const PlacedProjector& placed, const Plan& plan, std::size_t total, ProjectedFiles& files,
                   Observer& observer) {
   std::size_t done = 0;
-  for (std::size_t stack = 0; stack < files.stacks().size(); ++stack) {
-    const std::span<const Particle> particles = files.stacks()[stack];
+  for (const std::span<const Particle> particles : files.stacks()) {
     const std::size_t step = images_per_step(placed.placement, plan.frame_of(particles.front().optics).box_px);
     for (std::size_t first = 0; first < particles.size(); first += step) {
       observer.poll();
       const std::size_t count = std::min(step, particles.size() - first);
       placed.projector->project(particles.subspan(first, count), [&](std::size_t skipped, std::span<float> images) {
-        files.write(stack, first + skipped, images);
+        files.write(particles.subspan(first + skipped), images);
       });
       observer.progress(done += count, total);
     }
   }
-}
-
-void tell_times(const Stopwatch& stopwatch, const Projector& projector, int verbosity, Observer& observer) {
-  std::vector<StageTime> stages = stopwatch.stages();
-  const double seconds = total_seconds(stages);
-  if (const auto* on_gpu = dynamic_cast<const gpu::GpuProjector*>(&projector)) {
-    stages.push_back({"gpu_slices", on_gpu->slice_seconds()});
-  }
-  for (const StageTime& stage : stages) {
-    if (verbosity >= 2) observer.summary(fmt::format("{:<16}{:8.4f} s", stage.name, stage.seconds));
-  }
-  observer.summary(fmt::format("Done in {:.2f} s", seconds));
 }
 
 }  // namespace
@@ -117,20 +80,18 @@ std::vector<std::string> project(const ProjectOptions& given, Observer& observer
   engine::Ranks alone;
   std::future<engine::Placement> starting = start_backend(options, alone);
 
-  const io::MapHeader header = Error::about(Subject::input_file, [&] { return io::read_map_header(options.map); });
-  const metadata::StandIn stand_in{options.map, header.box,
-                                   options.voxel_size_angstrom.value_or(header.voxel_angstrom)};
+  const metadata::StandIn stand_in = size_of_map(options.map, options);
   const metadata::ProjectionSet set = read_poses(options, stand_in);
   const Plan plan = make_plan(set, options, alone);
-  check_fit(stand_in, set, plan);
+  check_map_size(stand_in, set, plan);
   tell_job(options, set, plan, log);
   log.poll();
   std::vector<std::string> inputs = set.input_files;
-  inputs.push_back(io::parse_volume_name(options.map).value_or(io::VolumeName{options.map, header.format}).path);
+  inputs.push_back(path_of_map(options.map));
   ProjectedFiles files = Error::about(Subject::output_file, [&] { return ProjectedFiles(options, set, plan, inputs); });
   stopwatch.lap("tables");
 
-  Volume map = read_map(options.map, thread_count(options));
+  Volume map = read_finite_map(options.map, thread_count(options));
   stopwatch.lap("read_map");
   const engine::Placement placement = Error::about(Subject::device, [&] { return starting.get(); });
   announce_plan(options, plan, placement, log);
@@ -151,10 +112,12 @@ std::vector<std::string> project(const ProjectOptions& given, Observer& observer
   log.poll();
   std::vector<std::string> names = files.commit();
   stopwatch.lap("commit");
-  for (const std::string& name : names) {
-    if (options.verbosity >= 1) log.outcome("Wrote " + name);
+  std::vector<StageTime> stages = stopwatch.stages();
+  const double seconds = total_seconds(stages);
+  if (const auto* on_gpu = dynamic_cast<const gpu::GpuProjector*>(placed.projector.get())) {
+    stages.push_back({"gpu_slices", on_gpu->slice_seconds()});
   }
-  tell_times(stopwatch, *placed.projector, options.verbosity, log);
+  tell_files(names, stages, seconds, options.verbosity, log);
   return names;
 }
 

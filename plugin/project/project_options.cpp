@@ -2,22 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
-#include <filesystem>
-#include <set>
 
-#include "plugin/options/values.hpp"
+#include "plugin/project/command_options.hpp"
 #include "recfourier/core/error.hpp"
 
 namespace recfourier {
 namespace {
-
-struct SharedOption {
-  std::string_view name;
-  std::string_view section;
-  std::string_view help{};  ///< Empty for the reconstruction's.
-};
 
 constexpr std::string_view kInput = "Input";
 constexpr std::string_view kImages = "The images";
@@ -68,49 +59,24 @@ std::vector<OptionSpec> own_options() {
 
 }  // namespace
 
-std::vector<OptionSpec> project_option_table() {
-  const std::vector<OptionSpec> all = option_table();
-  std::vector<OptionSpec> table = own_options();
-  for (const SharedOption& shared : kShared) {
-    OptionSpec& spec = table.emplace_back(find_option(all, shared.name));
-    spec.section = shared.section;
-    spec.details = {};
-    if (!shared.help.empty()) spec.help = shared.help;
-  }
-  return table;
-}
+std::vector<OptionSpec> project_option_table() { return with_shared_options(own_options(), kShared); }
 
 ProjectOptions make_project_options(std::span<const std::string> maps, std::span<const Argument> arguments) {
   if (maps.size() != 1) throw UsageError("project needs one map, before its options");
   ProjectOptions options;
   options.map = maps.front();
-  const std::vector<OptionSpec> own = own_options();
-  std::vector<Argument> shared;
-  std::set<std::string_view> given;
-  for (const Argument& argument : arguments) {
-    const auto spec = std::ranges::find(own, argument.name, &OptionSpec::name);
-    if (spec == own.end()) {
-      shared.push_back(argument);
-      continue;
-    }
-    if (!given.insert(spec->name).second) throw UsageError(fmt::format("{} is given twice", spec->name));
-    const OptionValues values(*spec, argument.values);
-    if (spec->name == "-o") options.prefix = values.text();
-    if (spec->name == "--noise") options.noise_sigma = values.real();
-    if (spec->name == "--seed") options.seed = values.integer();
-    if (spec->name == "--float16") options.float16 = true;
-  }
-  static_cast<Options&>(options) = make_options(shared);
+  static_cast<Options&>(options) =
+      make_command_options(arguments, own_options(), [&](std::string_view name, const OptionValues& values) {
+        if (name == "-o") options.prefix = values.text();
+        if (name == "--noise") options.noise_sigma = values.real();
+        if (name == "--seed") options.seed = values.integer();
+        if (name == "--float16") options.float16 = true;
+      });
   return options;
 }
 
 void check_projection_options(const Options& options) {
-  const std::vector<Argument> defaults = to_arguments({});
-  for (const Argument& argument : to_arguments(options)) {
-    if (std::ranges::count(defaults, argument) > 0) continue;
-    if (std::ranges::count(kShared, argument.name, &SharedOption::name) == 0) {
-      throw UsageError(fmt::format("a projection does not take {}", argument.name));
-    }
+  for (const Argument& argument : check_shared_options(options, kShared, "a projection")) {
     const bool is_sign = argument.name == "--ewald" || argument.name == "--odd_aberrations";
     if (is_sign && argument.values == std::vector<std::string>{"auto"}) {
       throw UsageError(fmt::format("{} auto needs images to judge by, so a projection needs the sign", argument.name));
@@ -124,9 +90,7 @@ void check_project_options(const ProjectOptions& options) {
   check_projection_options(options);
   if (options.map.empty()) throw UsageError("no map is given");
   if (options.input.size() != 1) throw UsageError("project needs one table of poses: use -i TABLE");
-  if (!std::filesystem::path(options.prefix).has_filename()) {
-    throw UsageError("project needs -o PREFIX, the start of a file name");
-  }
+  check_prefix(options.prefix, "project");
   if (!(options.noise_sigma >= 0 && options.noise_sigma <= 1e30)) {
     throw UsageError(fmt::format("--noise must be from 0 to 1e30, not {}", options.noise_sigma));
   }

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <atomic>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "recfourier/core/observer.hpp"
+#include "plugin/project/stack_files.hpp"
 #include "recfourier/core/plan.hpp"
-#include "recfourier/io/staged_file.hpp"
-#include "recfourier/metadata/projection_set.hpp"
 #include "recfourier/plugin/project.hpp"
 
 namespace recfourier {
@@ -22,20 +20,19 @@ class ProjectedFiles {
 
   /// The particles of each stack, in its order.
   const std::vector<std::vector<Particle>>& stacks() const { return stacks_; }
-  /// Adds the noise to images from position `first` of a stack, and writes them. Several threads may call it at once.
-  void write(std::size_t stack, std::size_t first, std::span<float> images);
-  /// Tells of what is wrong with the images that were written.
-  void remark(Observer& observer) const;
+  /// Adds the noise to the images of the first of these particles, and writes them. Several threads may call it at
+  /// once.
+  void write(std::span<const Particle> particles, std::span<float> images);
+  void remark(Observer& observer) const { images_->remark(observer); }
   /// Returns the files' names.
-  std::vector<std::string> commit();
+  std::vector<std::string> commit() { return images_->commit(std::move(tables_)); }
 
  private:
   const ProjectOptions& options_;
   const metadata::ProjectionSet& set_;
-  PixelType type_;
   std::vector<std::vector<Particle>> stacks_;
-  std::vector<io::StagedFile> files_;           ///< The stacks come first.
-  std::atomic<bool> has_normal_pixel_ = false;  ///< One that is large enough for float16.
+  std::unique_ptr<StackFiles> images_;
+  std::vector<io::StagedFile> tables_;
 };
 
 }  // namespace recfourier

@@ -21,6 +21,7 @@
 #include "plugin/python/relay.hpp"
 #include "recfourier/plugin/option_table.hpp"
 #include "recfourier/plugin/project.hpp"
+#include "recfourier/plugin/subtract.hpp"
 
 // A vector claims to be copyable even when its volumes are not.
 template <>
@@ -100,14 +101,30 @@ Maps validate_arrays(const Options& options, const Cube& half1, const Cube& half
   return maps;
 }
 
-nb::list project_table(const Options& shared, const nb::bytes& map, const nb::bytes& prefix, double noise_sigma,
-                       std::int64_t seed, bool float16, nb::handle listener) {
-  const ProjectOptions options{shared, to_string(map), to_string(prefix), noise_sigma, seed, float16};
+/// Returns the names of the files that `work` writes.
+template <class Own>
+nb::list write_images(const Own& options, std::vector<std::string> (*work)(const Own&, Observer&),
+                      nb::handle listener) {
   std::vector<std::string> names;
-  run_apart(listener, [&](Observer& observer) { names = project(options, observer); });
+  run_apart(listener, [&](Observer& observer) { names = work(options, observer); });
   nb::list written;
   for (const std::string& name : names) written.append(nb::bytes(name.data(), name.size()));
   return written;
+}
+
+nb::list project_table(const Options& shared, const nb::bytes& map, const nb::bytes& prefix, double noise_sigma,
+                       std::int64_t seed, bool float16, nb::handle listener) {
+  const ProjectOptions options{shared, to_string(map), to_string(prefix), noise_sigma, seed, float16};
+  return write_images(options, project, listener);
+}
+
+nb::list subtract_table(const Options& shared, const nb::bytes& prefix, const nb::bytes& keep, const nb::bytes& remove,
+                        const nb::list& halves, bool on_mask, int stacks, bool float16, bool revert,
+                        nb::handle listener) {
+  SubtractOptions options{shared, to_string(prefix), to_string(keep), to_string(remove), {}, on_mask,
+                          stacks, float16,           revert};
+  for (const nb::handle half : halves) options.halves.push_back(to_string(nb::cast<nb::bytes>(half)));
+  return write_images(options, subtract, listener);
 }
 
 /// The members of the package's Validation, or None.
@@ -185,6 +202,8 @@ void bind_options(nb::module_& module) {
       .def("validate", validate_halves, "half1"_a, "half2"_a, "write"_a, "listener"_a)
       .def("project", project_table, "map"_a, "prefix"_a, "noise_sigma"_a, "seed"_a, "float16"_a, "listener"_a)
       .def("inspect", inspect_table, "listener"_a)
+      .def("subtract", subtract_table, "prefix"_a, "keep"_a, "remove"_a, "halves"_a, "on_mask"_a, "stacks"_a,
+           "float16"_a, "revert"_a, "listener"_a)
       .def("reconstruct", reconstruct_table, "write"_a, "listener"_a);
 }
 

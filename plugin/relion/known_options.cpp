@@ -59,7 +59,7 @@ constexpr auto kKnown = std::to_array<KnownOption>({
     {"--NN", Takes::nothing, "", Use::noticed, kBlob},
     {"--r_min_nn", Takes::whole_number, "10", Use::noticed, kBlob},
     {"--subtract", Takes::text, "", Use::refused,
-     "it needs a projector, so subtract the map with relion_particle_subtract first"},
+     "take the density out of the images first, with reconstruct-fourier subtract"},
     {"--refdim", Takes::whole_number, "3", Use::refused, "only 3-D maps are made"},
     {"--angular_error", Takes::number, "0", Use::refused, kNoNoise},
     {"--shift_error", Takes::number, "0", Use::refused, kNoNoise},

@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import replace
 
-from bench import lab, projection, validation
+from bench import lab, projection, subtraction, validation
 from bench.case import Figures, case, ctf_table, ratio, scaled, table_of
 from bench.data import PIXEL_ANGSTROM, PREFIX, Stack, Table, read_seconds
 from bench.projects import Project
@@ -255,6 +255,7 @@ CASES = {
     },
     "files": case("main in 1,000 files, with shuffled rows", stored_as, files=1000),
     "float16": case("main stored as float16", stored_as, float16=True),
+    "subtract": subtraction.CASE,
     **lab.CASES,
     "table": case("inspect on 2,000,000 rows with CTFs, on 2 cores", long_table),
     "select": case("the same with a selection of the rows", selection),

@@ -84,7 +84,8 @@ def test_values_that_are_left_off_take_their_defaults(reconstruct, small_set):
 
 
 @pytest.mark.parametrize(
-    "command", [[], ["inspect"], ["merge"], ["project"], ["relion"], ["simulate"], ["compare"], ["devices"]]
+    "command",
+    [[], ["inspect"], ["merge"], ["project"], ["subtract"], ["relion"], ["simulate"], ["compare"], ["devices"]],
 )
 def test_every_command_has_help(run, command):
     done = run(*command, "--help")

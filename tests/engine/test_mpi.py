@@ -36,6 +36,14 @@ def test_ranks_give_the_audit_of_one_process(run, mpirun, noisy_set, fast_backen
     assert_same_audit("shared", "alone")
 
 
+def test_one_rank_subtracts(run, mpirun, noisy_set, tmp_path):
+    mask = phantom.write_mrc(tmp_path / "mask.mrc", 0 * noisy_set.truth + 0.5, noisy_set.pixel, is_volume=True)
+    job = ["subtract", "-i", noisy_set.star, "--keep", mask, "--backend", "cpu", "--thr", 1]
+    run(*job, "-o", "alone")
+    assert mpirun(2, *job, "-o", "shared").stdout.count("Wrote shared.mrcs") == 1
+    assert (tmp_path / "shared.mrcs").read_bytes() == (tmp_path / "alone.mrcs").read_bytes()
+
+
 def test_ranks_work_in_slabs(run, mpirun, noisy_set, assert_same_maps):
     job = ["-i", noisy_set.star, "--backend", "cpu", "--thr", 1, "--padding", 2, 3]
     run(*job, "-o", "alone.mrc")

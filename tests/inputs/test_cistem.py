@@ -221,6 +221,16 @@ def test_the_saved_table_makes_the_same_map_here_and_in_relion(
     assert np.corrcoef(relions.ravel(), plain.truth.ravel())[0, 1] > 0.98
 
 
+@pytest.mark.parametrize("contrast", ["dark", "light"])
+def test_subtract_takes_the_table_and_reverts(run, reconstruct, plain, given, save, tmp_path, contrast):
+    phantom.write_mrc(tmp_path / "mask.mrc", np.full_like(plain.truth, 0.6), 2, is_volume=True)
+    table = save(par_text(plain.rows))
+    run("subtract", "-i", table, "--stack", getattr(plain, contrast), *given[2:], "--keep", "mask.mrc", "-o", "out")
+    assert phantom.error(reconstruct("out.star"), 0.6 * plain.truth) < 0.02
+    run("subtract", "--revert", "out.star", "-o", "back")
+    assert phantom.error(reconstruct("back.star"), plain.truth) < 0.01
+
+
 def test_project_needs_no_stack(run, plain, save, tmp_path):
     phantom.write_mrc(tmp_path / "truth.mrc", plain.truth, 2, is_volume=True)
     run("project", "truth.mrc", "-i", save(par_text(plain.rows)), *MICROSCOPE, "-o", "made")

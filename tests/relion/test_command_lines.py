@@ -114,7 +114,7 @@ def test_angpix_is_the_images_pixel_only_if_the_table_states_none(data, ours, re
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--subtract map.mrc", "relion_particle_subtract"),
+        ("--subtract map.mrc", "reconstruct-fourier subtract"),
         ("--refdim 2", "--refdim is refused unless it is 3"),
         ("--angular_error 1", "no random errors"),
         ("--3d_rot", "optimisation set"),

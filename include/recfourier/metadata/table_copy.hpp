@@ -62,7 +62,11 @@ class TableCopy {
   bool has_column(std::string_view label) const;
   /// What the new table cannot hold.
   const std::vector<std::string>& notices() const;
+  /// The table of a tomography project's tomograms. Empty for any other.
+  const std::string& tomograms() const;
 
+  /// Shows the rows of these Particle::ids once each, with their own table's columns and cells.
+  void visit(std::span<const std::uint32_t> ids, const std::function<void(const TableRow&)>& visitor) const;
   /// Writes the rows of these Particle::ids once each, in the table's order, and returns their number. The caller
   /// commits the file. Throws Error if a table was written to in the meantime.
   std::size_t write(io::StagedFile& file, std::span<const std::uint32_t> ids, const TableChanges& changes = {}) const;

@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <vector>
 
+#include "plugin/pipeline/maps/mask_geometry.hpp"
 #include "recfourier/analysis/validation.hpp"
 #include "recfourier/core/error.hpp"
-#include "recfourier/core/parallel.hpp"
 
 namespace recfourier {
 namespace {
@@ -53,44 +52,6 @@ Volume read_mask(GivenMap given, double voxel_angstrom) {
   return mask;
 }
 
-/// The same field of view in another box, with `centre_angstrom` in its middle. It is trilinear, and 0 outside.
-Volume resampled(const Volume& mask, int box, const Vector3& centre_angstrom, int threads) {
-  struct Tap {
-    int index;
-    float weight;
-  };
-  const double step = 1.0 * mask.box / box;
-  std::array<std::vector<std::array<Tap, 2>>, 3> taps;
-  for (int axis = 0; axis < 3; ++axis) {
-    const int middle = mask.box / 2;
-    const double offset = middle + centre_angstrom[axis] / mask.voxel_angstrom;
-    for (int i = -box / 2; i < box - box / 2; ++i) {
-      const double at = offset + i * step;
-      const auto tap = [&](double index) {
-        if (index < 0 || index >= mask.box) return Tap{0, 0};
-        return Tap{static_cast<int>(index), static_cast<float>(1 - std::abs(at - index))};
-      };
-      taps.at(axis).push_back({tap(std::floor(at)), tap(std::floor(at) + 1)});
-    }
-  }
-  Volume result(box, mask.voxel_angstrom * step);
-  parallel_for(box, threads, [&](int z, int /*worker*/) {
-    for (int y = 0; y < box; ++y) {
-      for (int x = 0; x < box; ++x) {
-        float value = 0;
-        for (const Tap& c : taps[2][z]) {
-          for (const Tap& b : taps[1][y]) {
-            for (const Tap& a : taps[0][x])
-              value += a.weight * b.weight * c.weight * mask.at(a.index, b.index, c.index);
-          }
-        }
-        result.at(x, y, z) = std::min(value, 1.0F);
-      }
-    }
-  });
-  return result;
-}
-
 /// Means over cubes, about 32 along an axis, which leave little of a map's noise.
 std::vector<double> coarse(const Volume& map) {
   const int step = std::max(map.box / 32, 1);
@@ -131,21 +92,9 @@ double covered_share(const Volume& mask, const std::vector<double>& power) {
   return total > 0 ? covered / total : 0;
 }
 
-/// From the box's centre to the mask's centre of mass.
 double offset_voxels(const Volume& mask) {
-  const int centre = mask.box / 2;
-  Vector3 moment{};
-  double mass = 0;
-  for (int z = 0; z < mask.box; ++z) {
-    for (int y = 0; y < mask.box; ++y) {
-      for (int x = 0; x < mask.box; ++x) {
-        const double value = mask.at(x, y, z);
-        moment = {moment[0] + value * (x - centre), moment[1] + value * (y - centre), moment[2] + value * (z - centre)};
-        mass += value;
-      }
-    }
-  }
-  return std::sqrt(dot(moment, moment)) / mass;
+  const Vector3 centre = centre_of_mass_voxels(mask);
+  return std::sqrt(dot(centre, centre));
 }
 
 }  // namespace
@@ -183,7 +132,7 @@ GivenMask::GivenMask(const Options& options, const MapFrame& frame, const Optics
   // After --box, a mask of the map's size cannot be the refinement's.
   const bool may_move = table_box == input.box_px && (options.flip_hand || is_recentred_);
   if (table.suits(header) && (may_move || !map.suits(header))) {
-    moved_ = frame.apply(resampled(mask, frame.source_box(), centre_angstrom, thread_count(options)));
+    moved_ = frame.apply(resampled_mask(mask, frame.source_box(), centre_angstrom, thread_count(options)));
     if (statistics(moved_).maximum <= 0) moved_ = {};
   }
   if (map.suits(header)) as_given_ = std::move(mask);

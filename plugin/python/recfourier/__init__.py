@@ -4,6 +4,7 @@ reconstruct() makes a map from a table of particles, and a Reconstructor makes o
 validate() masks, sharpens and judges any program's half maps, and compare() holds one map against another.
 inspect() checks a table without its pixels, and can save a selection of its rows.
 project() and a Projector go the other way, from a map to images.
+subtract() takes a part of the density out of the particles' images.
 Importing this package does not start CUDA.
 """
 
@@ -16,6 +17,7 @@ from ._projector import Projector, project
 from ._reconstruct import inspect, reconstruct, validate
 from ._reconstructor import Reconstructor
 from ._result import ClassMaps, DeviceMap, Result, Validation
+from ._subtract import subtract
 
 __all__ = [
     "Audit",
@@ -38,6 +40,7 @@ __all__ = [
     "inspect",
     "project",
     "reconstruct",
+    "subtract",
     "validate",
 ]
 

@@ -48,6 +48,18 @@ class Options(metaclass=_NanobindType):
         self, map: bytes, prefix: bytes, noise_sigma: float, seed: int, float16: bool, listener: Listener
     ) -> list[bytes]: ...
     def inspect(self, listener: Listener) -> None: ...
+    def subtract(
+        self,
+        prefix: bytes,
+        keep: bytes,
+        remove: bytes,
+        halves: list[bytes],
+        on_mask: bool,
+        stacks: int,
+        float16: bool,
+        revert: bool,
+        listener: Listener,
+    ) -> list[bytes]: ...
     def reconstruct(self, write: bool, listener: Listener) -> Maps: ...
 
 @disjoint_base
