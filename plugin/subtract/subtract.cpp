@@ -38,6 +38,7 @@ Options for_half_maps(const SubtractOptions& given) {
   options.crop = 0;
   options.voxel_size_angstrom.reset();
   if (!given.halves.empty()) {
+    options.given_halves = given.halves;
     options.symmetry = Options{}.symmetry;
     options.helix.reset();
   }

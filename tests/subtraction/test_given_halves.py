@@ -93,3 +93,17 @@ def test_a_second_subtraction_needs_the_maps_of_what_is_left(subtract, refusal, 
     taken = (noisy.images - images_of(tmp_path / f"{name}.star") for name in ("twice", "out"))
     assert phantom.difference(*taken) < 0.1
     assert rows_of(tmp_path / "twice.star")["rlnImageOriginalName"] == noisy.image_names()
+
+
+@pytest.mark.shared
+def test_real_particles_pass_and_no_symmetry_is_asked_for(subtract, run, shared, volume_file, tmp_path):
+    table = shared / "realdata" / "betagal" / "refined.star"
+    run("-i", table, "--sym", "d2", "--half_maps", "-o", "whole.mrc")
+    mask = np.broadcast_to(np.clip(0.5 + phantom.coordinates(64) / 6, 0, 1), (64, 64, 64))
+    done = subtract(table, "--keep", volume_file("side", mask, 3.54), "--halves", "whole_half1.mrc", "whole_half2.mrc")
+    assert "Warning" not in done.stderr
+    run("-i", "out.star", "-o", "left.mrc")
+    whole, left = (phantom.read_map(tmp_path / f"{name}.mrc") for name in ("whole", "left"))
+    for share in (0, 1):
+        part = whole * (mask == share)
+        assert np.sum(left * part) / np.sum(part**2) == pytest.approx(share, abs=0.1)

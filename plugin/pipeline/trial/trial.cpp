@@ -161,7 +161,8 @@ class Trial {
     if (images_fit && specimen.sample.size() >= trial::kLeastImages) {
       if (is_icosahedral_setting_open(set_, options_)) set_icosahedral_axes(&specimen.sample);
       if (group_.size() > 1) presence = judge_symmetry(specimen, group_, set_, options_, findings_, observer_).presence;
-      if (is_largest_class && presence != trial::Presence::absent && !options_.recenter_angstrom) {
+      const bool could_gain = !options_.recenter_angstrom && options_.given_halves.empty();
+      if (is_largest_class && presence != trial::Presence::absent && could_gain) {
         look_for_forgotten_symmetry(specimen, group_, *set_.format, findings_);
       }
     }
