@@ -30,6 +30,13 @@ std::string examples_panel(std::string_view title, const std::vector<analysis::F
                "Each image is smoothed, and stands above its projection and its scale. Point at one for its name.");
 }
 
+std::string ring_text(const analysis::MicrographFit& fit) {
+  constexpr double kLeastShownRing = 1.1;
+  if (!fit.ice_ring || !fit.ice_ring_angstrom) return "–";
+  return *fit.ice_ring < kLeastShownRing ? "none"
+                                         : fmt::format("{:.2f} at {:.1f} Å", *fit.ice_ring, *fit.ice_ring_angstrom);
+}
+
 std::string ranking_panel(const analysis::AuditFindings& findings, std::size_t poor) {
   const std::vector<analysis::MicrographFit>& all = findings.micrographs;
   const std::size_t shown = std::min(std::clamp(poor + 3, kLeastRows, kMostRows), all.size());
@@ -38,15 +45,14 @@ std::string ranking_panel(const analysis::AuditFindings& findings, std::size_t p
     rows += fmt::format(
         "<tr{}><td>{}</td><td>{}</td><td>{}</td><td>{:.2f}</td><td>{:.2f}</td><td>{:.2f}</td><td>{}</td></tr>",
         fit.is_sound() ? "" : R"( class="poor")", escaped(fit.name), fit.verdict, with_commas(fit.particles),
-        fit.coarse_scale, fit.fine_scale, fit.noise,
-        fit.ice_ring ? fmt::format("{:.2f} at {:.1f} Å", *fit.ice_ring, fit.ice_ring_angstrom.value_or(0)) : "–");
+        fit.coarse_scale, fit.fine_scale, fit.noise, ring_text(fit));
   }
   return panel(findings.of_tilt_series ? "Tilt series, the worst first" : "Micrographs, the worst first",
                R"(<div class="wide"><table><tr><th>Name</th><th>Verdict</th><th>Particles</th><th>Coarse scale</th>)"
                "<th>Fine scale</th><th>Noise</th><th>Ice ring</th></tr>" +
                    rows + "</table></div>",
-               fmt::format("These are {} of {}. The fine scale is from {:.1f} to {:.1f} Å. The usual value of each "
-                           "figure is 1.",
+               fmt::format("These are {} of {}. The fine scale is from {:.1f} to {:.1f} Å. The usual scale and "
+                           "noise are 1.",
                            shown, with_commas(all.size()), findings.first_fine_angstrom, findings.finest_angstrom));
 }
 

@@ -52,8 +52,10 @@ struct Settings {
   Method method = Method::least_squares;
   double image_padding = 2;
   double grid_padding = 2;
-  double max_resolution_per_px = 0.5;  ///< Cycles per pixel of the first optics group. Above 0.5 counts as 0.5.
-  std::optional<BlobShape> blob{};     ///< Else the method's own.
+  /// Cycles per pixel of the first optics group, where 0.5 to 1 counts as 0.5. Above 1 it is a resolution in angstroms,
+  /// except under Xmipp's names.
+  double max_resolution_per_px = 0.5;
+  std::optional<BlobShape> blob{};  ///< Else the method's own.
   bool fast = false;
   int refine_steps = 20;  ///< At most.
   CtfMode ctf = CtfMode::from_table;

@@ -94,7 +94,7 @@ struct Options : Settings {
   std::optional<double> local_spacing_angstrom{};  ///< --local_resolution, which takes 25 by default.
   bool reslog = false;
   std::string postprocess_star{};           ///< In place of MAP_postprocess.star. Only RELION's External job sets it.
-  std::vector<std::string> given_halves{};  ///< Set by validate_half_maps(), whose halves are files already.
+  std::vector<std::string> given_halves{};  ///< Those of validate_half_maps() or subtract(), which are files already.
 
   Allowed allowed{};    ///< --allow. A run adds those of RECFOURIER_ALLOW.
   bool strict = false;  ///< A warning is an Error.
