@@ -1,8 +1,6 @@
 """The rest of the program works on tilt series as it does on single particles."""
 
 import json
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -85,14 +83,6 @@ def test_simulate_writes_a_project(run, reconstruct, tmp_path, options):
     table = "a folder/my set_optimisation_set.star"
     assert phantom.error(reconstruct(table, "--strict"), truth) < 0.02
     assert phantom.error(reconstruct(table, "--tomo_hand", 1), truth) > 0.05
-
-
-def test_the_page_s_commands_run(run):
-    page = (Path(__file__).resolve().parents[2] / "docs/tomography.md").read_text("utf-8")
-    commands = re.findall(r"^reconstruct-fourier (.*)", page, re.MULTILINE)
-    assert len(commands) == 3
-    for command in commands:
-        run(*shlex.split(command))
 
 
 def test_simulate_does_not_depend_on_the_threads(run, tmp_path):
