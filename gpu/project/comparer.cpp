@@ -24,6 +24,7 @@ FftShape forward_shape(Grid frame, long long images) {
 
 Comparer::Comparer(int box_px, const ProjectorOptions& options, int device, cudaStream_t stream)
     : frame_{box_px},
+      device_(device),
       stream_(stream),
       capacity_(batch_images(frame_)),
       fft_(forward_shape(frame_, static_cast<long long>(capacity_)), stream),
@@ -50,18 +51,19 @@ void Comparer::run(const Batch& batch, const Plan& plan, const Slicer& slice, st
   const std::size_t total = batch.particles.size();
   const std::size_t each = capacity_ * kTransformsPerStage;
   const std::size_t shells = shell_count(frame_.size);
-  const auto count_of = [&](std::size_t round) { return std::min(each, total - round * each); };
-  const std::size_t rounds = divide_up(total, each);
-  for (std::size_t round = 0; round <= rounds; ++round) {
-    Stage& next = stages_[round % 2];
-    if (round < rounds) send(batch, plan, round * each, count_of(round), next);
-    // The stage before has had all that time, so this seldom waits.
-    if (round > 0) {
-      stages_[(round - 1) % 2].sums.fetch(sums.subspan((round - 1) * each * shells, count_of(round - 1) * shells),
-                                          stream_);
-    }
-    if (round < rounds) start(batch.format, count_of(round), slice, next);
+  std::future<void> working;
+  for (std::size_t first = 0; first < total; first += each) {
+    const std::size_t count = std::min(each, total - first);
+    Stage& stage = stages_[first / each % 2];
+    send(batch, plan, first, count, stage);
+    if (working.valid()) working.get();
+    working = std::async(std::launch::async, [&, &stage = stage, first, count] {
+      const DeviceScope scope(device_);
+      start(batch.format, count, slice, stage);
+      stage.sums.fetch(sums.subspan(first * shells, count * shells), stream_);
+    });
   }
+  if (working.valid()) working.get();
 }
 
 void Comparer::send(const Batch& batch, const Plan& plan, std::size_t first, std::size_t count, Stage& stage) {

@@ -33,6 +33,7 @@ class Comparer {
   void start(PixelFormat format, std::size_t count, const Slicer& slice, Stage& stage);
 
   Grid frame_;
+  int device_;
   cudaStream_t stream_;
   std::size_t capacity_;  ///< Of one transform.
   FftPlan fft_;

@@ -68,9 +68,9 @@ Auditor::Auditor(TableSource& source, const MapForm& form, const engine::Placeme
   if (writes_files) Error::about(Subject::table, [&] { table_->open(log); });
 }
 
-void Auditor::before_maps() {
+std::shared_ptr<const Audit> Auditor::before_maps() {
   log_.begin_reading(0, reweights_ ? 3 : 2);
-  if (!reweights_) return;
+  if (!reweights_) return nullptr;
   ProgressOnly quiet(log_);
   make_own_halves(source_, placement_, quiet, ranks_, [&](std::size_t position, const Reconstruction& maps) {
     log_.lap("first_maps");
@@ -78,13 +78,14 @@ void Auditor::before_maps() {
     log_.lap("audit_reference");
   });
   log_.lap("first_maps");
-  fit();
-
   std::vector<float> weights(source_.set().rows.size());
-  std::ranges::transform(fits_.by_id, weights.begin(), &ImageFit::weight);
-  if (!placement_.idle) ranks_.share_from_writer(std::as_writable_bytes(std::span(weights)));
-  if (!placement_.idle) source_.reweight(weights);
+  std::ranges::transform(fit(), weights.begin(), &ImageFit::weight);
+  if (!placement_.idle) {
+    ranks_.share_from_writer(std::as_writable_bytes(std::span(weights)));
+    source_.reweight(weights);
+  }
   log_.begin_reading(2, 3);
+  return audit_;
 }
 
 void Auditor::add_class(const engine::ClassSums& sums, const Reconstruction& maps) {
@@ -98,24 +99,27 @@ void Auditor::add_class(const engine::ClassSums& sums, const Reconstruction& map
 
 std::shared_ptr<const Audit> Auditor::after_maps() {
   if (!reweights_) fit();
-  if (!ranks_.is_writer()) return nullptr;
-  tell_figures();
-  return std::make_shared<const Audit>(Audit{std::move(fits_.findings), table_});
+  if (audit_) tell_figures();
+  return reweights_ ? nullptr : audit_;
 }
 
-void Auditor::fit() {
+std::vector<ImageFit> Auditor::fit() {
   log_.begin_reading(1, reweights_ ? 3 : 2);
-  fits_ = fit_particles(source_, references_, placement_, log_, ranks_, true);
+  Fits fits = fit_particles(source_, references_, placement_, log_, ranks_, true);
   references_.clear();
-  if (ranks_.is_writer()) warn();
+  if (ranks_.is_writer()) {
+    warn(fits);
+    audit_ = std::make_shared<const Audit>(Audit{std::move(fits.findings), table_});
+  }
   log_.lap("audit");
+  return std::move(fits.by_id);
 }
 
-void Auditor::warn() const {
+void Auditor::warn(const Fits& fits) const {
   const std::vector<int> classes = source_.classes();
   std::vector<std::string> unjudged;
   for (std::size_t position = 0; position < classes.size(); ++position) {
-    if (fits_.grey_scale[position] == 0) unjudged.push_back(std::to_string(classes[position]));
+    if (fits.grey_scale[position] == 0) unjudged.push_back(std::to_string(classes[position]));
   }
   if (!unjudged.empty()) {
     log_.warning(fmt::format(
@@ -126,7 +130,7 @@ void Auditor::warn() const {
         reweights_ ? ", and keep their weights" : ""));
   }
   std::vector<std::string> stacks;
-  for (const std::uint32_t stack : fits_.unfitting_stacks) stacks.push_back(source_.set().stacks[stack].path);
+  for (const std::uint32_t stack : fits.unfitting_stacks) stacks.push_back(source_.set().stacks[stack].path);
   if (stacks.empty()) return;
   log_.warning(fmt::format(
       "the images of {} do not fit their rows: {}. They may be junk, or have been extracted or ordered anew since the "
@@ -135,7 +139,7 @@ void Auditor::warn() const {
 }
 
 void Auditor::tell_figures() const {
-  const analysis::AuditFindings& findings = fits_.findings;
+  const analysis::AuditFindings& findings = *audit_;
   const analysis::ScaleSummary scales = analysis::summarize_scales(findings.particles);
   if (scales.measured == 0) return;
   log_.outcome(fmt::format("Audit: {} of {} ({:.1f} %) have a scale below {}. The usual error of a scale is {:.2f}",

@@ -14,7 +14,8 @@
 
 namespace recfourier {
 
-/// Its steps are collective, and come in the order below. The references must outlive it.
+/// Its steps are collective, and come in the order below. The references must outlive it. The writer gets
+/// the Audit from the step that makes it, and null otherwise.
 class Auditor {
  public:
   /// Throws for what would stop the audit after the work.
@@ -22,15 +23,16 @@ class Auditor {
           engine::Ranks& ranks);
 
   /// With --reweight, makes half maps of its own, audits the particles, and gives the source their weights.
-  void before_maps();
+  std::shared_ptr<const Audit> before_maps();
   /// For the writer alone, with each class's half maps as they will be written.
   void add_class(const engine::ClassSums& sums, const Reconstruction& maps);
-  /// Audits the particles if that is still to do, and tells the findings. Only the writer gets them.
+  /// Audits the particles if that is still to do, and tells the findings.
   std::shared_ptr<const Audit> after_maps();
 
  private:
-  void fit();
-  void warn() const;
+  /// Returns what it found for each image.
+  std::vector<ImageFit> fit();
+  void warn(const Fits& fits) const;
   void tell_figures() const;
 
   TableSource& source_;
@@ -42,7 +44,7 @@ class Auditor {
   std::shared_ptr<AuditedTable> table_;
   std::vector<std::optional<analysis::Reference>> references_;  ///< By class position.
   std::size_t classes_added_ = 0;
-  Fits fits_;
+  std::shared_ptr<const Audit> audit_;
 };
 
 /// Throws Error if these particles' half maps cannot be held against them.

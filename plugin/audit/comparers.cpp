@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "plugin/project/placed_projector.hpp"
+#include "recfourier/core/host_array.hpp"
 
 namespace recfourier {
 namespace {
@@ -72,26 +73,40 @@ Comparers::Comparers(const Plan& of_run, const Options& options, const engine::J
 void Comparers::compare(std::span<const Particle> particles, const Visitor& visit,
                         const std::function<void(std::size_t)>& done) const {
   constexpr std::size_t kMostImages = 1 << 15;  // Their sums are in memory.
-  using Round = std::vector<std::pair<Batch, std::future<std::vector<ShellSums>>>>;
+  struct Step {
+    Batch batch;
+    std::span<const ShellSums> sums;
+    std::future<void> done;
+  };
+  // Fresh pages would cost a tenth of the time, so each projector fills the same two buffers in turn.
+  std::vector<HostArray<ShellSums>> buffers(2 * projectors_.size());
+  std::size_t rounds = 0;
   const auto start_round = [&] {
-    Round round;
-    while (round.size() < projectors_.size() && !particles.empty()) {
-      const std::size_t step = images_per_step(placement_, plan_.frame_of(particles.front().optics).box_px);
-      const Batch batch = engine::first_batch(plan_, job_, particles, std::min(step, kMostImages));
+    std::vector<Step> round;
+    const std::size_t turn = rounds++ % 2;
+    for (std::size_t device = 0; device < projectors_.size() && !particles.empty(); ++device) {
+      const int box_px = plan_.frame_of(particles.front().optics).box_px;
+      const std::size_t most = std::min(images_per_step(placement_, box_px), kMostImages);
+      const Batch batch = engine::first_batch(plan_, job_, particles, most);
       particles = particles.subspan(batch.particles.size());
-      Projector& projector = *projectors_[round.size()];
-      round.emplace_back(batch, std::async(std::launch::async, sums_of, std::ref(projector), std::cref(plan_), batch));
+      HostArray<ShellSums>& buffer = buffers[2 * device + turn];
+      const std::size_t size = batch.particles.size() * shell_count(box_px);
+      if (buffer.size() < size) buffer = HostArray<ShellSums>(size);
+      const std::span<ShellSums> sums(buffer.data(), size);
+      round.push_back(
+          {batch, sums,
+           std::async(std::launch::async, &Projector::compare, projectors_[device].get(), batch, box_px, sums)});
     }
     return round;
   };
   std::size_t count = 0;
-  for (Round round = start_round(); !round.empty();) {
-    for (const auto& [batch, sums] : round) sums.wait();
-    for (auto& [batch, future] : std::exchange(round, start_round())) {  // The devices go on meanwhile.
-      const std::vector<ShellSums> sums = future.get();
-      const std::size_t shells = sums.size() / batch.particles.size();
-      for (std::size_t i = 0; i < batch.particles.size(); ++i) visit(batch.particles[i], {&sums[i * shells], shells});
-      done(count += batch.particles.size());
+  for (std::vector<Step> round = start_round(); !round.empty();) {
+    for (Step& step : round) step.done.get();
+    for (const Step& step : std::exchange(round, start_round())) {  // The devices go on meanwhile.
+      const std::span<const Particle> images = step.batch.particles;
+      const std::size_t shells = step.sums.size() / images.size();
+      for (std::size_t i = 0; i < images.size(); ++i) visit(images[i], step.sums.subspan(i * shells, shells));
+      done(count += images.size());
     }
   }
 }

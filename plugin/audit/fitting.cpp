@@ -1,6 +1,8 @@
 #include "plugin/audit/fitting.hpp"
 
 #include <algorithm>
+#include <future>
+#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -99,7 +101,8 @@ class Fitting {
   }
 
   void fit(std::size_t position, std::span<const Particle> images, const Reference& reference) {
-    const Comparers comparers(source_.plan(), source_.options(), job_, placement_, reference);
+    auto owner = std::make_unique<const Comparers>(source_.plan(), source_.options(), job_, placement_, reference);
+    const Comparers& comparers = *owner;
     if (source_.options().cross_check && ranks_.is_writer() && !std::exchange(is_checked_, true)) {
       comparers.cross_check(images, reference, observer_);
     }
@@ -111,6 +114,11 @@ class Fitting {
     weights.end_learning();
     const std::vector<ImageSums> sums = measure(comparers, weights, images);
     if (!ranks_.is_writer()) return;
+    const bool shows_examples = for_findings_ && !source_.options().report.empty();
+    // Freeing a GPU's buffers takes as long as what follows.
+    const auto freeing = std::async(std::launch::async, [&] {
+      if (!shows_examples) owner.reset();
+    });
 
     // Each run of `order` is one particle, with the image that tells most of it first.
     std::vector<std::uint32_t> order(images.size());
@@ -146,7 +154,7 @@ class Fitting {
       fits_.findings.first_fine_angstrom = weights.first_fine_angstrom();
       fits_.findings.finest_angstrom = weights.finest_angstrom();
     }
-    if (!source_.options().report.empty()) add_examples(comparers, std::move(first_images));
+    if (shows_examples) add_examples(comparers, std::move(first_images));
   }
 
   /// Each rank reads one stretch of the images, and the writer gets the sums of all.

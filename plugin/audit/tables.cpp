@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <filesystem>
 #include <utility>
 
@@ -16,7 +17,11 @@ namespace {
 using analysis::MicrographFit;
 using analysis::ParticleFit;
 
-std::string to_cell(double value) { return fmt::format("{:.4f}", value); }
+std::string to_cell(double value) {
+  std::array<char, 64> digits{};  // Enough for any float.
+  return {digits.data(),
+          std::to_chars(digits.begin(), digits.end(), static_cast<float>(value), std::chars_format::fixed, 4).ptr};
+}
 
 }  // namespace
 

@@ -79,6 +79,7 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
 
   const engine::Placement placement =
       engine::count_sharers(Error::about(Subject::device, [&] { return starting.get(); }), ranks);
+  early_reading.request_stop();
   log.lap("wait_for_device");
   log.tell(input->facts());
   log.tell(form.facts());
@@ -94,11 +95,12 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
   if (options.strict) log.poll();
 
   try {
-    if (auditor) auditor->before_maps();
+    std::shared_ptr<const Audit> audit = auditor ? auditor->before_maps() : nullptr;
 
     // Sums, maps, analysis and files, a class at a time. Analysis and files go on while the next map is made.
     const std::unique_ptr<engine::Engine> engine = input->start(placement, log, ranks);
     ResultCollector collector(request, *input, options, log);
+    collector.add_audit(std::move(audit));
     ClassMaps classes(validator, collector, log);
     while (const std::optional<engine::ClassSums> sums = engine->next()) {
       log.lap(input->stage_name());

@@ -10,8 +10,8 @@
 namespace recfourier {
 namespace {
 
-/// What a quick disk gives while a GPU starts.
-constexpr std::size_t kEarlyBytes = std::size_t{512} << 20U;
+/// What a quick disk gives while the trial reads its sample and a GPU starts.
+constexpr std::size_t kEarlyBytes = std::size_t{1} << 30U;
 
 void read_first(const std::stop_token& stop, std::span<const io::Stack> stacks, std::vector<io::ImageRef> images) {
   const std::size_t count = std::min(images.size(), kEarlyBytes / stacks[images.front().stack].image_bytes());

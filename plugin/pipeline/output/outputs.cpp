@@ -149,7 +149,10 @@ void Outputs::write_validation(const Reconstruction& maps, const MapNames& names
 
 void Outputs::write_audit(const Audit& audit) {
   const AuditNames names = audit_names(result_->options, audit.table ? audit.table->extension() : "star");
-  if (audit.table) audit.table->write(files_.emplace_back(names.particles), audit.particles);
+  if (audit.table) {
+    io::StagedFile& file = files_.emplace_back(names.particles);
+    writing_.push_back(std::async(std::launch::async, [&file, &audit] { audit.table->write(file, audit.particles); }));
+  }
   write_micrographs(files_.emplace_back(names.micrographs), audit);
 }
 

@@ -107,10 +107,9 @@ void ResultCollector::add_full_map() {
 }
 
 void ResultCollector::add_audit(std::shared_ptr<const Audit> audit) {
+  if (!audit) return;
   result_.audit = std::move(audit);
-  if (!result_.audit || !request_.write_files) return;
-  Error::about(Subject::output_file, [&] { outputs_.write_audit(*result_.audit); });
-  log_.lap("write");
+  if (request_.write_files) Error::about(Subject::output_file, [&] { outputs_.write_audit(*result_.audit); });
 }
 
 Product ResultCollector::commit(engine::Engine& engine) {

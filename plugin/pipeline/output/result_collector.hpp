@@ -27,7 +27,7 @@ class ResultCollector {
   /// Ends that class.
   void add_full_map();
 
-  /// Null on every rank but the writer.
+  /// It ignores a null.
   void add_audit(std::shared_ptr<const Audit> audit);
 
   /// Writes the report and the timings, and gives all the files their names, the engine's too.
