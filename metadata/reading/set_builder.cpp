@@ -231,6 +231,7 @@ void order_micrographs(ProjectionSet& set) {
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   std::vector<std::uint32_t> places;
+  places.reserve(set.micrographs.size());
   for (const std::string& name : set.micrographs) {
     places.push_back(static_cast<std::uint32_t>(std::ranges::lower_bound(names, name) - names.begin()));
   }

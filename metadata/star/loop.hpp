@@ -39,7 +39,7 @@ std::string loop_head(std::span<const std::string> labels, bool number_labels);
 class Loop {
  public:
   template <class Value>
-  void add(std::string_view label, Value value) {
+  void add(std::string_view label, const Value& value) {
     add_text(label, [value](std::string& text, std::size_t row) { append_number(text, value(row)); });
   }
   void add_text(std::string_view label, std::function<void(std::string&, std::size_t)> append);

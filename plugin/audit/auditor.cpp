@@ -130,6 +130,7 @@ void Auditor::warn(const Fits& fits) const {
         reweights_ ? ", and keep their weights" : ""));
   }
   std::vector<std::string> stacks;
+  stacks.reserve(fits.unfitting_stacks.size());
   for (const std::uint32_t stack : fits.unfitting_stacks) stacks.push_back(source_.set().stacks[stack].path);
   if (stacks.empty()) return;
   log_.warning(fmt::format(

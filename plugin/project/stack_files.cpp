@@ -90,6 +90,7 @@ void StackFiles::remark(Observer& observer) const {
 
 std::vector<std::string> StackFiles::commit(std::vector<io::StagedFile> others) {
   std::vector<io::StagedFile> files;
+  files.reserve(slots_.size() + others.size());
   for (Slot& slot : slots_) files.push_back(std::move(slot.file).value());
   std::ranges::move(others, std::back_inserter(files));
   std::vector<std::string> names(files.size());
