@@ -66,7 +66,8 @@ struct BrickJob {
   std::uint32_t spectrum_stride;
   int pitch;
   float rim_sq;
-  float checkered_sq;  ///< As in Spectra.
+  int odd_offset;  ///< As in SpectrumLayout.
+  float odd_rim_sq;
 
   AxisRange a, b, c;
   std::ptrdiff_t origin;  ///< The index of k = 0, which a slab may not hold.

@@ -134,7 +134,8 @@ void BrickPlan::insert(const SliceSet& set, const Footprint& footprint, const So
   job.spectrum_stride = spectra.layout.samples;
   job.pitch = spectra.layout.pitch;
   job.rim_sq = spectra.layout.rim_sq;
-  job.checkered_sq = spectra.checkered_sq;
+  job.odd_offset = spectra.layout.odd_offset;
+  job.odd_rim_sq = spectra.layout.odd_rim_sq;
   job.origin = static_cast<std::ptrdiff_t>(grid.index(0, 0, 0) - sums_.planes.first * grid.plane_voxels());
   job.taps = set.taps;
   job.support_sq = static_cast<float>(plan_.blob().support_sq());

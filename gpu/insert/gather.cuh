@@ -126,7 +126,7 @@ struct TapRow {
   float dy;
 };
 
-/// PolynomialGather for a voxel around which the samples with an odd px + py are all zero.
+/// PolynomialGather for the samples with an even px + py, in the folded rows of a checkerboard.
 template <int Taps, int Degree, Shape Kind>
 struct CheckeredGather {
   using Outer = CheckeredGather<Taps - 1, Degree, Kind>;
@@ -158,7 +158,7 @@ struct CheckeredGather {
       const TapRow<Taps> y(place.v, row);
       const float from_first = place.u - static_cast<float>(row % 2 + kColumns - 1);
       const Rounded pair(from_first, 0.5F);
-      const uint2* first = opaque(samples + (y.py * job.pitch + 2 * pair.whole));
+      const uint2* first = opaque(samples + ((y.py >> 1) * job.pitch + 2 * pair.whole));
       const float first_dx = fmaf(pair.real, 2, -from_first) - static_cast<float>(kColumns - 1);
 #pragma unroll
       for (int column = 0; column < kColumns; ++column) {
@@ -189,14 +189,17 @@ struct CheckeredGather {
       means[1] = fmaf(-e, f.xx - f.xy, t - f.yy);
     }
     const float falls[2] = {fmaf(e, fall.y, fall.x), fmaf(-e, fall.x, fall.y)};
-    const int steps[2] = {odd ? 1 : job.pitch + 1, odd ? job.pitch : job.pitch - 1};
-    const int middle = y.whole * job.pitch + x.whole;
+    const int middle = (y.whole >> 1) * job.pitch + x.whole;
+    const int next = ((y.whole + 1) >> 1) * job.pitch + x.whole;
+    const int previous = next - job.pitch;
+    const int ahead[2] = {(odd ? middle : next) + 1, odd ? next : next - 1};
+    const int behind[2] = {(odd ? middle : previous) - 1, odd ? previous : previous + 1};
     Total total;
-    add_tap<Degree>(job, t, samples + middle, total);
+    add_tap<Degree>(job, odd ? job.polynomial.at_edge : t, samples + middle, total);
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      add_tap<Degree>(job, fmaf(-2, falls[i], means[i]), samples + (middle + steps[i]), total);
-      add_tap<Degree>(job, fmaf(2, falls[i], means[i]), samples + (middle - steps[i]), total);
+      add_tap<Degree>(job, fmaf(-2, falls[i], means[i]), samples + ahead[i], total);
+      add_tap<Degree>(job, fmaf(2, falls[i], means[i]), samples + behind[i], total);
     }
     return total;
   }
@@ -209,8 +212,6 @@ struct PolynomialGather {
   /// Enough for a voxel that is job.outer_height or more off the slice.
   using Outer = PolynomialGather<Taps - 1, Degree, Kind>;
   using Checkered = CheckeredGather<Taps, Degree, Kind>;
-  /// Only the default blob's kernels skip the checkerboard's zeros. Those of --method xmipp never meet any.
-  static constexpr bool kSkipsZeros = Degree <= 7;
 
   __device__ static Total at(const BrickJob& job, const Falloff& falloff, const uint2* samples, const Place& place) {
     constexpr int kBefore = (Taps - 1) / 2;
@@ -263,11 +264,14 @@ struct TableGather {
         const float height = place.height - slice.curvature * form(slice, x, y);
         const float distance_sq = fmaf(height, height, form(slice, x - place.u, y - place.v));
         if (distance_sq >= job.support_sq) continue;
+        // Odd samples this far out are zero, and are not stored.
+        if (job.odd_offset != 0 && is_odd(first_x + column, first_y + row) && fmaf(x, x, y * y) > job.odd_rim_sq)
+          continue;
         const float position = fmaxf(distance_sq, 0) * job.table_scale;
         const Rounded below(position - 0.5F);
         const float low = __ldg(job.blob_table + below.whole);
         const float b = fmaf(position - below.real, __ldg(job.blob_table + below.whole + 1) - low, low);
-        const int index = (first_y + row) * job.pitch + first_x + column;
+        const int index = sample_index(first_x + column, first_y + row, job.pitch, job.odd_offset);
         total.add(b, unpack(__ldg(samples + index)));
       }
     }

@@ -12,7 +12,7 @@ constexpr int kRowsPerBlock = 8;  // A warp takes a row.
 
 __device__ const float2* row_of(const SampleJob& job, std::uint32_t image, int row) {
   const std::size_t place = std::size_t{1} * row * job.images_per_row + (image - job.first_image);
-  return job.transforms + place * Grid{job.padded_px}.row_length();
+  return job.transforms + place * job.row_length;
 }
 
 template <SampleKind Kind>
@@ -31,27 +31,15 @@ class SampleWriter {
     if (is_read(px, py)) store<BothBands>(px, py, packed<BothBands>(px, py, value));
   }
 
-  /// The same for the one of two rows that has an even px + py, with a zero in the other unless that may be kept.
-  /// Neighbouring px then fill whole sectors of memory together.
-  template <bool BothBands, class Value>
-  __device__ void write_even(int px, int first_py, int second_py, const Value& value) const {
-    const bool in_second = is_odd(px, first_py);
-    const Bands bands = packed<BothBands>(px, in_second ? second_py : first_py, value);
-    const auto write_row = [&](int py, bool has_sample) {
-      if (is_read(px, py) && (has_sample || job_.rule.handover.is_over(px, py)))
-        store<BothBands>(px, py, has_sample ? bands : Bands{});
-    };
-    write_row(first_py, !in_second);
-    write_row(second_py, in_second);
-  }
-
  private:
   struct Bands {
     uint2 own, other;
   };
 
   __device__ bool is_read(int px, int py) const {
-    return max(px, abs(py)) <= job_.layout.extent && px * px + py * py <= job_.layout.written_sq;
+    const SpectrumLayout& layout = job_.layout;
+    const int written_sq = layout.odd_offset != 0 && is_odd(px, py) ? layout.odd_written_sq : layout.written_sq;
+    return max(px, abs(py)) <= layout.extent && px * px + py * py <= written_sq;
   }
 
   template <bool BothBands, class Value>
@@ -64,7 +52,7 @@ class SampleWriter {
 
   template <bool BothBands>
   __device__ void store(int px, int py, const Bands& bands) const {
-    uint2* place = origin_ + (py * job_.layout.pitch + px);
+    uint2* place = origin_ + sample_index(px, py, job_.layout.pitch, job_.layout.odd_offset);
     *place = bands.own;
     if (BothBands) place[job_.layout.samples] = bands.other;
   }
@@ -125,7 +113,11 @@ template <bool Checkered>
 __device__ void transform_column(const SampleJob& job, const TileFft& fft, std::uint32_t image, int column,
                                  bool odd_py) {
   const float2* top = row_of(job, image, 0) + min(column, job.rule.reach);
-  const std::size_t pitch = std::size_t{1} * job.images_per_row * Grid{job.padded_px}.row_length();
+  const std::size_t pitch = std::size_t{1} * job.images_per_row * job.row_length;
+  if (Checkered && fft.is_wide()) {
+    return transform_wide(fft, static_cast<int>(threadIdx.x), static_cast<int>(threadIdx.y), odd_py,
+                          [&](int y) { return __ldg(top + static_cast<unsigned>(y) * static_cast<unsigned>(pitch)); });
+  }
   const float step_turns = odd_py ? 1 / static_cast<float>(job.padded_px) : 0;
   fill_tile(fft, job.box_px, [&](int y) {
     const float2 f = __ldg(top + (y + job.box_px / 2) * pitch);
@@ -139,7 +131,7 @@ __device__ void transform_column(const SampleJob& job, const TileFft& fft, std::
 /// Each image has `tiles` blocks, each for some columns. On the checkerboard they transform only the frequencies with
 /// an even px + py, and the first `odd_tiles` of the columns have a second block for the others.
 template <SampleKind Kind, bool BothBands, bool Checkered>
-__global__ void __launch_bounds__(TileFft::kMostThreads)
+__global__ void __launch_bounds__(TileFft::kMostThreads, Checkered ? 2 : 0)
     transform_and_sample_kernel(const __grid_constant__ SampleJob job, const __grid_constant__ TileFft fft, int tiles,
                                 int odd_tiles) {
   const unsigned first_spectrum = blockIdx.x / (tiles + odd_tiles) * job.spectra_per_image;
@@ -148,9 +140,9 @@ __global__ void __launch_bounds__(TileFft::kMostThreads)
   const int first_column = (odd ? tile - tiles : tile) * fft.width;
   const int column = first_column + static_cast<int>(threadIdx.x);
   const bool odd_py = Checkered && is_odd(column, odd ? 1 : 0);
-  if (first_column <= job.rule.reach)
+  if (first_column <= job.rule.reach && (!odd || first_column < job.rule.handover.end))
     transform_column<Checkered>(job, fft, job.terms[first_spectrum].image, column, odd_py);
-  const int last = Checkered ? (odd ? job.rule.handover.end : job.layout.extent + 1) / 2 : job.layout.extent;
+  const int last = Checkered ? ((odd ? job.layout.odd_extent : job.layout.extent) + 1) / 2 : job.layout.extent;
   for (int i = 0; i < job.spectra_per_image; i += BothBands ? 2 : 1) {
     const SampleWriter<Kind> writer(job, first_spectrum + i);
     // The apron on the left holds the Hermitian mates of the first columns.
@@ -160,11 +152,8 @@ __global__ void __launch_bounds__(TileFft::kMostThreads)
           const float2 f = tile_at(fft, __ldg(fft.row_of + Grid{fft.size}.wrap(k)));
           return float2{f.x, sign < 0 ? -f.y : f.y};
         };
-        if (Checkered && !odd) {
-          writer.template write_even<BothBands>(sign * column, sign * 2 * k, sign * (2 * k + 1), value);
-        } else if (const int py = odd ? 2 * k + (odd_py ? 1 : 0) : k; !odd || !job.rule.handover.is_over(column, py)) {
-          writer.template write<BothBands>(sign * column, sign * py, value);
-        }
+        const int py = Checkered ? 2 * k + (odd_py ? 1 : 0) : k;
+        writer.template write<BothBands>(sign * column, sign * py, value);
       }
     }
   }
@@ -173,7 +162,7 @@ __global__ void __launch_bounds__(TileFft::kMostThreads)
 template <SampleKind Kind, bool Checkered>
 void transform_and_sample(const SampleJob& job, int count, const TileFft& fft, cudaStream_t stream) {
   const int tiles = divide_up(job.layout.extent + 1, fft.width);
-  const int odd_tiles = Checkered ? std::min(tiles, divide_up(job.rule.handover.end, fft.width)) : 0;
+  const int odd_tiles = Checkered ? divide_up(job.layout.odd_extent + 1, fft.width) : 0;
   constexpr bool kMayHaveBands = Kind == SampleKind::side_bands || Kind == SampleKind::weighted;
   launch(job.has_side_bands ? transform_and_sample_kernel<Kind, kMayHaveBands, Checkered>
                             : transform_and_sample_kernel<Kind, false, Checkered>,

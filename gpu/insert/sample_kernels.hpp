@@ -25,8 +25,9 @@ struct SampleJob {
   int padded_px;
   int first_image;
   int images_per_row;
+  int row_length;         ///< At least padded_px / 2 + 1.
   int spectra_per_image;  ///< They follow each other in `terms`.
-  /// [ky][image][padded_px / 2 + 1], of images whose first row, not their centre, was at y = 0.
+  /// [ky][image][row_length], of images whose first row, not their centre, was at y = 0.
   const float2* transforms;
   const SpectrumTerms* terms;
   const OpticsTerms* optics;

@@ -102,6 +102,16 @@ __device__ void pass(const TileFft& fft, int stride) {
   }
 }
 
+template <bool Inverse>
+__device__ void narrow_pass(const TileFft& fft, int radix, int stride) {
+  if (radix == 8) pass<8, Inverse>(fft, stride);
+  if (radix == 4) pass<4, Inverse>(fft, stride);
+  if (radix == 2) pass<2, Inverse>(fft, stride);
+  if (radix == 3) pass<3, Inverse>(fft, stride);
+  if (radix == 5) pass<5, Inverse>(fft, stride);
+  if (radix == 7) pass<7, Inverse>(fft, stride);
+}
+
 }  // namespace tile
 
 /// For the whole block, with a barrier at each end. The inverse takes the forward's order of rows, and is not scaled.
@@ -112,13 +122,46 @@ __device__ void transform_tile(const TileFft& fft) {
     const int radix = fft.radices[Inverse ? fft.passes - 1 - i : i];
     if (!Inverse) stride /= radix;
     __syncthreads();
-    if (radix == 8) tile::pass<8, Inverse>(fft, stride);
-    if (radix == 4) tile::pass<4, Inverse>(fft, stride);
-    if (radix == 2) tile::pass<2, Inverse>(fft, stride);
-    if (radix == 3) tile::pass<3, Inverse>(fft, stride);
-    if (radix == 5) tile::pass<5, Inverse>(fft, stride);
-    if (radix == 7) tile::pass<7, Inverse>(fft, stride);
+    tile::narrow_pass<Inverse>(fft, radix, stride);
     if (Inverse) stride *= radix;
+  }
+  __syncthreads();
+}
+
+/// The forward transform of a wide plan, for the whole block, with a barrier at the end. The first pass takes
+/// value_at(j), for j from 0 with the origin at size / 2, straight into registers. In it, this thread is number `rank`
+/// of the fft.rows that share `column`. With `odd` the frequencies are k + 1/2, the odd ones of a column padded twice.
+template <class ValueAt>
+__device__ void transform_wide(const TileFft& fft, int column, int rank, bool odd, const ValueAt& value_at) {
+  constexpr int kRadix = TileFft::kWideRadix;
+  constexpr tile::Roots<2 * kRadix> kHalfRoots;
+  int stride = fft.size / kRadix;
+  for (int j = rank; j < stride; j += fft.rows) {
+    float2 v[kRadix];
+#pragma unroll
+    for (int r = 0; r < kRadix; ++r) v[r] = value_at(j + (r + kRadix / 2) % kRadix * stride);
+    if (odd) {
+#pragma unroll
+      for (int r = 1; r < kRadix; ++r) {
+        const int root = r < kRadix / 2 ? r : r + kRadix;
+        v[r] = tile::turned<false>(v[r], kHalfRoots.re[root], kHalfRoots.im[root]);
+      }
+    }
+    tile::small_transform<kRadix, false>(v);
+    const float2* roots = fft.half_roots + (odd ? j : 0);
+    float2* first = tile_memory + (j * fft.width + column);
+#pragma unroll
+    for (int r = 0; r < kRadix; ++r) {
+      const float2 root = __ldg(roots + 2 * r * j);
+      first[r * stride * fft.width] = tile::turned<false>(v[r], root.x, root.y);
+    }
+  }
+  for (int i = 1; i < fft.passes; ++i) {
+    const int radix = fft.radices[i];
+    stride /= radix;
+    __syncthreads();
+    if (radix == kRadix) tile::pass<kRadix, false>(fft, stride);
+    tile::narrow_pass<false>(fft, radix, stride);
   }
   __syncthreads();
 }

@@ -2,6 +2,7 @@
 
 #include "gpu/runtime/launch.cuh"
 #include "gpu/runtime/pixels.cuh"
+#include "gpu/runtime/tile_fft.cuh"
 
 namespace recfourier::gpu {
 namespace {
@@ -74,7 +75,44 @@ __global__ void pad_kernel(PadJob job) {
   }
 }
 
+/// Two real rows go as one complex row. It takes two of the tile's columns, for its even and its odd frequencies.
+template <PixelType Type>
+__global__ void __launch_bounds__(TileFft::kMostThreads, 2)
+    row_kernel(const __grid_constant__ RowJob job, const __grid_constant__ TileFft fft) {
+  const int box = fft.size;
+  const int first_row = static_cast<int>(blockIdx.x * blockDim.x);
+  const std::size_t image = job.first_image + blockIdx.y;
+  const float level = job.backgrounds[image];
+  // Neighbouring threads load neighbouring pixels.
+  const int thread = static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
+  const int column = thread / fft.rows;
+  const std::size_t start = (image * box + first_row + column / 2 * 2) * box;
+  transform_wide(fft, column, thread % fft.rows, column % 2 != 0, [&](int x) {
+    return float2{load_pixel<Type>(job.images, start + x) - level,
+                  load_pixel<Type>(job.images, start + box + x) - level};
+  });
+
+  const int odd = static_cast<int>(threadIdx.x % 2);
+  const std::size_t pitch = std::size_t{1} * job.images_per_row * job.row_length;
+  float2* out = job.transforms + (first_row + threadIdx.x - odd) * pitch + std::size_t{blockIdx.y} * job.row_length;
+#pragma unroll 4
+  for (int k = static_cast<int>(threadIdx.y); 2 * k + odd <= job.reach; k += fft.rows) {
+    const float2 own = tile_at(fft, __ldg(fft.row_of + k));
+    const float2 mate = tile_at(fft, __ldg(fft.row_of + Grid{box}.wrap(-k - odd)));
+    out[2 * k + odd] = {0.5F * (own.x + mate.x), 0.5F * (own.y - mate.y)};
+    out[pitch + 2 * k + odd] = {0.5F * (own.y + mate.y), 0.5F * (mate.x - own.x)};
+  }
+}
+
 }  // namespace
+
+void transform_rows(const RowJob& job, int count, const TileFft& fft, cudaStream_t stream) {
+  TileFft padded = fft;
+  ++padded.width;  // The first pass writes down the tile's columns, which this spreads over the banks.
+  const LaunchShape shape{dim3(fft.size / fft.width, count), dim3(fft.width, fft.rows), stream, padded.tile_bytes()};
+  with_pixel_type(job.images.format.type,
+                  [&](auto type) { launch(row_kernel<decltype(type)::value>, shape, job, padded); });
+}
 
 void measure_levels(const LevelJob& job, int count, cudaStream_t stream) {
   with_pixel_type(job.images.format.type, [&](auto type) {

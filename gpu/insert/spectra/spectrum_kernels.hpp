@@ -6,6 +6,7 @@
 #include "gpu/insert/spectra/spectrum_layout.hpp"
 #include "gpu/runtime/cuda_support.hpp"
 #include "gpu/runtime/stored_images.hpp"
+#include "gpu/runtime/tile_fft.hpp"
 #include "recfourier/core/levels.hpp"
 #include "recfourier/core/samples.hpp"
 
@@ -37,5 +38,17 @@ struct PadJob {
   float* rows;
 };
 void pad_rows(const PadJob& job, int count, cudaStream_t stream);
+
+struct RowJob {
+  StoredImages images;
+  int first_image;
+  int images_per_row;
+  int row_length;
+  int reach;                 ///< The last px that is written.
+  const float* backgrounds;  ///< By image.
+  float2* transforms;        ///< [row][image][row_length]
+};
+/// Pads the rows twice and transforms them, in one pass over memory. `fft` is a wide plan of the box's size.
+void transform_rows(const RowJob& job, int count, const TileFft& fft, cudaStream_t stream);
 
 }  // namespace recfourier::gpu

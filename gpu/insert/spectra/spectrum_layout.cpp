@@ -39,7 +39,7 @@ Footprint footprint_of(const Plan& plan, const SliceSet& set) {
   return footprint;
 }
 
-SpectrumLayout spectrum_layout(const Frame& frame, const Footprint& footprint) {
+SpectrumLayout spectrum_layout(const Frame& frame, const Footprint& footprint, const Handover* checkerboard) {
   const double slack = footprint.bend_margin_voxels > 0 ? 1.2 : 1.01;
   const double touch_samples = slack * std::numbers::sqrt3 * footprint.spread_samples;
   const double rim = std::sqrt(frame.radius_sq) + touch_samples;
@@ -53,9 +53,17 @@ SpectrumLayout spectrum_layout(const Frame& frame, const Footprint& footprint) {
   layout.pitch = divide_up(before + layout.extent + 1 + 8, 16) * 16 - 8;
   layout.written_sq = static_cast<int>(std::pow(farthest + 0.71 * footprint.taps + 1, 2));
   layout.rim_sq = static_cast<float>(rim * rim);
-  layout.touch_samples = static_cast<float>(touch_samples);
   layout.origin = std::size_t{1} * layout.extent * layout.pitch + before;
-  layout.samples = (std::size_t{2} * layout.extent + 1) * layout.pitch;
+  layout.samples = (std::size_t{2} * layout.extent + 2) * layout.pitch;
+  if (checkerboard == nullptr) return layout;
+
+  layout.origin = std::size_t{1} * divide_up(layout.extent, 2) * layout.pitch + before;
+  layout.odd_offset = (layout.extent + 1) * layout.pitch;
+  const double odd_rim = checkerboard->end + touch_samples;
+  const double odd_written = odd_rim + footprint.drift_samples + 0.71 * footprint.taps + 1;
+  layout.odd_extent = std::min(layout.extent, static_cast<int>(odd_written));
+  layout.odd_written_sq = std::min(layout.written_sq, static_cast<int>(odd_written * odd_written));
+  layout.odd_rim_sq = static_cast<float>(odd_rim * odd_rim);
   return layout;
 }
 

@@ -6,32 +6,47 @@
 namespace recfourier::gpu {
 
 /// The padded 2-D FFT of several images, as rows and then columns, so that the rows of zeros are never transformed.
-/// The columns are left to the kernel that writes the samples, if it can do them. For cuFFT, interleaving the images by
-/// row makes all their columns one strided batch.
+/// The columns are left to the kernel that writes the samples, if it can do them, and the rows go to cuFFT unless the
+/// tiles' plan is wide. For cuFFT, interleaving the images by row makes all their columns one strided batch.
 struct SpectrumMaker::Transform {
   Transform(const Plan& plan, const Frame& frame, long long images, cudaStream_t stream)
       : box_px(frame.box_px),
         background_pixels(count_background(box_px)),
         size(frame.padded_px),
-        columns(images * (size / 2 + 1)),
-        along_x({CUFFT_R2C, 1, size, images * box_px, {0, 1, size}, {0, 1, size / 2 + 1}}, stream),
-        in_tiles(TileFftPlan::make(sample_rule(plan, frame).density == Density::checkered ? box_px : size, stream)),
-        rows(images * box_px * size),
-        half_done(columns * (in_tiles ? box_px : size)) {
+        images_per_row(static_cast<int>(images)),
+        row_length(size / 2 + 1) {
+    const bool checkered = sample_rule(plan, frame).density == Density::checkered;
+    in_tiles = TileFftPlan::make(checkered ? box_px : size, stream, checkered);
+    if (in_tiles && in_tiles->fft().is_wide()) {
+      row_length = divide_up(row_length, 16) * 16;  // Whole cache lines.
+      half_done.reserve(images * row_length * box_px);
+      return;
+    }
+    const long long columns = images * row_length;
+    along_x.emplace(FftShape{CUFFT_R2C, 1, size, images * box_px, {0, 1, size}, {0, 1, row_length}}, stream);
+    rows.reserve(images * box_px * size);
+    half_done.reserve(columns * (in_tiles ? box_px : size));
     if (!in_tiles) {
       along_y.emplace(FftShape{CUFFT_C2C, 1, size, columns, {0, columns, 1}, {0, columns, 1}}, stream);
       done.reserve(columns * size);
       half_done.zero(stream);
     }
-    work.reserve(std::max(along_x.work_bytes(), along_y ? along_y->work_bytes() : 0));
-    along_x.use_work_area(work.data());
+    work.reserve(std::max(along_x->work_bytes(), along_y ? along_y->work_bytes() : 0));
+    along_x->use_work_area(work.data());
     if (along_y) along_y->use_work_area(work.data());
     // Both transforms are out of place and leave their input alone, so the padding is zeroed once.
     rows.zero(stream);
   }
 
-  const float2* run() const {
-    along_x.forward(rows.data(), half_done.data());
+  const float2* run(const StoredImages& images, int first, int count, int reach, const float* backgrounds,
+                    cudaStream_t stream) const {
+    if (along_x) {
+      pad_rows({images, first, size, images_per_row, backgrounds, rows.data()}, count, stream);
+      along_x->forward(rows.data(), half_done.data());
+    } else if (in_tiles) {
+      transform_rows({images, first, images_per_row, row_length, reach, backgrounds, half_done.data()}, count,
+                     in_tiles->fft(), stream);
+    }
     if (!along_y) return half_done.data();
     along_y->forward(half_done.data(), done.data());
     return done.data();
@@ -40,8 +55,9 @@ struct SpectrumMaker::Transform {
   int box_px;
   int background_pixels;
   int size;
-  long long columns;
-  FftPlan along_x;
+  int images_per_row;
+  int row_length;
+  std::optional<FftPlan> along_x;
   std::optional<TileFftPlan> in_tiles;
   std::optional<FftPlan> along_y;
   DeviceArray<std::byte> work;
@@ -77,7 +93,8 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
     transform_ = std::make_unique<Transform>(plan_, frame, fft_images_, stream_);
   }
   const SampleRule rule = sample_rule(plan_, frame);
-  const SpectrumLayout layout = spectrum_layout(frame, input.footprint);
+  const SpectrumLayout layout =
+      spectrum_layout(frame, input.footprint, rule.density == Density::checkered ? &rule.handover : nullptr);
   samples_.reserve(input.terms.size() * layout.samples);
 
   const bool subtract = plan_.settings().method == Method::least_squares;
@@ -94,17 +111,15 @@ Spectra SpectrumMaker::make(const SpectrumInput& input) {
       plain = plain && input.terms[end].plain;
     }
     if (end == begin) continue;
-    pad_rows({input.images, first, frame.padded_px, fft_images_, backgrounds_.data(), transform_->rows.data()}, count,
-             stream_);
-    write_samples({rule, layout, frame.box_px, frame.padded_px, first, fft_images_, spectra_per_image(plan_),
-                   transform_->run(), input.device_terms + begin, optics_.data(), mtf_gains_.data(),
+    const float2* transforms = transform_->run(input.images, first, count, rule.reach, backgrounds_.data(), stream_);
+    write_samples({rule, layout, frame.box_px, frame.padded_px, first, fft_images_, transform_->row_length,
+                   spectra_per_image(plan_), transforms, input.device_terms + begin, optics_.data(), mtf_gains_.data(),
                    samples_.data() + begin * layout.samples, plan_.settings().ewald != Ewald::off},
                   static_cast<int>(end - begin), plain ? SampleKind::plain : kind_,
                   transform_->in_tiles ? &transform_->in_tiles->fft() : nullptr, stream_);
     begin = end;
   }
-  const float checkered = static_cast<float>(rule.handover.end) + layout.touch_samples;
-  return {layout, samples_.data(), rule.density == Density::checkered ? checkered * checkered : INFINITY};
+  return {layout, samples_.data()};
 }
 
 }  // namespace recfourier::gpu

@@ -14,7 +14,6 @@ namespace recfourier::gpu {
 struct Spectra {
   SpectrumLayout layout;
   const uint2* samples;
-  float checkered_sq;  ///< A column that crosses the slice at a larger |p|² meets only the checkerboard.
 };
 
 struct SpectrumInput {
