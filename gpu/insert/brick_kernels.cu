@@ -140,12 +140,9 @@ __device__ void add_blobs(const BrickJob& job, int index, const Column& column) 
 
   const uint2* samples = samples_of(job, slice);
   const float weight = slice.weight * job.polynomial.scale;
-  float first_px = 0;  // Of the sample that `samples` points to.
   const auto add_voxel = [&](auto gather, float c) {
-    Place at = place(c);
-    const Falloff falloff = kBent ? bend.at(slice, c) : Falloff::flat(slice, at);
-    at.u = fmaf(step.x, c, base.x - first_px);
-    column.at(c).add(gather.at(job, falloff, samples, at), weight, sign * weight);
+    const Falloff falloff = kBent ? bend.at(slice, c) : Falloff::flat(slice, place(c));
+    column.at(c).add(gather.at(job, falloff, samples, place(c)), weight, sign * weight);
   };
   const float low = fmaxf(column.low, ceilf(fmaf(-job.blob_voxels, inverse_slope, crossing)));
   const float high = fminf(column.high, floorf(fmaf(job.blob_voxels, inverse_slope, crossing)));
@@ -163,13 +160,8 @@ __device__ void add_blobs(const BrickJob& job, int index, const Column& column) 
     for (float c = low; c <= high - skipped; c += 1) add_voxel(Outer{}, c < inner_low ? c : c + skipped);
   };
   if (job.odd_offset == 0) return add_voxels(Gather{});
-  // The odd samples are a checkerboard too, whose origin is at px = 1.
-  const float last_px = radius_sq > job.odd_rim_sq ? 0 : 1;
-#pragma unroll 1
-  for (; first_px <= last_px; first_px += 1) {
-    add_voxels(typename Gather::Checkered{});
-    samples = opaque(samples + (job.odd_offset + 1));
-  }
+  if (radius_sq > job.odd_rim_sq) return add_voxels(typename Gather::Checkered{});
+  add_voxels(typename Gather::BothHalves{});
 }
 
 /// Adds a warp's columns to the grid, with neighbouring lanes on neighbouring addresses.

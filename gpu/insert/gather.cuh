@@ -169,8 +169,8 @@ struct CheckeredGather {
     return total;
   }
 
-  /// Of 3 × 3 samples, the middle one and the corners are kept, or else the other four. Those are ±(1, e) and ±(-e, 1)
-  /// from the middle, with e = 1 or 0.
+  /// Of 3 × 3 samples, the middle one and the corners are kept, or else the other four. Three of them are neighbours in
+  /// one folded row. The rest are in the row beyond, where the second tap is out of reach if there are only four.
   __device__ static Total around_nearest(const BrickJob& job, const Falloff& f, float above, const uint2* samples,
                                          const Place& place) {
     const Rounded x(place.u);
@@ -178,39 +178,31 @@ struct CheckeredGather {
     const float dx = x.real - place.u;
     const float dy = y.real - place.v;
     const bool odd = is_odd(x.whole, y.whole);
-    const float e = odd ? 0.0F : 1.0F;
-    const float t = argument(f, above, dx, dy);
-    // Half of t's fall along x and y, and t's mean over each pair of opposite taps.
-    float2 fall{dx, dy};
-    float means[2] = {t - 1 - e, t - 1 - e};
-    if constexpr (Kind != Shape::unit) {
-      fall = {fmaf(f.xx, dx, 0.5F * fmaf(f.xy, dy, f.x)), fmaf(f.yy, dy, 0.5F * fmaf(f.xy, dx, f.y))};
-      means[0] = fmaf(-e, f.yy + f.xy, t - f.xx);
-      means[1] = fmaf(-e, f.xx - f.xy, t - f.yy);
-    }
-    const float falls[2] = {fmaf(e, fall.y, fall.x), fmaf(-e, fall.x, fall.y)};
-    const int middle = (y.whole >> 1) * job.pitch + x.whole;
-    const int next = ((y.whole + 1) >> 1) * job.pitch + x.whole;
-    const int previous = next - job.pitch;
-    const int ahead[2] = {(odd ? middle : next) + 1, odd ? next : next - 1};
-    const int behind[2] = {(odd ? middle : previous) - 1, odd ? previous : previous + 1};
+    const bool upper = (y.whole & 1) != 0;  // Of the two rows that are folded.
+    const float to_mate = upper ? -1.0F : 1.0F;
+    const float middle_dy = odd ? dy + to_mate : dy;
+    const float sides_dy = odd ? dy : dy + to_mate;
+    const float beyond_dx = odd ? dx : dx - 1;
+    const int index = (y.whole >> 1) * job.pitch + x.whole;
+    const uint2* middle = opaque(samples + index);
+    const uint2* beyond = opaque(samples + (index + (upper ? job.pitch : -job.pitch) - (odd ? 0 : 1)));
     Total total;
-    add_tap<Degree>(job, odd ? job.polynomial.at_edge : t, samples + middle, total);
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      add_tap<Degree>(job, fmaf(-2, falls[i], means[i]), samples + ahead[i], total);
-      add_tap<Degree>(job, fmaf(2, falls[i], means[i]), samples + behind[i], total);
-    }
+    add_tap<Degree>(job, argument(f, above, dx, middle_dy), middle, total);
+    add_tap<Degree>(job, argument(f, above, dx - 1, sides_dy), middle - 1, total);
+    add_tap<Degree>(job, argument(f, above, dx + 1, sides_dy), middle + 1, total);
+    add_tap<Degree>(job, argument(f, above, beyond_dx, dy - to_mate), beyond, total);
+    add_tap<Degree>(job, argument(f, above, beyond_dx + 2, dy - to_mate), beyond + 2, total);
     return total;
   }
 };
 
-/// A fixed number of taps, and the blob as a polynomial.
-template <int Taps, int Degree, Shape Kind>
+/// A fixed number of taps, and the blob as a polynomial. With `Folded` it reads both halves of a checkerboard.
+template <int Taps, int Degree, Shape Kind, bool Folded = false>
 struct PolynomialGather {
   static constexpr Reach kReach = Kind == Shape::bent ? Reach::bent_blob : Reach::flat_blob;
   /// Enough for a voxel that is job.outer_height or more off the slice.
-  using Outer = PolynomialGather<Taps - 1, Degree, Kind>;
+  using Outer = PolynomialGather<Taps - 1, Degree, Kind, Folded>;
+  using BothHalves = PolynomialGather<Taps, Degree, Kind, true>;
   using Checkered = CheckeredGather<Taps, Degree, Kind>;
 
   __device__ static Total at(const BrickJob& job, const Falloff& falloff, const uint2* samples, const Place& place) {
@@ -227,7 +219,10 @@ struct PolynomialGather {
 #pragma unroll
     for (int row = 0; row < Taps; ++row) {
       const auto [py, dy] = TapRow<Taps>(place.v, row);
-      const uint2* row_samples = opaque(samples + (py * job.pitch + x.whole));
+      const int index = (Folded ? py >> 1 : py) * job.pitch + x.whole;
+      const int half = Folded && is_odd(x.whole, py) ? job.odd_offset : 0;
+      const uint2* own = opaque(samples + (index + half));
+      const uint2* between = Folded ? opaque(samples + (index + job.odd_offset - half)) : own;
       const float in_row = fmaf(Kind == Shape::unit ? -dy : -fmaf(falloff.yy, dy, dy_slope), dy, middle);
       const float row_fall = fmaf(falloff.xy, dy, fall);
 #pragma unroll
@@ -241,7 +236,7 @@ struct PolynomialGather {
           if (column != 0 && column != 1) t = fmaf(i * (1 - i), falloff.xx, t);
           if (column != 0) t = fmaf(-i, row_fall, t);
         }
-        add_tap<Degree>(job, t, row_samples + column, total);
+        add_tap<Degree>(job, t, (column % 2 == 0 ? own : between) + column, total);
       }
     }
     return total;

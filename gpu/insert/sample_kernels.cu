@@ -24,42 +24,51 @@ class SampleWriter {
         origin_(job.samples + spectrum * job.layout.samples + job.layout.origin),
         wavelength_angstrom_(Kind == SampleKind::side_bands ? job.optics[terms_.optics].wavelength_angstrom : 0) {}
 
+  /// What the samples of one px have in common, on the checkerboard those of one parity of py.
+  struct Line {
+    int px;
+    int kept_sq, read_sq;  ///< The most py² that is kept, and that a gather reads.
+    int fold;              ///< py >> fold is the row.
+    uint2* origin;
+  };
+
+  __device__ Line line(int px, int any_py, bool checkered) const {
+    const SpectrumLayout& layout = job_.layout;
+    const SampleRule& rule = job_.rule;
+    const bool odd = checkered && is_odd(px, any_py);
+    const auto most_py_sq = [px](int radius_sq, int reach) {
+      return abs(px) > reach ? -1 : min(radius_sq - px * px, reach * reach);
+    };
+    int radius_sq = min(rule.radius_sq, terms_.radius_sq);
+    if (odd) radius_sq = min(radius_sq, rule.handover.end * rule.handover.end - 1);
+    return {px, most_py_sq(radius_sq, rule.reach),
+            most_py_sq(odd ? layout.odd_written_sq : layout.written_sq, layout.extent), checkered ? 1 : 0,
+            origin_ + (px + (odd ? layout.odd_offset : 0))};
+  }
+
   /// value() gives the image's transform at p, and is called only if that is kept.
   /// With `BothBands` it also writes the next spectrum, the other side band.
-  template <bool BothBands = false, class Value>
-  __device__ void write(int px, int py, const Value& value) const {
-    if (is_read(px, py)) store<BothBands>(px, py, packed<BothBands>(px, py, value));
+  template <bool BothBands = false, bool Checkered = false, class Value>
+  __device__ void write(const Line& line, int py, const Value& value) const {
+    if (py * py > line.read_sq) return;
+    uint2 own{0, 0};
+    uint2 other{0, 0};
+    if (py * py <= line.kept_sq) {
+      Sample band{0, 0, 0};
+      own = pack(sample<Checkered>(line.px, py, value(), BothBands ? &band : nullptr));
+      other = pack(band);
+    }
+    uint2* place = line.origin + (py >> line.fold) * job_.layout.pitch;
+    *place = own;
+    if (BothBands) place[job_.layout.samples] = other;
   }
 
  private:
-  struct Bands {
-    uint2 own, other;
-  };
-
-  __device__ bool is_read(int px, int py) const {
-    const SpectrumLayout& layout = job_.layout;
-    const int written_sq = layout.odd_offset != 0 && is_odd(px, py) ? layout.odd_written_sq : layout.written_sq;
-    return max(px, abs(py)) <= layout.extent && px * px + py * py <= written_sq;
-  }
-
-  template <bool BothBands, class Value>
-  __device__ Bands packed(int px, int py, const Value& value) const {
-    if (!job_.rule.keeps(px, py) || !terms_.keeps(px, py)) return {};
-    Sample other{0, 0, 0};
-    const Sample own = sample(px, py, value(), BothBands ? &other : nullptr);
-    return {pack(own), pack(other)};
-  }
-
-  template <bool BothBands>
-  __device__ void store(int px, int py, const Bands& bands) const {
-    uint2* place = origin_ + sample_index(px, py, job_.layout.pitch, job_.layout.odd_offset);
-    *place = bands.own;
-    if (BothBands) place[job_.layout.samples] = bands.other;
-  }
-
   // What is constant here, the compiler drops from make_sample().
+  template <bool Checkered>
   __device__ Sample sample(int px, int py, float2 value, Sample* other_band) const {
     SampleRule rule = job_.rule;
+    if (Checkered) rule.density = Density::checkered;
     if (Kind != SampleKind::plain) rule.ctf = Kind == SampleKind::divided ? CtfMode::divided : CtfMode::weighted;
     OpticsTerms bare{};
     bare.wavelength_angstrom = wavelength_angstrom_;
@@ -102,7 +111,9 @@ __global__ void sample_kernel(const __grid_constant__ SampleJob job) {
     for (int i = 0; i < kAtOnce; ++i) {
       const int px = first + i * kWarp;
       const float im = px < 0 ? -f[i].y : f[i].y;
-      writer.write(px, py, [&] { return float2{f[i].x * cosine - im * sine, f[i].x * sine + im * cosine}; });
+      writer.write(writer.line(px, py, job.layout.odd_offset != 0), py, [&] {
+        return float2{f[i].x * cosine - im * sine, f[i].x * sine + im * cosine};
+      });
     }
   }
 }
@@ -131,7 +142,7 @@ __device__ void transform_column(const SampleJob& job, const TileFft& fft, std::
 /// Each image has `tiles` blocks, each for some columns. On the checkerboard they transform only the frequencies with
 /// an even px + py, and the first `odd_tiles` of the columns have a second block for the others.
 template <SampleKind Kind, bool BothBands, bool Checkered>
-__global__ void __launch_bounds__(TileFft::kMostThreads, Checkered ? 2 : 0)
+__global__ void __launch_bounds__(TileFft::kMostThreads, Checkered&& Kind != SampleKind::divided ? 2 : 0)
     transform_and_sample_kernel(const __grid_constant__ SampleJob job, const __grid_constant__ TileFft fft, int tiles,
                                 int odd_tiles) {
   const unsigned first_spectrum = blockIdx.x / (tiles + odd_tiles) * job.spectra_per_image;
@@ -147,13 +158,14 @@ __global__ void __launch_bounds__(TileFft::kMostThreads, Checkered ? 2 : 0)
     const SampleWriter<Kind> writer(job, first_spectrum + i);
     // The apron on the left holds the Hermitian mates of the first columns.
     for (int sign = 1; sign >= (column > 0 && column <= job.layout.left ? -1 : 1); sign -= 2) {
+      const auto line = writer.line(sign * column, odd_py ? 1 : 0, Checkered);
       for (int k = static_cast<int>(threadIdx.y) - last; k <= last; k += fft.rows) {
         const auto value = [&] {
           const float2 f = tile_at(fft, __ldg(fft.row_of + Grid{fft.size}.wrap(k)));
           return float2{f.x, sign < 0 ? -f.y : f.y};
         };
         const int py = Checkered ? 2 * k + (odd_py ? 1 : 0) : k;
-        writer.template write<BothBands>(sign * column, sign * py, value);
+        writer.template write<BothBands, Checkered>(line, sign * py, value);
       }
     }
   }

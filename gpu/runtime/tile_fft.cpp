@@ -17,6 +17,18 @@ std::vector<float2> roots_of_unity(int count) {
   return roots;
 }
 
+/// In the order that neighbouring threads want them.
+std::vector<float2> first_pass_roots(int size) {
+  const std::vector<float2> all = roots_of_unity(2 * size);
+  const int stride = size / TileFft::kWideRadix;
+  std::vector<float2> roots(all.size());
+  for (int i = 0; i < 2 * size; ++i) {
+    const int power = i / 2 % stride * (i / 2 / stride * 2 + i % 2);
+    roots[i] = all[power];
+  }
+  return roots;
+}
+
 }  // namespace
 
 std::optional<TileFftPlan> TileFftPlan::make(int size, cudaStream_t stream, bool may_be_wide) {
@@ -44,7 +56,7 @@ std::optional<TileFftPlan> TileFftPlan::make(int size, cudaStream_t stream, bool
     }
   }
   plan.roots_.assign(roots_of_unity(size), stream);
-  if (wide) plan.half_roots_.assign(roots_of_unity(2 * size), stream);
+  if (wide) plan.half_roots_.assign(first_pass_roots(size), stream);
   fft.half_roots = plan.half_roots_.data();
   plan.row_of_.assign(row_of, stream);
   fft.roots = plan.roots_.data();

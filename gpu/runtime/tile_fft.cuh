@@ -148,11 +148,11 @@ __device__ void transform_wide(const TileFft& fft, int column, int rank, bool od
       }
     }
     tile::small_transform<kRadix, false>(v);
-    const float2* roots = fft.half_roots + (odd ? j : 0);
+    const float2* roots = fft.half_roots + (2 * j + (odd ? 1 : 0));
     float2* first = tile_memory + (j * fft.width + column);
 #pragma unroll
     for (int r = 0; r < kRadix; ++r) {
-      const float2 root = __ldg(roots + 2 * r * j);
+      const float2 root = __ldg(roots + 2 * r * stride);
       first[r * stride * fft.width] = tile::turned<false>(v[r], root.x, root.y);
     }
   }

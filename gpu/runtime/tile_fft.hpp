@@ -23,7 +23,8 @@ struct TileFft {
   const float2* roots = nullptr;  ///< exp(-2πi j / size).
   const int* row_of = nullptr;    ///< Where the forward transform leaves each frequency, from an FFT's order.
 
-  const float2* half_roots = nullptr;  ///< exp(-πi j / size), if it is wide.
+  const float2* half_roots =
+      nullptr;  ///< If it is wide, the first pass's: exp(-πi j (2r + odd) / size) as [r][j][odd].
 
   /// Such a plan is for transform_wide() alone.
   __host__ __device__ bool is_wide() const { return half_roots != nullptr; }
