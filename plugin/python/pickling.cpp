@@ -11,7 +11,7 @@
 namespace {
 
 using Json = nlohmann::json;
-constexpr int kFormatVersion = 3;
+constexpr int kFormatVersion = 4;
 
 /// For std::optional and std::shared_ptr.
 template <class Holder, class Value>
@@ -81,11 +81,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, table_rows, input_files, classes, not
 namespace python {
 namespace {
 
-/// Gives a class of version 1 or 2 the members that came later.
-void add_later_members(Json& maps) {
+/// Gives a class of an earlier version the members that came later.
+void add_later_members(Json& maps, int version) {
+  Json& validation = maps.at("validation");
+  if (version < 4 && !validation.is_null()) validation["locally_filtered"] = Volume();
+  if (version >= 3) return;
   maps.update({{"last_shell", kEveryShell}, {"mask_is_moved", false}, {"placement", MapPlacement{}}});
-  if (maps.at("validation").is_null()) return;
-  Json& findings = maps["validation"].at("findings");
+  if (validation.is_null()) return;
+  Json& findings = validation.at("findings");
   findings.at("fsc")["shells"] = ShellRange{};
   for (const char* key : {"resolution", "unmasked_resolution"}) {
     if (!findings.at(key).is_null()) findings[key]["cut_short"] = false;
@@ -108,10 +111,9 @@ std::vector<std::uint8_t> describe_result(const Result& result) {
 Result described_result(std::span<const std::uint8_t> description) {
   try {
     Json json = Json::from_cbor(description.begin(), description.end());
-    if (json.at("format_version") > kFormatVersion) throw Error("this Result was pickled by a later release");
-    if (json.at("format_version") < 3) {
-      for (Json& maps : json.at("result").at("classes")) add_later_members(maps);
-    }
+    const int version = json.at("format_version");
+    if (version > kFormatVersion) throw Error("this Result was pickled by a later release");
+    for (Json& maps : json.at("result").at("classes")) add_later_members(maps, version);
     Result result;
     json.at("result").get_to(result);
     if (const Json& audit = json["audit"]; !audit.is_null()) {

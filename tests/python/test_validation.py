@@ -1,7 +1,9 @@
 """validate=True and recfourier.validate(), against the command line."""
 
 import json
+import lzma
 import pickle
+from pathlib import Path
 
 import mrcfile
 import numpy as np
@@ -80,3 +82,16 @@ def test_a_reconstructors_curve_ends_at_max_resolution(data):
     result = reconstructor.finish()
     assert result.resolution == 16
     assert not result.fsc[5:].any()
+
+
+def test_a_validation_that_the_first_format_pickled_opens_whole(tmp_path):
+    """Commit 3802ccf made the file from this set, with validate=True. Never make it again."""
+    result = pickle.loads(lzma.decompress(Path(__file__).with_name("result_version1.pickle.xz").read_bytes()))
+    data = phantom.make_set(tmp_path, box=16, count=300, snr=1)
+    again = recfourier.reconstruct(data.star, validate=True, backend="cpu")
+    assert result.resolution == pytest.approx(13.62099)
+    for old, new in zip((result.map, *result.halves), (again.map, *again.halves), strict=True):
+        assert phantom.difference(old, new) < 1e-3
+    assert result.validation.locally_filtered is None
+    result.save(tmp_path / "old.mrc")
+    assert np.array_equal(phantom.read_map(tmp_path / "old_sharp.mrc"), result.validation.sharpened)
