@@ -244,9 +244,10 @@ class Judge {
   bool split(const Evidence& evidence, const Ratio& ownership) const {
     const double apart = evidence.difference_share();
     if (apart == 0) {
-      observer_.warning(maps_ +
-                        " are the same map. If it was made from these images, the subtracted halves share its " +
-                        "noise and their FSC is false: give the two half maps");
+      source_.options().allowed.raise(
+          {Check::halves, maps_ + " are the same map. If it was made from these images, the subtracted halves share " +
+                              "its noise and their FSC is false: give the two half maps"},
+          observer_);
     }
     if (apart < 1e-4) return false;
     if (ownership.sure_size() > 0 && std::abs(ownership.value) > 0.25) {
@@ -260,10 +261,11 @@ class Judge {
                                       table(), maps_)},
           observer_);
     } else if (std::abs(ownership.value) + kSureErrors * ownership.error < 0.7) {
-      observer_.warning(fmt::format(
-          "{} were not made from the halves of {}. If they are of the same images in another split, the FSC of the "
-          "subtracted particles is false: {}",
-          maps_, table(), kCure));
+      source_.options().allowed.raise(
+          {Check::halves, fmt::format("{} were not made from the halves of {}. If they are of the same images in "
+                                      "another split, the FSC of the subtracted particles is false: {}",
+                                      maps_, table(), kCure)},
+          observer_);
     }
     return false;
   }

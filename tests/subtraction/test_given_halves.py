@@ -26,13 +26,15 @@ def fsc_of_noise(run, tmp_path, table):
 
 
 @pytest.mark.parametrize("has_split", [True, False])
-def test_no_false_fsc_appears(subtract, run, noisy, volume_file, fast_backend, tmp_path, has_split):
+def test_no_false_fsc_appears(subtract, refusal, run, noisy, volume_file, fast_backend, tmp_path, has_split):
     mask = volume_file("side", np.broadcast_to(np.clip(0.5 - phantom.coordinates(32) / 4, 0, 1), (32, 32, 32)))
     subtract(noisy.star if has_split else noisy.xmd, "--remove", mask, "--backend", fast_backend)
     assert abs(fsc_of_noise(run, tmp_path, "out.star")) < 0.05
     # The full map, which has the noise of both halves, does show.
     full = noisy.halves[0].with_name("map.mrc")
-    assert "are the same map" in subtract(noisy.star, "--remove", mask, "--halves", full, full).stderr
+    twice = ["--remove", mask, "--halves", full, full]
+    assert "are the same map" in refusal(noisy.star, *twice)
+    assert "are the same map" in subtract(noisy.star, *twice, "--allow", "halves").stderr
     assert fsc_of_noise(run, tmp_path, "out.star") < -0.15
 
 
@@ -78,7 +80,8 @@ def test_maps_that_cannot_be_used(with_halves, refusal, noisy, volume_file):
 def test_halves_of_another_split(subtract, refusal, run, noisy, tmp_path):
     run("-i", noisy.xmd, "--half_maps", "-o", "own.mrc")
     own = ["--halves", "own_half1.mrc", "own_half2.mrc"]
-    assert "were not made from the halves" in subtract(noisy.star, *own).stderr
+    assert "were not made from the halves" in refusal(noisy.star, *own)
+    assert "were not made from the halves" in subtract(noisy.star, *own, "--allow", "halves").stderr
     assert "--allow halves" in refusal(noisy.xmd, "--halves", *noisy.halves)
     # A table without a split passes with the maps of the split that this program makes.
     assert "Warning" not in subtract(noisy.xmd, *own).stderr
