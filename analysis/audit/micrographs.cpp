@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "analysis/audit/median.hpp"
+#include "analysis/median.hpp"
 #include "recfourier/analysis/audit/judgement.hpp"
 
 namespace recfourier::analysis {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/audit/median.hpp"
+#include "analysis/median.hpp"
 #include "recfourier/analysis/audit/judgement.hpp"
 
 namespace recfourier::analysis {
@@ -45,9 +45,8 @@ FitSums scaled(const FitSums& sums, double say, double grey_scale) {
 struct Total {
   double cross = 0;
   double model = 0;
-  double variance = 0;
 
-  void add(const FitSums& sums) { *this = {cross + sums.cross, model + sums.model, variance + sums.variance}; }
+  void add(const FitSums& sums) { *this = {cross + sums.cross, model + sums.model}; }
   double scale() const { return model > 0 ? cross / model : 0; }
 };
 
@@ -79,7 +78,6 @@ ClassFit fit_class(std::span<ImageSums> particles, const std::array<double, 2>& 
   ClassFit fit{std::vector<ImageFit>(particles.size())};
   if (model == 0) return fit;
   fit.grey_scale = ((1 - own_shares[0]) * bands[0].cross + (1 - own_shares[1]) * bands[1].cross) / model;
-  fit.grey_scale_error = std::sqrt(bands[0].variance + bands[1].variance) / model;
   if (fit.grey_scale == 0) return fit;
 
   Scatter scales;

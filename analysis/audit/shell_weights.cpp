@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "analysis/audit/median.hpp"
+#include "analysis/median.hpp"
 
 namespace recfourier::analysis {
 namespace {

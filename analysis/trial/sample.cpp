@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/median.hpp"
 #include "recfourier/core/ctf.hpp"
 #include "recfourier/core/host_array.hpp"
 #include "recfourier/core/parallel.hpp"
@@ -27,12 +28,6 @@ bool has_aberrations(const Optics& optics) {
 
 double width_of(const Optics& optics) { return optics.box_px * optics.pixel_angstrom; }
 
-float median(std::vector<float> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
 float total_power(const Spectrum& spectrum) {
   float total = 0;
   for (std::size_t i = 0; i < spectrum.re.size(); ++i) {
@@ -50,7 +45,7 @@ void scale(Spectrum& spectrum, float factor) {
 void measure_gains(Lattice& lattice, std::span<Spectrum* const> spectra) {
   std::vector<float> totals;
   for (const Spectrum* spectrum : spectra) totals.push_back(total_power(*spectrum));
-  const float most = kMostPower * median(totals);
+  const float most = kMostPower * analysis::median(totals);
   const auto shell = [&](std::size_t i) { return static_cast<std::size_t>(std::lrint(lattice.radius[i])); };
   std::vector<double> of_point(lattice.x.size());
   for (std::size_t image = 0; image < spectra.size(); ++image) {
@@ -269,7 +264,7 @@ void Sample::whiten() {
       }
       totals[index] = total_power(spectrum);
     });
-    if (is_first) lattice.usual_power = median(totals);
+    if (is_first) lattice.usual_power = analysis::median(totals);
     const float most = kMostPower * lattice.usual_power;
     for (std::size_t i = 0; i < fresh.size(); ++i) {
       if (totals[i] > most) scale(*fresh[i], std::sqrt(most / totals[i]));
@@ -298,7 +293,7 @@ Shells coarse_shells(const Plan& plan, std::span<const Entry> entries) {
     defoci.push_back(std::abs(entry.particle.ctf.defocus_u_angstrom));
   }
   const Optics& optics = plan.optics()[entries.front().particle.optics];
-  const double defocus_angstrom = std::max(5000.0F, median(defoci));
+  const double defocus_angstrom = std::max(5000.0F, analysis::median(defoci));
   const double first_zero = width_of(optics) / std::sqrt(wavelength_angstrom(optics.voltage_kv) * defocus_angstrom);
   return {0, std::clamp(std::round(1.4 * first_zero), kUsual, 2 * kUsual)};
 }

@@ -59,7 +59,6 @@ class Fitting {
         stacks_(set_.stacks.size()) {
     fits_.by_id.resize(set_.rows.size());
     fits_.grey_scale.resize(source.classes().size());
-    fits_.grey_scale_error = fits_.grey_scale;
   }
 
   void add_class(std::size_t position, const Reference* reference) {
@@ -135,7 +134,6 @@ class Fitting {
     }
     const analysis::ClassFit fit = fit_class(particles, weights.own_shares());
     fits_.grey_scale[position] = fit.grey_scale;
-    fits_.grey_scale_error[position] = fit.grey_scale_error;
     std::size_t particle = 0;
     for (const std::uint32_t i : order) {
       if (row_of(first_images[particle]) != row_of(images[i])) ++particle;

@@ -31,7 +31,6 @@ std::optional<analysis::Reference> reference_of(const Reconstruction& maps, int 
 struct Fits {
   std::vector<ImageFit> by_id;     ///< The tilts of a particle have the same.
   std::vector<double> grey_scale;  ///< By class position, as in analysis::ClassFit.
-  std::vector<double> grey_scale_error;
 
   /// Its micrographs are empty unless the set names them, and its examples unless the options ask for a report.
   analysis::AuditFindings findings;

@@ -26,8 +26,7 @@ void check_output(const MapsToCompare& given, int box) {
   }
   std::vector<std::string> inputs;
   for (const GivenMap* input : {&given.map, &given.reference, &given.mask}) {
-    const std::optional<io::VolumeName> name = io::parse_volume_name(input->name);
-    if (!input->name.empty()) inputs.push_back(name ? name->path : input->name);
+    if (!input->name.empty()) inputs.push_back(io::path_of_map(input->name));
   }
   io::check_distinct(std::array{output->path}, inputs);
   io::check_writable(output->path, sizeof(float) * box * box * box);

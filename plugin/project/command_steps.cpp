@@ -28,11 +28,6 @@ void check_map_size(const metadata::StandIn& map, const metadata::ProjectionSet&
                           map.name, map.pixel_angstrom, set.table, plan.voxel_angstrom()));
 }
 
-std::string path_of_map(const std::string& name) {
-  const std::optional<io::VolumeName> parsed = io::parse_volume_name(name);
-  return parsed ? parsed->path : name;
-}
-
 Volume read_finite_map(const std::string& name, int threads) {
   Volume map = Error::about(Subject::input_file, [&] { return io::read_volume(name); });
   if (!std::isfinite(statistics(map, threads).mean)) throw Error(Subject::input_file, name + " holds NaN or infinity");

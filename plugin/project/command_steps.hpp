@@ -17,8 +17,6 @@ namespace recfourier {
 metadata::StandIn size_of_map(const std::string& name, const Options& options);
 /// Throws Error, with the file's name, unless they are the plan's.
 void check_map_size(const metadata::StandIn& map, const metadata::ProjectionSet& set, const Plan& plan);
-/// Without Xmipp's suffix for the format.
-std::string path_of_map(const std::string& name);
 /// Throws Error if it holds NaN or infinity.
 Volume read_finite_map(const std::string& name, int threads);
 

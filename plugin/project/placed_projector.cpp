@@ -81,8 +81,8 @@ std::unique_ptr<Projector> make_projector(const Plan& plan, const ProjectorOptio
 }
 
 PlacedProjector place_projector(const Plan& plan, const Options& options, engine::Placement placement,
-                                Observer& observer, int map_count) {
-  const ProjectorOptions own{.threads = placement.threads, .map_count = map_count};
+                                Observer& observer) {
+  const ProjectorOptions own{.threads = placement.threads};
   placement = find_room(plan, own, options, std::move(placement), observer);
   return {make_projector(plan, own, placement), placement};
 }

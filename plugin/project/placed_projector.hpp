@@ -29,7 +29,7 @@ std::unique_ptr<Projector> make_projector(const Plan& plan, const ProjectorOptio
                                           const engine::Placement& placement, std::size_t device = 0);
 /// Both steps.
 PlacedProjector place_projector(const Plan& plan, const Options& options, engine::Placement placement,
-                                Observer& observer, int map_count = 1);
+                                Observer& observer);
 
 inline constexpr std::size_t kCheckedParticles = 24;
 

@@ -12,6 +12,7 @@
 #include "plugin/project/project_options.hpp"
 #include "plugin/project/projected_files.hpp"
 #include "recfourier/gpu/gpu_projector.hpp"
+#include "recfourier/io/volume_file.hpp"
 
 namespace recfourier {
 namespace {
@@ -87,7 +88,7 @@ std::vector<std::string> project(const ProjectOptions& given, Observer& observer
   tell_job(options, set, plan, log);
   log.poll();
   std::vector<std::string> inputs = set.input_files;
-  inputs.push_back(path_of_map(options.map));
+  inputs.push_back(io::path_of_map(options.map));
   ProjectedFiles files = Error::about(Subject::output_file, [&] { return ProjectedFiles(options, set, plan, inputs); });
   stopwatch.lap("tables");
 

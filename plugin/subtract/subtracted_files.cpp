@@ -96,8 +96,8 @@ SubtractedFiles::SubtractedFiles(const SubtractOptions& options, const TableSour
                                  const metadata::TableCopy& table, const Geometry& geometry, const Region& region)
     : source_(source), table_(table), geometry_(geometry) {
   std::vector<std::string> inputs = source.files();
-  inputs.push_back(path_of_map(Region::mask_name(options)));
-  for (const std::string& half : options.halves) inputs.push_back(path_of_map(half));
+  inputs.push_back(io::path_of_map(Region::mask_name(options)));
+  for (const std::string& half : options.halves) inputs.push_back(io::path_of_map(half));
   for (std::string& path : first_stacks(table, source.set(), source.selection().particles))
     inputs.push_back(std::move(path));
 

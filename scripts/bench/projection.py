@@ -6,10 +6,11 @@ import statistics
 import struct
 import sys
 from array import array
+from dataclasses import replace
 from pathlib import Path
 
-from bench.case import Figures
-from bench.data import PREFIX, TRUTH, Stack
+from bench.case import Figures, table_of
+from bench.data import PREFIX, TRUTH
 from bench.process import RunError, execute
 from bench.runs import Runner, Setup, spread
 from bench.validation import median_seconds, relion_program
@@ -21,8 +22,7 @@ COMPARED_IMAGES = 20
 
 def folder_of(runner: Runner, box: int, count: int, ctf: bool = True) -> tuple[Path, int]:
     """The folder of a set with exact images, and their number."""
-    setup = runner.setup
-    stack = Stack(max(8, 2 * round(box * setup.box_scale / 2)), max(2, round(count * setup.count_scale)), ctf=ctf)
+    stack = replace(table_of(runner, box, count).stack, ctf=ctf)
     return runner.store.folder(stack), stack.count
 
 

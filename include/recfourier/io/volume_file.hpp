@@ -41,6 +41,11 @@ struct VolumeName {
 /// HDF5 for .h5, .hdf and .hdf5, MRC for .mrc, .map and .rec, SPIDER for .vol, .spi and .xmp, in any letter case.
 /// Nothing for another extension.
 std::optional<VolumeName> parse_volume_name(std::string_view name);
+/// The file that a map's name stands for: without a suffix such as ":mrc".
+inline std::string path_of_map(const std::string& name) {
+  const std::optional<VolumeName> parsed = parse_volume_name(name);
+  return parsed ? parsed->path : name;
+}
 
 /// Writes the whole file. The caller commits it.
 void write_volume(StagedFile& file, FileFormat format, const Volume& volume, const MapRecord& record = {},

@@ -114,10 +114,7 @@ void Validator::validate(Reconstruction& maps, std::span<const EulerAngles> angl
 std::vector<std::string> with_finishing_inputs(std::vector<std::string> files, const Options& options) {
   std::vector<std::string> maps = options.given_halves;
   if (!options.mask.empty() && !options.mask_volume) maps.push_back(options.mask);
-  for (const std::string& map : maps) {
-    const std::optional<io::VolumeName> name = io::parse_volume_name(map);
-    files.push_back(name ? name->path : map);  // Without a suffix such as ":mrc".
-  }
+  for (const std::string& map : maps) files.push_back(io::path_of_map(map));
   if (!options.mtf.empty()) files.push_back(options.mtf);
   if (!options.fsc.empty()) files.push_back(options.fsc);
   return files;

@@ -91,9 +91,8 @@ AuditNames audit_names(const Options& options, std::string_view table_extension)
 }
 
 bool mask_is_in_place(const Options& options, const MapNames& names) {
-  const std::optional<io::VolumeName> mask = io::parse_volume_name(options.mask);
   std::error_code absent;
-  return fs::equivalent(mask ? mask->path : options.mask, names.validation.mask, absent);
+  return fs::equivalent(io::path_of_map(options.mask), names.validation.mask, absent);
 }
 
 PlannedOutputs planned_outputs(const Options& options, std::span<const int> classes, std::string_view table_extension) {

@@ -28,7 +28,6 @@ struct ClassFit {
   std::vector<ImageFit> particles;
   /// The images are about this times their scale times the projections of the half maps.
   double grey_scale = 0;
-  double grey_scale_error = 0;
 };
 
 /// Brings the sums of a class's particles to the class's own scale, so that they add up with those of other classes.
