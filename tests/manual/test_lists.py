@@ -35,12 +35,25 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_manual_lists_the_options_of_the_help_and_no_others(run):
-    heads = re.findall(
-        r"^  (-[-\w]+)(?:, --\w+)?((?: [A-Z][A-Z_0-9]*\b)*(?:\.\.\.)?)", run("--more").stdout, re.MULTILINE
+    heads = dict(
+        re.findall(r"^  (-[-\w]+)(?:, --\w+)?((?: [A-Z][A-Z_0-9]*\b)*(?:\.\.\.)?)", run("--more").stdout, re.MULTILINE)
     )
     assert len(heads) > 60
-    listed = re.findall(r"^\| `(-[^`]*)`", text_of("options.md"), re.MULTILINE)
-    assert listed == [name + values for name, values in heads]
+    tables = text_of("options.md").partition("| Option |")[2]
+    cells = re.findall(r"^\| (`-.*?`) \|", tables, re.MULTILINE)
+    listed = re.findall(r"`(-[-\w]+)(.*?)`", " ".join(cells))
+    assert sorted(name for name, _ in listed) == sorted(heads)
+    assert [name for name, values in listed if values not in ("", heads[name])] == []
+
+
+@pytest.mark.parametrize(("command", "page"), [("project", "projection.md"), ("subtract", "subtraction.md")])
+def test_a_command_s_page_has_the_options_that_only_it_takes(run, command, page):
+    own, common = (
+        set(re.findall(r"^  (-[-\w]+)", run(*words).stdout, re.MULTILINE))
+        for words in ([command, "--help"], ["--more"])
+    )
+    assert len(own - common) > 2
+    assert [name for name in own - common if not re.search(rf"{name}\b", text_of(page))] == []
 
 
 def test_the_troubles_quote_the_program_s_messages(source):

@@ -3,7 +3,6 @@
 import re
 import resource
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -197,10 +196,3 @@ def test_a_bad_image_or_too_little_room_leaves_no_file(refusal, clean, tmp_path)
 )
 def test_wrong_usage(refusal, clean, options, said):
     assert said in refusal(clean.whole.star, *options, status=2)
-
-
-def test_the_manual_lists_the_options_of_the_help(run):
-    page = (Path(__file__).resolve().parents[2] / "docs" / "subtraction.md").read_text("utf-8")
-    names = re.findall(r"^  (-[-\w]+)", run("subtract", "--help").stdout.split("This program:")[0], re.MULTILINE)
-    assert len(names) > 20
-    assert [name for name in names if not re.search(rf"`{name}[ `]", page)] == []

@@ -1,10 +1,8 @@
 """The project command: its files, its options and what it refuses."""
 
-import re
 import resource
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,10 +156,3 @@ def test_a_map_that_does_not_fit_the_gpu_takes_the_cpu(run, project, small_ctf_s
 )
 def test_wrong_usage(refusal, options, said):
     assert said in refusal(*options, status=2)
-
-
-def test_the_manual_lists_the_options_of_the_help(run):
-    page = (Path(__file__).resolve().parents[2] / "docs" / "projection.md").read_text("utf-8")
-    names = re.findall(r"^  (-[-\w]+)", run("project", "--help").stdout.split("This program:")[0], re.MULTILINE)
-    assert len(names) > 20
-    assert [name for name in names if not re.search(rf"`{name}[ `]", page)] == []

@@ -26,16 +26,26 @@ def test_hosts_help_has_every_option(adapter, run):
     assert "<PROJ=2> <VOL=2>]" in adapter("-h", "padding").stdout.splitlines()[0]
 
 
-def test_values_that_are_left_off_are_those_of_the_manual(adapter):
+def test_omitted_values_are_the_defaults_or_those_of_the_manual(adapter):
     page = (Path(__file__).resolve().parents[2] / "docs" / "options.md").read_text("utf-8")
-    manual = dict(re.findall(r"^\| `(-[-\w]+)[^|]*\|[^|]*\| `([^`]+)` \|", page, re.MULTILINE))
+    exceptions = dict(re.findall(r"`(--\w+) (.*?)`", re.search("These omitted values are Xmipp's.*", page)[0]))
+    defaults = {
+        "--random": "1",
+        "--mtf": "0",
+        "--local_resolution": "25",
+        "--sym": "c1",
+        "--padding": "2 2",
+        "--max_resolution": "0.5",
+        "--minCTF": "0.01",
+        "--thr": "all 1",
+        "--iter": "1",
+    }
     heads = re.findall(r"^ +\[(-[-\w]+)(.*=.*)\]$", adapter("--more").stdout, re.MULTILINE)
     declared = {name: " ".join(re.findall("=([^>]*)>", values)) for name, values in heads}
-    for name in ["-o", "--sampling", "--device", "-v", "-h"]:  # Under Xmipp's names these have Xmipp's.
-        manual.pop(name, None)
+    # Under Xmipp's names these have Xmipp's defaults, or no effect.
+    for name in ["-o", "--sampling", "--device", "-v", "-h", "--mpi_job_size"]:
         declared.pop(name, None)
-    assert len(declared) > 5
-    assert declared == manual
+    assert declared == defaults | exceptions
 
 
 def test_defaults_progress_bar_and_hosts_grammar(adapter, reconstruct, small_set, tmp_path):
