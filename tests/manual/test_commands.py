@@ -51,6 +51,7 @@ def test_the_python_runs_on_a_gpu(page, followed):
 
 
 def test_the_recipes_give_the_maps_that_they_promise(followed):
+    followed("recipes.md").shell("reconstruct-fourier -i chosen.star -o again.mrc")
     folder = followed("recipes.md").path
     truth = phantom.read_map(folder / "monday_truth.mrc")
     for name in ("both", "chosen", "listed", "fewer", "final", "curved"):
