@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "recfourier/core/levels.hpp"
+#include "recfourier/core/nested_squares.hpp"
 #include "recfourier/core/regrid.hpp"
 #include "recfourier/core/samples.hpp"
 #include "recfourier/core/slices.hpp"
@@ -166,8 +167,8 @@ struct BrickShape {
 /// The blob as a polynomial in s = support_sq - r² + rim, or as a table.
 struct BlobWindow {
   float support_sq;
-  float rim;  ///< Unless it is 0, it is such that the second-highest power has no term, which saves an operation.
-  int degree;
+  float rim;   ///< Unless it is 0, it is such that the second-highest power has no term, which saves an operation.
+  int degree;  ///< Or kNestedSquares.
   const float* monic;  ///< Coefficients from the constant up, divided by the leading one.
   float scale;         ///< The leading one.
   const float* table;  ///< blob_table(), or null.

@@ -29,19 +29,21 @@ Window::Window(const Blob& blob) : support_sq_(static_cast<float>(blob.support_s
     table_ = blob_table(blob);
   }
   taps_ = std::max(static_cast<int>(std::ceil(2 * std::sqrt(blob.support_sq()))), table_.empty() ? 3 : 4);
-  if (taps_ != 3 || monic_.size() < 2) return;
-  const std::optional<MonicPolynomial> centred = fit_monic_polynomial(blob, static_cast<int>(monic_.size()));
+  degree_ = static_cast<int>(monic_.size());
+  if (taps_ != 3 || degree_ < 2) return;
+  std::optional<MonicPolynomial> centred = fit_nested_squares(blob);
+  if (!centred) centred = fit_monic_polynomial(blob, degree_);
   if (!centred || std::abs(centred->at_edge) > support_sq_) return;  // It would blur the blob's edge.
   rim_ = centred->at_edge;
   scale_ = centred->scale;
-  monic_.assign(centred->coefficients, centred->coefficients + centred->degree - 1);
-  monic_.push_back(0);
+  degree_ = centred->degree;
+  monic_.assign(std::begin(centred->coefficients), std::end(centred->coefficients));
 }
 
 BlobWindow Window::view() const {
   return {.support_sq = support_sq_,
           .rim = rim_,
-          .degree = static_cast<int>(monic_.size()),
+          .degree = degree_,
           .monic = monic_.data(),
           .scale = scale_,
           .table = table_.empty() ? nullptr : table_.data(),

@@ -34,6 +34,7 @@ class Window {
   float support_sq_;
   float rim_ = 0;
   float scale_ = 1;
+  int degree_ = 0;
   std::vector<float> monic_;
   std::vector<float> table_;
   int taps_;

@@ -150,9 +150,11 @@ struct PartWeights {
 template <int Taps, int Degree, bool Centred>
 __attribute__((noinline)) void spread_narrow(const BrickShape& shape, const BlobWindow& blob, const SampleGroup& group,
                                              int tile_count, float* brick) {
-  Floats monic[Degree];
+  constexpr bool kSquares = Degree == kNestedSquares;
+  constexpr int kTerms = kSquares ? kSquarings : Centred ? Degree - 1 : Degree;
+  Floats monic[kTerms];
   RECFOURIER_UNROLL
-  for (int i = 0; i < Degree; ++i) monic[i] = splat(blob.monic[i]);
+  for (int i = 0; i < kTerms; ++i) monic[i] = splat(blob.monic[i]);
   const Floats rim = splat(Centred ? blob.rim : 0);
   const std::ptrdiff_t row_stride = shape.stride[1];
   const std::ptrdiff_t plane_stride = shape.stride[2];
@@ -168,12 +170,15 @@ __attribute__((noinline)) void spread_narrow(const BrickShape& shape, const Blob
     RECFOURIER_UNROLL
     for (int plane = 0; plane < Taps; ++plane) {
       room[plane] = across + group.room[plane][i];
-      weight[plane] = Centred ? room[plane] : room[plane] + monic[Degree - 1];
+      weight[plane] = Centred ? room[plane] : room[plane] + monic[kTerms - 1];
     }
     RECFOURIER_UNROLL
-    for (int power = Degree - 2; power >= 0; --power) {
+    for (int step = Centred ? 0 : 1; step < kTerms; ++step) {
       RECFOURIER_UNROLL
-      for (int plane = 0; plane < Taps; ++plane) weight[plane] = weight[plane] * room[plane] + monic[power];
+      for (int plane = 0; plane < Taps; ++plane) {
+        weight[plane] = kSquares ? weight[plane] * weight[plane] + monic[step]
+                                 : weight[plane] * room[plane] + monic[kTerms - 1 - step];
+      }
     }
     PartWeights<Taps> weights;
     RECFOURIER_UNROLL
@@ -259,7 +264,10 @@ using Spread = void (*)(const BrickShape&, const BlobWindow&, const SampleGroup&
 
 template <int Taps, bool Centred, int Degree = BlobPolynomial::kMaxDegree>
 Spread narrow_spread(int degree) {
-  if constexpr (Degree > 1) {
+  if constexpr (Centred) {
+    if (degree == kNestedSquares) return spread_narrow<Taps, kNestedSquares, true>;
+  }
+  if constexpr (Degree > (Centred ? 2 : 1)) {
     if (degree < Degree) return narrow_spread<Taps, Centred, Degree - 1>(degree);
   }
   return spread_narrow<Taps, Degree, Centred>;

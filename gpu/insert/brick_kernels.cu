@@ -262,7 +262,7 @@ Kernel choose_kernel(BrickJob& job, const BrickVariant& variant) {
     return job.taps == taps && job.polynomial.degree == degree;
   };
   if (job.most_curvature == 0) {
-    if (fits(3, 6) && variant.unit_metric) return brick_kernel<PolynomialGather<3, 6, unit>>;
+    if (fits(3, kNestedSquares) && variant.unit_metric) return brick_kernel<PolynomialGather<3, kNestedSquares, unit>>;
     if (fits(3, 7)) return brick_kernel<PolynomialGather<3, 7, stretched>>;
     if (fits(4, 9) && variant.unit_metric) return brick_kernel<PolynomialGather<4, 9, unit>>;
     if (fits(4, 6)) return brick_kernel<PolynomialGather<4, 6, stretched>>;

@@ -85,14 +85,14 @@ struct BrickJob {
   float table_scale;  ///< Intervals per unit of r².
 };
 
-/// There are kernels for polynomials of these degrees. The default blobs take 6 and 9.
+/// There are kernels for nested squares, and for polynomials of these degrees. The default blobs take 6 and 9.
 inline constexpr std::array kBrickDegrees{6, 7, 9, BlobPolynomial::kMaxDegree};
 
 /// What decides the kernel.
 struct BrickVariant {
   bool unit_metric;  ///< Samples are one voxel apart in every slice.
   bool gently_bent;
-  std::span<const MonicPolynomial> polynomials;  ///< Those of kBrickDegrees that follow the blob.
+  std::span<const MonicPolynomial> polynomials;  ///< Those with a kernel that follow the blob.
 };
 
 /// For a multiprocessor with this much shared memory. A slice is gathered once for each brick that it cuts, so deep

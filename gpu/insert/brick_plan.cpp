@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "recfourier/core/nested_squares.hpp"
+
 namespace recfourier::gpu {
 namespace {
 
@@ -104,6 +106,7 @@ BrickPlan::BrickPlan(const Plan& plan, const DeviceSums& sums, cudaStream_t stre
   for (const int degree : kBrickDegrees) {
     if (const auto polynomial = fit_monic_polynomial(plan.blob(), degree)) polynomials_.push_back(*polynomial);
   }
+  if (const auto squares = fit_nested_squares(plan.blob())) polynomials_.push_back(*squares);
   const Grid grid = sums.grid;
   const int first_z = sums.planes.first - grid.centre();
   ranges_ = {{{0, grid.reach(), 1},

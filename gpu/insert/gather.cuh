@@ -4,6 +4,7 @@
 
 #include "gpu/insert/brick_kernels.hpp"
 #include "gpu/insert/packed_sample.cuh"
+#include "recfourier/core/nested_squares.hpp"
 
 namespace recfourier::gpu {
 
@@ -106,8 +107,13 @@ enum class Shape { unit, stretched, bent };
 template <int Degree>
 __device__ void add_tap(const BrickJob& job, float t, const uint2* place, Total& total) {
   float b = t;
+  if constexpr (Degree == kNestedSquares) {
 #pragma unroll
-  for (int power = Degree - 2; power >= 0; --power) b = fmaf(b, t, job.polynomial.coefficients[power]);
+    for (int i = 0; i < kSquarings; ++i) b = fmaf(b, b, job.polynomial.coefficients[i]);
+  } else {
+#pragma unroll
+    for (int power = Degree - 2; power >= 0; --power) b = fmaf(b, t, job.polynomial.coefficients[power]);
+  }
   const Sample sample = unpack(__ldg(place));
   if (t > job.polynomial.at_edge) total.add(b, sample);
 }

@@ -7,6 +7,7 @@
 
 #include "recfourier/core/blob.hpp"
 #include "recfourier/core/ctf.hpp"
+#include "recfourier/core/nested_squares.hpp"
 #include "recfourier/core/pixels.hpp"
 #include "recfourier/core/volume.hpp"
 
@@ -98,6 +99,24 @@ TEST(Blob, MonicPolynomialsFollowTheBesselFunction) {
       EXPECT_NEAR(fit.scale * sum / blob.value(0), expected, 1e-4 * (expected + 1e-4)) << shape.alpha << " at " << r;
     }
   }
+}
+
+TEST(Blob, NestedSquaresFollowTheBesselFunction) {
+  for (const BlobShape& shape : {kDefaultBlob, {1.2, 0, 6.5}}) {
+    const Blob blob(shape);
+    const MonicPolynomial fit = fit_nested_squares(blob).value_or(MonicPolynomial{});
+    ASSERT_EQ(fit.degree, kNestedSquares);
+    EXPECT_NEAR(fit.at_centre - fit.at_edge, blob.support_sq(), 1e-6);
+    for (int step = 0; step < 100; ++step) {
+      double b = fit.at_centre - std::pow(shape.radius_voxels * step / 100, 2);
+      for (int i = 0; i < kSquarings; ++i) b = b * b + fit.coefficients[i];
+      const double expected =
+          std::cyl_bessel_i(0, shape.alpha * std::sqrt(1 - step * step / 1e4)) / std::cyl_bessel_i(0, shape.alpha);
+      EXPECT_NEAR(fit.scale * b / blob.value(0), expected, 1e-4 * (expected + 1e-4)) << shape.alpha << " at " << step;
+    }
+  }
+  for (const BlobShape& shape : {BlobShape{1.9, 0, 15}, {1.5, 0, 0}, {1.5, 2, 7}})
+    EXPECT_FALSE(fit_nested_squares(Blob(shape)));
 }
 
 TEST(Blob, HasNoMonicPolynomialOfTooLowOrTooHighADegree) {
