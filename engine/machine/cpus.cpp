@@ -1,22 +1,19 @@
 #include "recfourier/engine/cpus.hpp"
 
-#include <sched.h>
+#include <omp.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
-#include <thread>
 
 #include "engine/machine/control_groups.hpp"
 
 namespace recfourier {
 
 int usable_cpus(const std::string& root) {
-  cpu_set_t allowed;
-  int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                 ? CPU_COUNT(&allowed)
-                 : static_cast<int>(std::thread::hardware_concurrency());
+  // Not the affinity of this thread, which OMP_PROC_BIND narrows to one core.
+  int cpus = omp_get_num_procs();
   for (const engine::ControlGroup& group : engine::control_groups("cpu", root)) {
     // No quota reads "max" in version 2, and -1 in version 1.
     std::int64_t quota = 0;

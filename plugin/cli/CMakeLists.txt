@@ -12,7 +12,7 @@ function(recfourier_program target)
   add_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE recfourier_cli fmt::fmt)
   recfourier_compile_options(${target})
-  # For shorten_openmp_spinning() in process.cpp. The whole archive goes first, so none of the shared library is used.
+  # For configure_openmp() in process.cpp. The whole archive goes first, so none of the shared library is used.
   if(OpenMP_gomp_LIBRARY)
     cmake_path(REPLACE_EXTENSION OpenMP_gomp_LIBRARY .a OUTPUT_VARIABLE static_openmp)
     if(EXISTS ${static_openmp})

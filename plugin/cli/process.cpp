@@ -9,9 +9,11 @@ namespace recfourier::cli {
 namespace {
 
 /// GCC's idle OpenMP threads spin for milliseconds. That makes a run ten times slower when other processes want the
-/// same cores, and gains nothing when they do not. The runtime reads its settings before main, so it is linked
-/// statically and this runs first.
-[[gnu::constructor(101)]] void shorten_openmp_spinning() {
+/// same cores, and gains nothing when they do not. Where a cluster asks for bound threads, the runtime ties the first
+/// one to a single core, and with it every thread that reads or writes. It reads its settings before main, so it is
+/// linked statically and this runs first.
+[[gnu::constructor(101)]] void configure_openmp() {
+  setenv("OMP_PROC_BIND", "false", 1);
   if (std::getenv("OMP_WAIT_POLICY") == nullptr) setenv("GOMP_SPINCOUNT", "1000", 0);
 }
 

@@ -47,6 +47,16 @@ def test_threads_default_to_the_affinity_mask(run, small_set):
     assert "cpu, 1 thread\n" in done.stderr
 
 
+@pytest.mark.parametrize("setting", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "cores"}])
+def test_a_clusters_binding_of_threads_leaves_every_core_in_use(run, small_set, setting):
+    def threads(env):
+        return int(re.search(r"cpu, (\d+) thread", run("-i", small_set.xmd, "--backend", "cpu", env=env).stderr)[1])
+
+    if (usual := threads({})) < 2:
+        pytest.skip("needs two CPUs")
+    assert threads(setting) == usual
+
+
 def test_idle_threads_do_not_spin_for_long(run):
     unset = dict.fromkeys(["GOMP_SPINCOUNT", "OMP_WAIT_POLICY"])
     settings = run("--version", env={"OMP_DISPLAY_ENV": "verbose", **unset}).stderr
