@@ -146,6 +146,10 @@ HalfSums::HalfSums(Shells shells, int padding, RoundPart round_part)
   for (std::vector<Ring>& rings : rings_) rings.resize(static_cast<std::size_t>(kRingsPerShell * shells.outer) + 2);
 }
 
+// The loader picks the copy that suits the processor. Neither fuses a product with a sum, so both give the same bits.
+#if defined(__x86_64__) && !defined(__clang__)
+__attribute__((target_clones("avx2", "default")))
+#endif
 void HalfSums::append(const Sample& sample, const Spectrum& spectrum, const Reading& reading, int side,
                       Points& points) {
   const Particle& particle = spectrum.particle;
@@ -259,7 +263,9 @@ void HalfSums::add(Points& points, int half) {
       rings_[half][ring].weight += rings[ring].weight;
     }
   }
+  constexpr std::size_t kAhead = 24;
   for (std::size_t i = 0; i < points.count; ++i) {
+    __builtin_prefetch(&sums_[points.voxel[std::min(i + kAhead, points.count - 1)]][half]);
     Sum& sum = sums_[points.voxel[i]][half];
     sum.re += points.re[i] - points.weight[i] * means[points.ring[i]];
     sum.im += points.im[i];

@@ -56,6 +56,21 @@ struct Spread {
   bool whole_tiles;
 };
 
+/// The bricks that have visits. The busiest come first, so that none holds up the end. The others go layer by layer,
+/// so that the voxels and the pages of samples that neighbours share are still in the caches.
+std::vector<int> order_bricks(const BrickGrid& grid, const std::vector<std::size_t>& starts) {
+  const std::size_t busy_visits = starts.back() / 256;
+  const auto load = [&](int brick) { return starts[brick + 1] - starts[brick]; };
+  std::vector<int> order;
+  for (int brick = 0; brick < grid.count(); ++brick) {
+    if (load(brick) > 0) order.push_back(brick);
+  }
+  std::ranges::stable_sort(order, {}, [&](int brick) {
+    return load(brick) > busy_visits ? -static_cast<std::ptrdiff_t>(load(brick)) : grid.round(brick);
+  });
+  return order;
+}
+
 class BlobInserter final : public Inserter {
  public:
   BlobInserter(const Plan& plan, const Kernels& kernels, int workers)
@@ -137,15 +152,12 @@ class BlobInserter final : public Inserter {
 
   void fill_bricks(const Tiles& tiles, const BrickLayout& layout, const BrickGrid& grid,
                    const std::vector<std::size_t>& starts, const SumsView& sums) {
-    // The busiest bricks start first. Bricks that overlap add to the sums in that same order, which fixes the bits
-    // and needs no lock. A brick waits only for ones that have already started.
+    // Bricks that overlap add to the sums in the order in which they start, which fixes the bits and needs no lock. A
+    // brick waits only for ones that have already started.
     const auto load = [&](int brick) { return starts[brick + 1] - starts[brick]; };
-    const auto before = [&](int a, int b) { return load(a) != load(b) ? load(a) > load(b) : a < b; };
-    std::vector<int> order;
-    for (int brick = 0; brick < grid.count(); ++brick) {
-      if (load(brick) > 0) order.push_back(brick);
-    }
-    std::sort(order.begin(), order.end(), before);
+    const std::vector<int> order = order_bricks(grid, starts);
+    std::vector<int> turn_of(grid.count(), grid.count());
+    for (int turn = 0; turn < std::ssize(order); ++turn) turn_of[order[turn]] = turn;
 
     std::vector<std::atomic<int>> drained(grid.count());
     parallel_for(static_cast<int>(order.size()), workers_, [&](int turn, int worker) {
@@ -155,7 +167,7 @@ class BlobInserter final : public Inserter {
       kernels_.scatter(layout.shape(), window_.view(), tiles, placements_.data(), visits_.data() + starts[brick],
                        load(brick), corner.data(), voxels);
       grid.for_each_neighbour(brick, [&](int other) {
-        if (before(other, brick)) drained[other].wait(0);
+        if (turn_of[other] < turn) drained[other].wait(0);
       });
       Index3 skip{};
       SumsWindow window = sums.window(corner, layout.extent(), skip);

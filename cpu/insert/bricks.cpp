@@ -1,7 +1,5 @@
 #include "cpu/insert/bricks.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -51,11 +49,10 @@ BlobWindow Window::view() const {
 }
 
 BrickLayout::BrickLayout(int taps, float spread_voxels, int lanes) : margin_voxels_(spread_voxels + 0.5F * taps - 1) {
-  // A larger brick spends less on its margin, and a smaller one stays in the second-level cache. With AVX-512 these
-  // take 1.6 and 0.9 MB.
+  // A larger brick spends less on its margin, and a smaller one stays in the second-level cache. With AVX-512 this one
+  // takes 0.9 MB.
+  const Index3 starts{30, 22, 22};
   const int spare = static_cast<int>(std::ceil(2 * spread_voxels));
-  const bool has_room = taps == 3 && lanes == kMaxLanes && sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 << 20;
-  const Index3 starts = has_room && spare >= 8 ? Index3{30, 30, 30} : Index3{30, 22, 22};
   const int footprint = taps == 3 ? 3 : (taps + kTileEdge - 1) / kTileEdge * kTileEdge;
   shape_.taps = taps;
   for (int axis = 0; axis < 3; ++axis) {
@@ -104,6 +101,11 @@ Index3 BrickGrid::corner(int brick) const {
   Index3 result = index(brick);
   for (int axis = 0; axis < 3; ++axis) result[axis] = first_corner_[axis] + result[axis] * layout_.core()[axis];
   return result;
+}
+
+int BrickGrid::round(int brick) const {
+  const auto [x, y, z] = index(brick);
+  return 4 * z + 2 * (y % 2) + x % 2;
 }
 
 BrickLattice BrickGrid::lattice(const float (&reach_voxels)[3], bool mirror_image) const {

@@ -71,6 +71,8 @@ class BrickGrid {
 
   int count() const { return count_[0] * count_[1] * count_[2]; }
   Index3 corner(int brick) const;
+  /// Each layer along z has four rounds, whose bricks are not side by side, and so seldom wait for each other.
+  int round(int brick) const;
   /// For points whose samples touch voxels up to `reach_voxels` away along each axis.
   BrickLattice lattice(const float (&reach_voxels)[3], bool mirror_image) const;
   /// SumsWindow::mirrored.

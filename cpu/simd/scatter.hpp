@@ -136,7 +136,11 @@ RECFOURIER_INLINE void add_to_patch(float* patch, int channel_stride, Floats wei
   RECFOURIER_UNROLL
   for (int channel = 0; channel < 3; ++channel) {
     float* at = patch + channel * channel_stride;
-    store(at, load(at) + weight * value[channel]);
+    Floats sum = load(at);
+#if RECFOURIER_LANES > 4
+    asm("" : "+v"(sum));  // Or the compiler copies a factor for each product, to add it straight from memory.
+#endif
+    store(at, sum + weight * value[channel]);
   }
 }
 
