@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <future>
 #include <numbers>
 #include <utility>
 
@@ -64,10 +65,13 @@ void make_xmipp_map(const Plan& plan, const FinishRequest& request, VolumeOps& o
 
 Convergence make_least_squares_map(const Plan& plan, const FinishRequest& request, VolumeOps& ops) {
   const bool refines = plan.settings().refine_steps > 0;
+  // A GPU would stand idle while this table is made.
+  auto correcting = std::async(std::launch::async, [&] {
+    return SpaceFactor{}.divided_by(apodisation(plan, refines ? plan.grid().size : plan.map_box()));
+  });
   const Shells shells(plan, ops, refines || !request.regularizing_fsc.empty());
   const Shells::Table ridge = refines ? shells.least_ridge() : shells.ridge(request.regularizing_fsc);
-  const SpaceFactor correction =
-      SpaceFactor{}.divided_by(apodisation(plan, refines ? plan.grid().size : plan.map_box()));
+  const SpaceFactor correction = correcting.get();
   const Divisor first = shells.divisor(kLeastDamping, ridge, plan.radius_voxels());
   ops.synthesize(&first, correction, Slot::map);
   if (!refines) return {};

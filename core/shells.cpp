@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "recfourier/core/regrid.hpp"
 
@@ -16,15 +17,28 @@ double spread_voxels(const Plan& plan) {
   return plan.blob().shape().radius_voxels + (plan.regrids() ? kRegridRadiusVoxels : 0);
 }
 
+/// points_by_radius_sq() for a square.
+std::vector<std::uint32_t> points_in_plane(int low, int high, int largest_sq) {
+  std::vector<std::uint32_t> in_plane(largest_sq + 1);
+  for (int y = low; y <= high; ++y) {
+    for (int x = low; x <= high; ++x) {
+      if (x * x + y * y <= largest_sq) ++in_plane[x * x + y * y];
+    }
+  }
+  return in_plane;
+}
+
 Shells::Table voxels_by_shell(const Plan& plan) {
   const Grid grid = plan.grid();
   const int shells = std::min(static_cast<int>(plan.radius_voxels() + spread_voxels(plan)) + 2, all_shells(grid));
-  // Shell s holds s² - s < |k|² <= s² + s.
-  const std::vector<std::uint32_t> points = points_by_radius_sq(-grid.reach(), grid.reach(), shells * (shells - 1));
+  // Shell s holds s² - s < |k|² <= s² + s, so it is the difference of two balls, which are stacks of discs.
+  std::vector<std::uint32_t> discs = points_in_plane(-grid.reach(), grid.reach(), shells * (shells - 1));
+  std::partial_sum(discs.begin(), discs.end(), discs.begin());
   Shells::Table voxels(shells);
   for (int s = 0; s < shells; ++s) {
-    for (int r2 = s == 0 ? 0 : s * s - s + 1; r2 <= s * s + s; ++r2) voxels[s] += points[r2];
+    for (int z = 0; z <= std::min(s, grid.reach()); ++z) voxels[s] += (z == 0 ? 1.0 : 2.0) * discs[s * s + s - z * z];
   }
+  std::adjacent_difference(voxels.begin(), voxels.end(), voxels.begin());
   return voxels;
 }
 
@@ -50,12 +64,7 @@ Shells::Table noise_power(const Shells::Table& power, double radius) {
 }  // namespace
 
 std::vector<std::uint32_t> points_by_radius_sq(int low, int high, int largest_sq) {
-  std::vector<std::uint32_t> in_plane(largest_sq + 1);
-  for (int y = low; y <= high; ++y) {
-    for (int x = low; x <= high; ++x) {
-      if (x * x + y * y <= largest_sq) ++in_plane[x * x + y * y];
-    }
-  }
+  const std::vector<std::uint32_t> in_plane = points_in_plane(low, high, largest_sq);
   std::vector<std::uint32_t> counts(largest_sq + 1);
   for (int z = 0; z <= std::max(-low, high); ++z) {
     const bool both_signs = z > 0 && -z >= low && z <= high;

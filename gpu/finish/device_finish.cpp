@@ -6,47 +6,30 @@
 #include <numeric>
 
 #include "gpu/finish/device_total.hpp"
-#include "gpu/finish/sweep_kernels.hpp"
+#include "gpu/finish/tile_sweeps.hpp"
 
 namespace recfourier::gpu {
 namespace {
 
-FftShape::Side real_side(Grid grid) { return {grid.size, 1, 1LL * grid.size * grid.size}; }
-FftShape::Side complex_side(Grid grid) { return {grid.row_length(), 1, static_cast<long long>(grid.plane_voxels())}; }
-
 class DeviceOps final : public VolumeOps {
  public:
-  DeviceOps(const Plan& plan, const FinishPlans& plans, DeviceTotal& total, Room& room, cudaStream_t stream)
+  DeviceOps(const Plan& plan, FinishPlans& plans, DeviceTotal& total, Room& room, cudaStream_t stream)
       : grid_(plan.grid()),
         box_(plan.map_box()),
         plans_(plans),
         sizes_(plans.sizes),
         total_(total),
         room_(room),
-        stream_(stream),
-        block_(std::max(sizes_.planes_per_call * grid_.plane_voxels(),
-                        std::size_t{1} * sizes_.columns_per_call * grid_.size)),
-        real_(std::size_t{1} * sizes_.planes_per_call * grid_.size * grid_.size),
-        fft_work_(std::max(
-            {plans.planes_forward.work_bytes(), plans.planes_inverse.work_bytes(), plans.along_z.work_bytes()})) {
-    for (const FftPlan* fft : {&plans.planes_forward, &plans.planes_inverse, &plans.along_z}) {
-      fft->use_work_area(fft_work_.data());
-    }
-  }
+        stream_(stream) {}
 
   BulkArray<float> take_map() { return std::move(slots_[static_cast<int>(Slot::map)]); }
 
   void apodise(const SpaceFactor& factor) override {
-    const PlaneStack num = whole(total_.own_num());
-    for_columns([&](const Columns& columns) {
-      load_columns(columns, num, {}, stream_);
-      inverse_to(columns, num);
-    });
-    scale_in_real_space(num, factor);
-    for_columns([&](const Columns& columns) {
-      forward_from(columns, num);
-      store_columns(columns, num, true, stream_);
-    });
+    const PlaneStack num{total_.own_num(), -grid_.centre(), grid_.size, false};
+    Sweeps& sweep = sweeps(total_.num_on_device());
+    sweep.inverse_along_z(num.data, {}, num);
+    sweep.scale_in_real_space(num, inverse_scale(), on_device(factor));
+    sweep.forward_along_z(num);
   }
 
   void regrid() override { total_.regrid(); }
@@ -68,10 +51,8 @@ class DeviceOps final : public VolumeOps {
   void synthesize(const Divisor* divisor, const SpaceFactor& factor, Slot out) override {
     const DeviceDivisor divide_by = upload(divisor);
     const PlaneStack planes = map_stack();
-    for_columns([&](const Columns& columns) {
-      load_columns(columns, whole(total_.num()), divide_by, stream_);
-      inverse_to(columns, planes);
-    });
+    sweeps(stack_.on_device() && total_.num_on_device() && total_.den_on_device())
+        .inverse_along_z(total_.num(), divide_by, planes);
     crop_to(out, on_device(factor));
   }
 
@@ -82,15 +63,9 @@ class DeviceOps final : public VolumeOps {
     transfer_ = {room_, grid_.voxels()};
     // den is real and even, and so is its transform: the planes z >= 0 are enough.
     const PlaneStack half{map_stack().data, 0, grid_.row_length(), true};
-    for_columns([&](const Columns& columns) {
-      load_columns(columns, total_.den(), stream_);
-      inverse_to(columns, half);
-    });
-    scale_in_real_space(half, factor);
-    for_columns([&](const Columns& columns) {
-      forward_from(columns, half);
-      store_columns(columns, transfer_.data(), stream_);
-    });
+    sweeps(stack_.on_device() && total_.den_on_device()).inverse_along_z(total_.den(), half);
+    sweeps(stack_.on_device()).scale_in_real_space(half, inverse_scale(), on_device(factor));
+    sweeps(stack_.on_device() && transfer_.on_device()).forward_along_z(half, transfer_.data());
   }
 
   void apply_normal(std::span<const double> offset, Slot in, Slot out) override {
@@ -101,28 +76,38 @@ class DeviceOps final : public VolumeOps {
 
   double dot(Slot a, Slot b) override {
     dot_parts_.reserve(kDotParts);
-    std::vector<double> parts(dot_parts(slot(a), slot(b), sizes_.map_voxels, dot_parts_.data(), stream_));
+    std::vector<double> parts(dot_parts(slot(a).data(), slot(b).data(), sizes_.map_voxels, dot_parts_.data(), stream_));
     dot_parts_.fetch(parts, stream_);
     return std::accumulate(parts.begin(), parts.end(), 0.0);
   }
 
   void combine(double a, Slot x, double b, Slot y) override {
-    scale_and_add(static_cast<float>(a), slot(x), static_cast<float>(b), slot(y), sizes_.map_voxels, stream_);
+    scale_and_add(static_cast<float>(a), slot(x).data(), static_cast<float>(b), slot(y).data(), sizes_.map_voxels,
+                  stream_);
   }
 
  private:
   float inverse_scale() const { return static_cast<float>(std::pow(grid_.size, -3)); }
-  PlaneStack whole(float2* data) const { return {data, -grid_.centre(), grid_.size, false}; }
+
+  Sweeps& sweeps(bool all_on_device) {
+    if (plans_.in_tiles && all_on_device) {
+      if (!in_tiles_) in_tiles_ = make_tile_sweeps(plans_.in_tiles->fft(), stream_);
+      return *in_tiles_;
+    }
+    if (!plans_.in_blocks) plans_.in_blocks.emplace(sizes_, stream_);
+    if (!in_blocks_) in_blocks_ = make_block_sweeps(sizes_, *plans_.in_blocks, stream_);
+    return *in_blocks_;
+  }
 
   PlaneStack map_stack() {
     if (stack_.size() == 0) stack_ = {room_, sizes_.stack_planes * grid_.plane_voxels()};
     return {stack_.data(), -(box_ / 2), box_, false};
   }
 
-  float* slot(Slot name) {
+  const BulkArray<float>& slot(Slot name) {
     BulkArray<float>& volume = slots_[static_cast<int>(name)];
     if (volume.size() == 0) volume = {room_, sizes_.map_voxels};
-    return volume.data();
+    return volume;
   }
 
   const float* upload(std::span<const double> table, DeviceArray<float>& place) {
@@ -136,92 +121,34 @@ class DeviceOps final : public VolumeOps {
             static_cast<float>(divisor->least_den), divisor->lift.empty() ? nullptr : upload(divisor->lift, lift_)};
   }
 
-  template <class Work>
-  void for_columns(const Work& work) const {
-    for (std::size_t first = 0; first < grid_.plane_voxels(); first += sizes_.columns_per_call) {
-      work(Columns{grid_, static_cast<unsigned>(first), sizes_.columns_per_call, block_.data()});
-    }
-  }
-
-  template <class Work>
-  void for_planes(const PlaneStack& stack, const Work& work) const {
-    const int step = sizes_.planes_per_call;
-    for (int i = 0; i < stack.count; i += step) {
-      work(PlaneBlock{grid_, stack.first_z + i, std::min(step, stack.count - i), step, real_.data(), block_.data()});
-    }
-  }
-
-  void forward_from(const Columns& columns, const PlaneStack& stack) const {
-    load_columns(columns, stack, {}, stream_);
-    plans_.along_z.forward(columns.data, columns.data);
-  }
-
-  void inverse_to(const Columns& columns, const PlaneStack& stack) const {
-    plans_.along_z.inverse(columns.data, columns.data);
-    store_columns(columns, stack, false, stream_);
-  }
-
-  void forward_to(const PlaneBlock& block, const PlaneStack& stack) const {
-    plans_.planes_forward.forward(block.real, block.transforms);
-    store_planes(block, stack, stream_);
-  }
-
-  void inverse_from(const PlaneBlock& block, const PlaneStack& stack) const {
-    load_planes(block, stack, stream_);
-    plans_.planes_inverse.inverse(block.transforms, block.real);
-  }
-
   DeviceFactor on_device(const SpaceFactor& factor) {
     return {factor.radial.empty() ? nullptr : upload(factor.radial, radial_),
             factor.ring.empty() ? nullptr : upload(factor.ring, ring_)};
   }
 
-  void scale_in_real_space(const PlaneStack& stack, const SpaceFactor& factor) {
-    const DeviceFactor factors = on_device(factor);
-    for_planes(stack, [&](const PlaneBlock& block) {
-      inverse_from(block, stack);
-      scale_planes(block, inverse_scale(), factors, stream_);
-      forward_to(block, stack);
-    });
-  }
-
   void filter(const DeviceDivisor& factors, bool normal, Slot in, Slot out) {
     const PlaneStack planes = map_stack();
-    for_planes(planes, [&, volume = slot(in)](const PlaneBlock& block) {
-      pad_volume(block, volume, box_, stream_);
-      forward_to(block, planes);
-    });
-    // A tile's rows are too short for the bus.
-    if (plans_.in_tiles && stack_.on_device() && (normal ? transfer_.on_device() : total_.den_on_device())) {
-      filter_stack(plans_.in_tiles->fft(), planes, factors, normal, stream_);
-    } else {
-      for_columns([&](const Columns& columns) {
-        forward_from(columns, planes);
-        filter_columns(columns, factors, normal, stream_);
-        inverse_to(columns, planes);
-      });
-    }
+    sweeps(stack_.on_device() && slot(in).on_device()).forward_planes(slot(in).data(), planes);
+    sweeps(stack_.on_device() && (normal ? transfer_.on_device() : total_.den_on_device()))
+        .filter_along_z(planes, factors, normal);
     crop_to(out, {});
   }
 
   void crop_to(Slot out, DeviceFactor factor) {
     const PlaneStack planes = map_stack();
-    for_planes(planes, [&, volume = slot(out)](const PlaneBlock& block) {
-      inverse_from(block, planes);
-      crop_volume(block, inverse_scale(), factor, volume, box_, stream_);
-    });
+    sweeps(stack_.on_device() && slot(out).on_device())
+        .inverse_planes(planes, inverse_scale(), factor, slot(out).data());
   }
 
   Grid grid_;
   int box_;
-  const FinishPlans& plans_;
+  FinishPlans& plans_;
   const FinishSizes& sizes_;
   DeviceTotal& total_;
   Room& room_;
   cudaStream_t stream_;
-  DeviceArray<float2> block_;  ///< Of columns or of planes.
-  DeviceArray<float> real_;
-  DeviceArray<std::byte> fft_work_;
+  std::unique_ptr<Sweeps> in_tiles_;
+  std::unique_ptr<Sweeps> in_blocks_;
   BulkArray<float2> stack_;
   BulkArray<float> transfer_;
   std::array<BulkArray<float>, kSlotCount> slots_;
@@ -250,23 +177,11 @@ void make_room(std::span<DevicePair> pairs, const FinishRequest& request, std::s
 }  // namespace
 
 FinishPlans::FinishPlans(const Plan& plan, cudaStream_t stream)
-    : sizes(plan),
-      planes_forward(
-          {CUFFT_R2C, 2, sizes.grid.size, sizes.planes_per_call, real_side(sizes.grid), complex_side(sizes.grid)},
-          stream),
-      planes_inverse(
-          {CUFFT_C2R, 2, sizes.grid.size, sizes.planes_per_call, complex_side(sizes.grid), real_side(sizes.grid)},
-          stream),
-      along_z({CUFFT_C2C,
-               1,
-               sizes.grid.size,
-               sizes.columns_per_call,
-               {0, sizes.columns_per_call, 1},
-               {0, sizes.columns_per_call, 1}},
-              stream),
-      in_tiles(TileFftPlan::make(sizes.grid.size, stream)) {}
+    : sizes(plan), in_tiles(TileFftPlan::make(sizes.grid.size, stream)) {
+  if (!in_tiles) in_blocks.emplace(sizes, stream);
+}
 
-DeviceVolume finish_sums(const Plan& plan, std::span<DevicePair> pairs, const FinishPlans& plans,
+DeviceVolume finish_sums(const Plan& plan, std::span<DevicePair> pairs, FinishPlans& plans,
                          const FinishRequest& request, Room& room, cudaStream_t stream) {
   // A last finish frees every pair but one as it adds them up.
   std::size_t freed_bytes = 0;

@@ -19,6 +19,7 @@ class DeviceTotal {
 
   float2* num() const { return num_.array().data(); }
   float* den() const { return den_.array().data(); }
+  bool num_on_device() const { return num_.array().on_device(); }
   bool den_on_device() const { return den_.array().on_device(); }
   /// num, to be changed.
   float2* own_num() { return own(num_); }

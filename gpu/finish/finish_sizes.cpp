@@ -24,10 +24,11 @@ FinishSizes::FinishSizes(const Plan& plan)
       imposes_(plan.imposes()),
       moves_(imposes_ && moves_copies(plan)),
       convolves_(plan.settings().fast) {
-  // Large enough to hide its launches. With a large grid, a block that fits the second-level cache is not.
-  constexpr std::size_t kBytesPerCall = std::size_t{128} << 20;
+  // Large enough to hide its launches. Sizes that suit tiles need blocks only for arrays that cross the bus, which is
+  // slower, and then device memory is scarce.
+  const std::size_t bytes_per_call = std::size_t{fft_work_factor(grid.size) == 1 ? 32U : 128U} << 20;
   const std::size_t plane_bytes = grid.plane_voxels() * sizeof(float2);
-  planes_per_call = static_cast<int>(std::clamp<std::size_t>(kBytesPerCall / plane_bytes, 1, divide_up(grid.size, 8)));
+  planes_per_call = static_cast<int>(std::clamp<std::size_t>(bytes_per_call / plane_bytes, 1, divide_up(grid.size, 8)));
   const std::size_t calls = divide_up(grid.size, planes_per_call);
   columns_per_call = static_cast<int>(divide_up(grid.plane_voxels(), 32 * calls) * 32);
   stack_planes = std::max(plan.map_box(), refines_ ? grid.row_length() : 0);

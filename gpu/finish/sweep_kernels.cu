@@ -1,38 +1,9 @@
 #include "gpu/finish/sweep_kernels.hpp"
 
-#include "gpu/runtime/elements.cuh"
-#include "gpu/runtime/tile_fft.cuh"
+#include "gpu/finish/factors.cuh"
 
 namespace recfourier::gpu {
 namespace {
-
-/// A voxel of the sums.
-struct Frequency {
-  __device__ int length_sq() const { return kx * kx + ky * ky + z * z; }
-
-  /// round(|k|). A float's root can be one off in a large grid, and shell s holds s² - s < |k|² <= s² + s.
-  __device__ int shell() const {
-    const int s = __float2int_rn(sqrtf(static_cast<float>(length_sq())));
-    return s + (length_sq() > s * s + s ? 1 : 0) - (s > 0 && length_sq() <= s * s - s ? 1 : 0);
-  }
-
-  /// A product, so that sums which overflowed stay NaN and are noticed.
-  __device__ float2 divided(const float2* from, const DeviceDivisor& divisor) const {
-    if (divisor.offset == nullptr) return *from;
-    if (length_sq() > divisor.radius_sq) return {0, 0};
-    const float factor = reciprocal(divisor, divisor.den[index], shell());
-    return {from->x * factor, from->y * factor};
-  }
-
-  /// As filter_columns() has it, given divisor.den here.
-  __device__ float filter(const DeviceDivisor& divisor, bool normal, float den) const {
-    if (normal) return den + divisor.offset[shell()];
-    return length_sq() > divisor.radius_sq ? 0 : reciprocal(divisor, den, shell());
-  }
-
-  std::size_t index = 0;
-  int kx = 0, ky = 0, z = 0;
-};
 
 /// An element of a block of columns.
 struct Cell : Frequency {
@@ -78,45 +49,10 @@ __global__ void filter_columns_kernel(Columns columns, DeviceDivisor divisor, bo
   *cell.value = {cell.value->x * factor, cell.value->y * factor};
 }
 
-__global__ void __launch_bounds__(TileFft::kMostThreads)
-    filter_stack_kernel(const __grid_constant__ TileFft fft, PlaneStack stack, DeviceDivisor divisor, bool normal) {
-  const Grid grid{fft.size};
-  const auto plane_voxels = static_cast<int>(grid.plane_voxels());
-  const int wanted = static_cast<int>(blockIdx.x * fft.width + threadIdx.x);
-  const int in_plane = min(wanted, plane_voxels - 1);
-  const auto stored = [&](int z) {
-    return stack.data + std::size_t{1} * (z - stack.first_z) * plane_voxels + in_plane;
-  };
-  fill_tile(fft, stack.count, [&](int z) { return *stored(z); });
-  transform_tile<false>(fft);
-
-  constexpr int kAtOnce = 4;  // Loads in flight.
-  Frequency k{0, in_plane % grid.row_length(), in_plane / grid.row_length() - grid.centre(), 0};
-  for (int first = static_cast<int>(threadIdx.y); first < grid.size; first += kAtOnce * fft.rows) {
-    float den[kAtOnce];
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i)
-      den[i] = __ldg(divisor.den + std::size_t{1} * min(first + i * fft.rows, grid.size - 1) * plane_voxels + in_plane);
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      k.z = first + i * fft.rows - grid.centre();
-      if (k.z > grid.reach()) break;
-      const float factor = k.filter(divisor, normal, den[i]);
-      float2& value = tile_at(fft, __ldg(fft.row_of + grid.wrap(k.z)));
-      value = {value.x * factor, value.y * factor};
-    }
-  }
-
-  transform_tile<true>(fft);
-  if (wanted != in_plane) return;
-  for (int z = stack.first_z + static_cast<int>(threadIdx.y); z < stack.first_z + stack.count; z += fft.rows)
-    *stored(z) = tile_at(fft, grid.wrap(z));
-}
-
 __global__ void store_columns_kernel(Columns columns, PlaneStack stack, bool within_reach) {
   const Cell cell(columns, &stack);
   if (cell.value == nullptr) return;
-  const bool dropped = within_reach && max(cell.kx, -min(cell.ky, cell.z)) > columns.grid.reach();
+  const bool dropped = within_reach && cell.is_beyond_reach(columns.grid);
   stack.data[blockIdx.y * columns.grid.plane_voxels() + cell.in_plane] = dropped ? float2{0, 0} : *cell.value;
 }
 
@@ -149,11 +85,6 @@ __global__ void pad_volume_kernel(PlaneBlock block, const float* volume, int box
   block.real[std::size_t{1} * e.z * grid.size * grid.size + e.in_plane] = within ? volume[(z * box + y) * box + x] : 0;
 }
 
-__device__ float value_at(DeviceFactor factor, int ring_sq, int z) {
-  return (factor.radial == nullptr ? 1 : factor.radial[ring_sq + z * z]) *
-         (factor.ring == nullptr ? 1 : factor.ring[ring_sq]);
-}
-
 __global__ void crop_volume_kernel(PlaneBlock block, float scale, DeviceFactor factor, float* volume, int box) {
   const Grid grid = block.grid;
   const Element e(box);
@@ -162,7 +93,7 @@ __global__ void crop_volume_kernel(PlaneBlock block, float scale, DeviceFactor f
   const int y = e.y - box / 2;
   const int z = block.first_z + e.z;
   const float value = block.real[(std::size_t{1} * e.z * grid.size + grid.wrap(y)) * grid.size + grid.wrap(x)];
-  volume[std::size_t{1} * (z + box / 2) * box * box + e.in_plane] = value * scale * value_at(factor, x * x + y * y, z);
+  volume[std::size_t{1} * (z + box / 2) * box * box + e.in_plane] = value * scale * factor_at(factor, x * x + y * y, z);
 }
 
 __global__ void scale_planes_kernel(PlaneBlock block, float scale, DeviceFactor factor) {
@@ -172,7 +103,7 @@ __global__ void scale_planes_kernel(PlaneBlock block, float scale, DeviceFactor 
   const int x = grid.unwrap(e.x);
   const int y = grid.unwrap(e.y);
   const int z = block.first_z + e.z;
-  block.real[std::size_t{1} * e.z * grid.size * grid.size + e.in_plane] *= scale * value_at(factor, x * x + y * y, z);
+  block.real[std::size_t{1} * e.z * grid.size * grid.size + e.in_plane] *= scale * factor_at(factor, x * x + y * y, z);
 }
 
 LaunchShape per_cell(const Columns& columns, cudaStream_t stream) {
@@ -201,11 +132,6 @@ void store_columns(Columns columns, PlaneStack stack, bool within_reach, cudaStr
 
 void store_columns(Columns columns, float* values, cudaStream_t stream) {
   launch(store_real_columns_kernel, per_cell(columns, stream), columns, values);
-}
-
-void filter_stack(const TileFft& fft, PlaneStack stack, DeviceDivisor divisor, bool normal, cudaStream_t stream) {
-  const std::size_t tiles = divide_up<std::size_t>(Grid{fft.size}.plane_voxels(), fft.width);
-  launch(filter_stack_kernel, per_tile(fft, tiles, stream), fft, stack, divisor, normal);
 }
 
 void load_planes(PlaneBlock block, PlaneStack stack, cudaStream_t stream) {

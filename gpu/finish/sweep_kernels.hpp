@@ -1,19 +1,10 @@
 #pragma once
 
-// The copies and filters around the finish's transforms. Each function queues one kernel.
+// The copies and filters around cuFFT's transforms in the finish. Each function queues one kernel.
 
-#include "gpu/finish/volume_kernels.hpp"
-#include "gpu/runtime/tile_fft.hpp"
+#include "gpu/finish/sweeps.hpp"
 
 namespace recfourier::gpu {
-
-/// Planes in the layout of a Grid's, from the height `first_z` up: the sums, or a volume transformed in x and y only.
-struct PlaneStack {
-  float2* data;
-  int first_z;
-  int count;
-  bool even;  ///< It holds z from 0 to P/2, and the planes below are their conjugates.
-};
 
 /// `count` columns along z, from position `first` in a plane, as [z][column] with z in an FFT's order.
 struct Columns {
@@ -29,8 +20,6 @@ void load_columns(Columns columns, PlaneStack stack, DeviceDivisor divisor, cuda
 void load_columns(Columns columns, const float* values, cudaStream_t stream);
 /// Multiplies by the divisor or, with `normal`, by divisor.den + divisor.offset[shell] everywhere.
 void filter_columns(Columns columns, DeviceDivisor divisor, bool normal, cudaStream_t stream);
-/// The same between a forward and an inverse transform along z, for all columns of a stack that is centred on z = 0.
-void filter_stack(const TileFft& fft, PlaneStack stack, DeviceDivisor divisor, bool normal, cudaStream_t stream);
 /// With `within_reach`, 0 takes the place of the frequencies beyond the grid's reach.
 void store_columns(Columns columns, PlaneStack stack, bool within_reach, cudaStream_t stream);
 /// Their real parts, in Grid's layout.
@@ -51,12 +40,6 @@ void load_planes(PlaneBlock block, PlaneStack stack, cudaStream_t stream);
 void store_planes(PlaneBlock block, PlaneStack stack, cudaStream_t stream);
 /// real = the volume, with zeros around it.
 void pad_volume(PlaneBlock block, const float* volume, int box, cudaStream_t stream);
-/// The tables of a SpaceFactor. Null stands for 1.
-struct DeviceFactor {
-  const float* radial = nullptr;
-  const float* ring = nullptr;
-};
-
 /// The volume's part in these planes = real · scale · factor.
 void crop_volume(PlaneBlock block, float scale, DeviceFactor factor, float* volume, int box, cudaStream_t stream);
 /// real = real · scale · factor.

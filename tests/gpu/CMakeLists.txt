@@ -9,7 +9,7 @@ find_package(Boost REQUIRED COMPONENTS context)
 add_library(emulated_gpu STATIC ${emulated_sources} emulator/emulator.cpp emulator/brick_kernels.cpp
                                 emulator/cut_kernels.cpp emulator/sample_kernels.cpp emulator/spectrum_kernels.cpp
                                 emulator/comparison_kernels.cpp emulator/projection_kernels.cpp
-                                emulator/sweep_kernels.cpp emulator/volume_kernels.cpp)
+                                emulator/sweep_kernels.cpp emulator/tile_sweeps.cpp emulator/volume_kernels.cpp)
 target_include_directories(emulated_gpu PUBLIC emulator)
 target_link_libraries(emulated_gpu PUBLIC recfourier::core PRIVATE Boost::context fmt::fmt OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 recfourier_compile_options(emulated_gpu)
