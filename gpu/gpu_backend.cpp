@@ -35,10 +35,30 @@ std::size_t batch_budget_bytes(const Plan& plan, const BackendOptions& options, 
       {total_bytes / 3, free_bytes / 10 * 9, options.memory_bytes - std::min(options.memory_bytes, sums_bytes)});
 }
 
+/// The driver pins on one thread, so the others touch the next array's pages meanwhile.
+std::vector<DevicePair> pairs_on_host(std::size_t voxels, int count, int threads) {
+  std::vector<std::future<PinnedBuffer>> arrays;
+  int device = 0;
+  check(cudaGetDevice(&device));
+  const auto pin = [device](HostArray<std::byte> pages) {
+    const DeviceScope scope(device);
+    return PinnedBuffer(std::move(pages));
+  };
+  for (const std::size_t voxel_bytes : {sizeof(float2), sizeof(float)}) {
+    for (int i = 0; i < count; ++i)
+      arrays.push_back(std::async(std::launch::async, pin, touched_pages(voxels * voxel_bytes, threads)));
+  }
+  std::vector<DevicePair> pairs(count);
+  for (int i = 0; i < count; ++i)
+    pairs[i] = {BulkArray<float2>(arrays[i].get()), BulkArray<float>(arrays[count + i].get())};
+  return pairs;
+}
+
 DeviceSums make_sums(const Plan& plan, const BackendOptions& options, Room& room, bool on_device) {
   DeviceSums sums{plan.grid(), held_planes(plan, options), {}};
-  for (int sum = 0; sum < options.sum_count; ++sum) {
-    sums.pairs.push_back({{room, sums.voxels(), on_device}, {room, sums.voxels(), on_device}});
+  if (!on_device) sums.pairs = pairs_on_host(sums.voxels(), options.sum_count, room.threads);
+  while (std::ssize(sums.pairs) < options.sum_count) {
+    sums.pairs.push_back({{room, sums.voxels(), true}, {room, sums.voxels(), true}});
   }
   return sums;
 }
@@ -155,9 +175,19 @@ class CudaBackend final : public GpuBackend {
 
   FinishedMap finish(const FinishRequest& request) override {
     const DeviceScope scope(device_);
+    check_finish(plan_, options_, request);
+    // The map's page faults take longer than its download, so they come while the device works. But a finish that
+    // borrows host memory has no room planned for that, unless it is a half map's.
+    const bool is_early = request.keep_sums || (pair(request.sums.front()).num.on_device() &&
+                                                on_->room.fits(FinishSizes(plan_).bulk_bytes(false, true)));
+    auto blank = std::async(is_early ? std::launch::async : std::launch::deferred, [this] {
+      Volume volume(plan_.map_box(), plan_.voxel_angstrom());
+      touch_pages(std::as_writable_bytes(std::span(volume.voxels)), std::max(on_->room.threads / 2, 1));
+      return volume;
+    });
     const DeviceVolume result = finish_here(request);
     const ScopedTimer timer(download_s_);
-    Volume volume(plan_.map_box(), plan_.voxel_angstrom());
+    Volume volume = blank.get();
     on_->transfer.download(result.voxels.data(), std::as_writable_bytes(std::span(volume.voxels)));
     return {std::move(volume), result.convergence};
   }

@@ -22,7 +22,7 @@ struct Inserter::Stage {
   std::uint32_t* bad_id_on_host = nullptr;
   ImageLevels* levels_on_host = nullptr;
 
-  Transfer::Arrival arrival;
+  Event arrival;
   Event cut_out;
   Event begun{cudaEventDefault};
   Event images_read{cudaEventDefault};
@@ -112,7 +112,7 @@ void Inserter::submit(const Batch& batch, std::size_t first, std::size_t count, 
   if (!footprint) {
     // Large scales need more taps, and so a wider apron, than was planned for.
     has_split_ = true;
-    for (const Event& event : stage.arrival) event.wait();
+    stage.arrival.wait();
     stage.cut_out.wait();
     submit(batch, first, count / 2, device_images);
     submit(batch, first + count / 2, count - count / 2, device_images);
@@ -202,7 +202,7 @@ void Inserter::launch_all() {
     timer.reset();
 
     while (Stage* stage = next_to_launch()) {
-      for (const Event& event : stage->arrival) event.precede(stream);
+      stage->arrival.precede(stream);
       stage->cut_out.precede(stream);
       stage->begun.record(stream);
       const Spectra spectra = maker.make(stage->input);

@@ -79,7 +79,7 @@ void Comparer::send(const Batch& batch, const Plan& plan, std::size_t first, std
 void Comparer::start(PixelFormat format, std::size_t count, const Slicer& slice, Stage& stage) {
   const std::size_t image_bytes = pixels_of(frame_) * bytes_per_pixel(format.type);
   const int shells = shell_count(frame_.size);
-  for (const Event& event : stage.arrival) event.precede(stream_);
+  stage.arrival.precede(stream_);
   for (std::size_t first = 0; first < count; first += capacity_) {
     const auto images = static_cast<int>(std::min(capacity_, count - first));
     centre_images({stage.pixels.data() + first * image_bytes, format, frame_.size}, images, frames_.data(), stream_);

@@ -27,7 +27,7 @@ class Comparer {
     DeviceArray<std::byte> pixels;
     DeviceArray<View> views;
     DeviceArray<ShellSums> sums;
-    Transfer::Arrival arrival;
+    Event arrival;
   };
   void send(const Batch& batch, const Plan& plan, std::size_t first, std::size_t count, Stage& stage);
   void start(PixelFormat format, std::size_t count, const Slicer& slice, Stage& stage);

@@ -37,6 +37,8 @@ class BulkArray {
       mapped_ = static_cast<T*>(host_.emplace(bytes(), room.threads).mapped());
     }
   }
+  explicit BulkArray(PinnedBuffer memory)
+      : size_(memory.bytes() / sizeof(T)), host_(std::move(memory)), mapped_(static_cast<T*>(host_->mapped())) {}
   /// On the device if it fits.
   BulkArray(Room& room, std::size_t size) : BulkArray(room, size, room.fits(size * sizeof(T))) {}
   BulkArray(BulkArray&& other) noexcept { swap(other); }

@@ -82,11 +82,21 @@ void* allocate_device(std::size_t bytes) {
   return memory;
 }
 
-PinnedBuffer::PinnedBuffer(std::size_t bytes, int threads) : pages_(bytes) {
-  // Faulting the pages in here keeps that work outside the driver's lock.
-#pragma omp parallel for num_threads(threads) if (threads > 1)
-  for (std::size_t i = 0; i < bytes; i += 4096) pages_[i] = std::byte{0};
-  check(cudaHostRegister(pages_.data(), bytes, cudaHostRegisterMapped));
+void touch_pages(std::span<std::byte> zeros, int threads) {
+  constexpr std::size_t kPageBytes = 4096;
+  constexpr std::size_t kPagesInHugePage = 512;
+#pragma omp parallel for schedule(dynamic, kPagesInHugePage) num_threads(threads) if (threads > 1)
+  for (std::size_t i = 0; i < zeros.size(); i += kPageBytes) zeros[i] = std::byte{0};
+}
+
+HostArray<std::byte> touched_pages(std::size_t bytes, int threads) {
+  HostArray<std::byte> pages(bytes);
+  touch_pages(pages, threads);
+  return pages;
+}
+
+PinnedBuffer::PinnedBuffer(HostArray<std::byte> pages) : pages_(std::move(pages)) {
+  check(cudaHostRegister(pages_.data(), pages_.size(), cudaHostRegisterMapped));
   registration_.reset(pages_.data());
 }
 

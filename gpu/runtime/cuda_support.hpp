@@ -83,10 +83,17 @@ class DeviceArray {
   std::size_t size_ = 0;
 };
 
+/// Has `threads` take the page faults of fresh memory now, so that whatever fills or pins it need not.
+void touch_pages(std::span<std::byte> zeros, int threads);
+HostArray<std::byte> touched_pages(std::size_t bytes, int threads);
+
 /// Page-locked host memory. It is made of huge pages where the system has them, which are quicker to pin.
 class PinnedBuffer {
  public:
-  explicit PinnedBuffer(std::size_t bytes, int threads = 1);
+  explicit PinnedBuffer(HostArray<std::byte> pages);
+  /// Touching the pages first keeps their faults outside the driver's lock.
+  explicit PinnedBuffer(std::size_t bytes, int threads = 1) : PinnedBuffer(touched_pages(bytes, threads)) {}
+  std::size_t bytes() const { return pages_.size(); }
   std::byte* data() const { return registration_.get(); }
   /// The same memory, for kernels.
   void* mapped() const;
@@ -99,12 +106,12 @@ class PinnedBuffer {
   std::unique_ptr<std::byte, Unregister> registration_;
 };
 
-/// A stream that does not wait for the default one, which a host program may be using.
 /// Of the current device.
 std::size_t shared_bytes_per_multiprocessor();
 /// What a block may have of that without asking.
 inline constexpr std::size_t kPlainSharedBytes = 48 << 10;
 
+/// A stream that does not wait for the default one, which a host program may be using.
 class Stream {
  public:
   Stream();

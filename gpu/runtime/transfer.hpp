@@ -2,7 +2,6 @@
 
 #include <array>
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "gpu/runtime/cuda_support.hpp"
@@ -14,9 +13,6 @@ namespace recfourier::gpu {
 /// because pinning is slow.
 class Transfer {
  public:
-  static constexpr int kStreams = 3;  ///< So that one copy's set-up hides behind another.
-  using Arrival = std::array<Event, kStreams>;
-
   /// At most `host_images` images, of at most `image_bytes` each, are held at once.
   Transfer(int device, int threads, std::size_t image_bytes, std::size_t host_images);
 
@@ -24,23 +20,27 @@ class Transfer {
   void upload(const ImageReader& read, std::size_t first, std::size_t count, std::size_t image_bytes,
               std::byte* target);
   /// For small copies that should arrive with the images.
-  cudaStream_t stream() const { return streams_[0].get(); }
+  cudaStream_t stream() const { return stream_.get(); }
   /// `arrival` is done when everything sent so far is on the device.
-  void mark(const Arrival& arrival) const;
+  void mark(const Event& arrival) const { arrival.record(stream()); }
 
   /// Copies finished device memory to ordinary host memory, and waits.
   void download(const void* source, std::span<std::byte> target);
 
  private:
   static constexpr int kSlotsPerLane = 2;
+  struct Slot {
+    std::byte* memory = nullptr;
+    Event sent{cudaEventDisableTiming};
+  };
   struct Lane {
-    explicit Lane(std::size_t bytes) : memory(bytes) {}
-    PinnedBuffer memory;
-    std::array<Event, kSlotsPerLane> sent;
+    std::array<Slot, kSlotsPerLane> slots;
     int next_slot = 0;
   };
-  using Step = std::function<void(std::size_t item, std::byte* slot, cudaStream_t stream, const Event& sent)>;
+  using Step = std::function<void(std::size_t item, std::byte* slot, const Event& sent)>;
 
+  /// Their slots are pinned together, since each call to the driver costs as much as a lane's pages do.
+  void add_lanes(std::size_t total);
   /// Runs step() for each item on the threads, each time with a free slot. Rethrows the first item's exception.
   void for_each(std::size_t items, const Step& step);
 
@@ -48,8 +48,12 @@ class Transfer {
   int slots_per_lane_;
   std::size_t slot_bytes_;
   std::size_t most_images_per_slot_;
-  std::vector<std::optional<Lane>> lanes_;
-  std::array<Stream, kStreams> streams_;  // Last, so that copies end before the slots go.
+  std::size_t most_lanes_;
+  std::vector<PinnedBuffer> memory_;
+  std::vector<Lane> lanes_;
+  /// Last, so that copies end before the slots go. A second one could share a queue with the kernels, and wait for
+  /// them.
+  Stream stream_;
 };
 
 }  // namespace recfourier::gpu

@@ -49,7 +49,7 @@ void Cutter::cut(const Batch& batch, int box_px, std::byte* images, const Event&
       squares.push_back({source->first_byte / pixel_bytes + place.y_px * pitch + place.x_px, pitch});
     }
     squares_.assign(squares, stream_.get());
-    for (const Event& event : arrival_) event.precede(stream_.get());
+    arrival_.precede(stream_.get());
     const Buffer& buffer = buffers_[current_];
     cut_squares({buffer.bytes.data(), squares_.data(), box_px, images + first * image_bytes},
                 static_cast<int>(squares.size()), pixel_bytes, stream_.get());

@@ -43,7 +43,7 @@ class Cutter {
   std::array<Buffer, kBuffers> buffers_;
   std::size_t current_ = 0;
   std::vector<Source> sources_;  ///< In the current buffer, by rising place.
-  Transfer::Arrival arrival_;
+  Event arrival_;
   DeviceArray<Square> squares_;
   Stream stream_;  // Last, so that the kernels end before their memory goes.
 };
