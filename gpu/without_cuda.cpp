@@ -1,6 +1,7 @@
 // The public interface in a build without CUDA: every way in gives the reason.
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/gpu/close_device.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 #include "recfourier/gpu/gpu_projector.hpp"
 #include "recfourier/gpu/plane_copy.hpp"
@@ -17,6 +18,8 @@ Diagnosis diagnose() { return {.cause = Cause::built_without_cuda, .problem = kR
 std::string cufft_file() { throw Error(kReason); }
 
 std::size_t open_device(int /*device*/) { throw Error(kReason); }
+
+void close_device(int /*device*/) {}
 
 MemoryNeed memory_need(const Plan& /*plan*/) { throw Error(kReason); }
 

@@ -8,6 +8,7 @@
 #include "gpu/finish/volume_kernels.hpp"
 #include "gpu/runtime/cuda_support.hpp"
 #include "recfourier/core/error.hpp"
+#include "recfourier/gpu/close_device.hpp"
 #include "recfourier/gpu/gpu_backend.hpp"
 
 namespace recfourier::gpu {
@@ -109,6 +110,11 @@ std::size_t open_device(int device) {
     throw Error(fmt::format("GPU {} ({}, compute capability {}.{}) cannot be used: {}", device, info.name,
                             info.compute_capability / 10, info.compute_capability % 10, error.what()));
   }
+}
+
+// The process's end does the same, so a refusal is no fault.
+void close_device(int device) {
+  if (cudaSetDevice(device) == cudaSuccess) cudaDeviceReset();
 }
 
 void copy_to_host(int device, const void* source, std::span<std::byte> destination) {

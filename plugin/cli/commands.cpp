@@ -35,7 +35,8 @@ void leave_early([[maybe_unused]] int status) {
 }
 
 /// Runs the pipeline on `ranks`, which are call.ranks or the writer alone, and tells what it made.
-int make_maps(Invocation& call, const Request& request, engine::Ranks& ranks) {
+int make_maps(Invocation& call, Request request, engine::Ranks& ranks) {
+  request.ends_process = call.ranks->size() == 1;
   const int verbosity = ranks.is_writer() ? request.options.verbosity : 0;
   const bool has_job = call.job && ranks.is_writer();
   Console console(verbosity, [&] {

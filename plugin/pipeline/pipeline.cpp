@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <set>
 #include <thread>
 #include <utility>
 
@@ -17,6 +19,7 @@
 #include "plugin/pipeline/stage_options.hpp"
 #include "plugin/pipeline/summary.hpp"
 #include "plugin/pipeline/trial/trial.hpp"
+#include "recfourier/gpu/close_device.hpp"
 
 namespace recfourier {
 namespace {
@@ -41,6 +44,12 @@ void check_outputs_of(const Request& request, const SumSource& input, const MapF
   Error::about(Subject::output_file, [&] {
     check_outputs(planned_outputs(input.options(), classes, input.table_extension()), input.files(), form.box());
   });
+}
+
+void close_devices(const engine::Placement& placement) {
+  std::set<int> indices;
+  for (const engine::Device& device : placement.devices) indices.insert(device.index);
+  std::ranges::for_each(indices, gpu::close_device);
 }
 
 }  // namespace
@@ -110,6 +119,9 @@ Product run_pipeline(const Request& request, Observer& observer, engine::Ranks& 
     }
     log.lap("release");
     if (auditor) collector.add_audit(auditor->after_maps());
+    std::future<void> closing;
+    if (request.ends_process && !placement.devices.empty())
+      closing = std::async(std::launch::async, close_devices, std::cref(placement));
     classes.finish();
     return collector.commit(*engine);
   } catch (const BadImage& bad) {

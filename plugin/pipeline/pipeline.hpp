@@ -18,6 +18,7 @@ struct Request {
   std::vector<std::string> sum_files{};  ///< For a merge, in place of the table.
   bool write_files = true;               ///< Else the options that name a map, a report or timings are ignored.
   bool keep_maps = false;                ///< Else the result's classes may be empty.
+  bool ends_process = false;             ///< Then the GPUs are closed while the last files are made.
   /// For a host whose options depend on the table: reads it, and completes them. It may tell notices and warnings.
   std::function<metadata::ProjectionSet(Options&, Observer&)> read_table{};
 };
