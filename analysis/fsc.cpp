@@ -93,19 +93,7 @@ std::array<double, kCount> weighted_sums(const Volume& map, const Volume& refere
   return total;
 }
 
-}  // namespace
-
-FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads, Faces faces, int last_shell) {
-  check_same_box(a, b);
-  analysis::Transform transform(a.box, threads);
-  analysis::Spectrum spectrum_a(a.box);
-  analysis::Spectrum spectrum_b(a.box);
-  transform.forward(a, spectrum_a, faces);
-  transform.forward(b, spectrum_b, faces);
-  return {a.box, a.voxel_angstrom, fsc_of(shell_cross_power(spectrum_a, spectrum_b, threads), last_shell), last_shell};
-}
-
-bool faces_cut_density(const Volume& half1, const Volume& half2) {
+bool faces_share_signal(const Volume& half1, const Volume& half2, int threads) {
   // The covariance of the halves is the power of their signal.
   struct Sums {
     double count = 0, first = 0, second = 0;
@@ -115,6 +103,10 @@ bool faces_cut_density(const Volume& half1, const Volume& half2) {
       *this = {count + 1, first + a, second + b, products};
       products.add({a * b, a * a, b * b});
     }
+    void add(const Sums& other) {
+      *this = {count + other.count, first + other.first, second + other.second, products};
+      products.add(other.products);
+    }
     analysis::CrossPower about_means() const {
       analysis::CrossPower central;
       central.add(products, 1 / count);
@@ -123,29 +115,51 @@ bool faces_cut_density(const Volume& half1, const Volume& half2) {
     }
   };
   const int box = half1.box;
-  Sums inside;
-  Sums faces;
   const auto add = [&](Sums& sums, int x, int y, int z) { sums.add(half1.at(x, y, z), half2.at(x, y, z)); };
   const int step = (box + 63) / 64;
-  for (int i = 0; i < box; i += step) {
-    for (int j = 0; j < box; j += step) {
+  std::vector<std::pair<Sums, Sums>> parts(box);
+  parallel_for(box, threads, [&](int i, int /*worker*/) {
+    Sums inside;
+    for (int j = 0; i % step == 0 && j < box; j += step) {
       for (int k = 0; k < box; k += step) add(inside, k, j, i);
     }
-  }
-  for (int i = 0; i < box * box; ++i) {
-    for (const int end : {0, box - 1}) {
-      add(faces, end, i % box, i / box);
-      add(faces, i % box, end, i / box);
-      add(faces, i % box, i / box, end);
+    Sums faces;
+    for (int j = 0; j < box; ++j) {
+      for (const int end : {0, box - 1}) {
+        add(faces, end, j, i);
+        add(faces, j, end, i);
+        add(faces, j, i, end);
+      }
     }
+    parts[i] = {inside, faces};
+  });
+  Sums inside;
+  Sums faces;
+  for (const auto& part : parts) {
+    inside.add(part.first);
+    faces.add(part.second);
   }
   const analysis::CrossPower on_faces = faces.about_means();
   return on_faces.cross > 0.02 * std::abs(inside.about_means().cross) &&
          on_faces.correlation() * std::sqrt(faces.count) > 4;
 }
 
+}  // namespace
+
+FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads, Faces faces, int last_shell) {
+  check_same_box(a, b);
+  analysis::Transform transform(a.box, threads);
+  analysis::Spectrum spectrum_a(a.box);
+  analysis::Spectrum spectrum_b(a.box);
+  transform.forward(a, spectrum_a, faces, analysis::Extent::shells);
+  transform.forward(b, spectrum_b, faces, analysis::Extent::shells);
+  return {a.box, a.voxel_angstrom, fsc_of(shell_cross_power(spectrum_a, spectrum_b, threads), last_shell), last_shell};
+}
+
+bool faces_cut_density(const Volume& half1, const Volume& half2) { return faces_share_signal(half1, half2, 1); }
+
 Faces faces_for(const Volume& half1, const Volume& half2, int threads, int last_shell) {
-  if (!faces_cut_density(half1, half2)) return Faces::kept;
+  if (!faces_share_signal(half1, half2, threads)) return Faces::kept;
   const FscCurve kept = fourier_shell_correlation(half1, half2, threads, Faces::kept, last_shell);
   const FscCurve faded = fourier_shell_correlation(half1, half2, threads, Faces::faded, last_shell);
   // The window leaves less noise, so an honest curve crosses later under it, and is near 0 from there on.

@@ -15,6 +15,19 @@ constexpr int kStripRows = cpu::Sheet::kStripRows;
 
 int padded(int reach) { return (reach + kLine) / kLine * kLine; }
 
+/// An odd number of lines, or else a column's values would compete for a few of the cache's sets.
+std::size_t plane_length(int box, int reach) {
+  return (static_cast<std::size_t>(box) * padded(reach) / kLine | 1U) * kLine;
+}
+
+/// Along z each row lies in another page, where the processor would not look for it by itself.
+void fetch_ahead(const Spectrum& spectrum, int y, int z, int columns) {
+  const Complex* row = spectrum.row(y, std::min(z + 3, spectrum.box() - 1));
+  for (int x = 0; x < columns; x += kLine) __builtin_prefetch(row + x, 0, 2);
+}
+
+bool is_empty(std::pair<int, int> rows) { return rows.first >= rows.second; }
+
 /// SplitMix64's output for a position in its sequence.
 std::uint64_t random_bits(std::uint64_t position) {
   std::uint64_t bits = (position + 1) * 0x9e3779b97f4a7c15U;
@@ -36,9 +49,22 @@ Transform::RowVisitor with_faces(Faces faces, int box, Transform::RowVisitor fil
 }  // namespace
 
 Spectrum::Spectrum(int box, int reach)
-    : box_(box), row_length_(padded(reach)), values_(bytes(box, reach) / sizeof(Complex)) {}
+    : box_(box), row_length_(padded(reach)), plane_length_(plane_length(box, reach)), values_(box * plane_length_) {}
 
-std::size_t Spectrum::bytes(int box, int reach) { return sizeof(Complex) * box * box * padded(reach); }
+std::size_t Spectrum::bytes(int box, int reach) { return sizeof(Complex) * box * plane_length(box, reach); }
+
+BoundedMask::BoundedMask(const Volume& mask, int threads) : volume(&mask), rows(mask.box) {
+  parallel_for(mask.box, threads, [&](int z, int /*worker*/) {
+    const auto is_zero = [&](int y) {
+      return std::count(row_of(mask, y, z), row_of(mask, y, z) + mask.box, 0.0F) == mask.box;
+    };
+    int first = 0;
+    int end = mask.box;
+    while (first < end && is_zero(first)) ++first;
+    while (first < end && is_zero(end - 1)) --end;
+    rows[z] = {first, end};
+  });
+}
 
 Filter radial_filter(int box, std::vector<float> gains) {
   return [box, gains = std::move(gains)](int y, int z, const Complex* from, Complex* to, int columns) {
@@ -88,29 +114,53 @@ Transform::Transform(int box, int threads) : box_(box) {
 
 std::size_t Transform::bytes(int box, int threads) { return 2 * threads * cpu::Sheet::bytes(box); }
 
-void Transform::along_z(const Band& band, Direction direction, Spectrum& to) {
+Transform::Rows Transform::rows_of(const RowRange& range) const {
+  Rows rows(box_, {0, box_});
+  for (int z = 0; range && z < box_; ++z) rows[z] = range(z);
+  return rows;
+}
+
+int Transform::columns_of(Extent extent, int y, int z) const {
+  const int last = box_ / 2;
+  return extent == Extent::whole ? last + 1 : columns_within(last * (last + 1) + 1, row_radius_sq(box_, y, z));
+}
+
+void Transform::inverse_along_z(const Band& band, const Rows& wanted, Spectrum& to) {
   const int columns = std::min(band.reach, box_ / 2) + 1;
   const auto is_held = [&](int i) { return std::abs(Grid{box_}.unwrap(i)) < columns; };
-  // Each row lies in another page, where the processor would not look for it by itself.
-  const auto fetch_ahead = [&](const Spectrum& spectrum, int y, int z) {
-    const Complex* row = spectrum.row(y, std::min(z + 3, box_ - 1));
-    for (int x = 0; x < columns; x += kLine) __builtin_prefetch(row + x, 0, 2);
-  };
   parallel_for(box_, threads(), [&](int y, int worker) {
     if (!is_held(y)) return;
     cpu::Sheet& sheet = sheets_[worker][0];
     std::vector<Complex> filtered(columns);
     for (int z = 0; z < box_; ++z) {
       const Complex* row = is_held(z) ? band.spectrum->row(y, z) : nullptr;
-      if (row != nullptr) fetch_ahead(*band.spectrum, y, z);
+      if (row != nullptr) fetch_ahead(*band.spectrum, y, z, columns);
       if (row != nullptr && band.filter)
         band.filter(y, z, std::exchange(row, filtered.data()), filtered.data(), columns);
       sheet.set_row(z, row, columns);
     }
     sheet.transform(columns);
     for (int z = 0; z < box_; ++z) {
-      fetch_ahead(to, y, z);
-      sheet.get_row(z, direction, to.row(y, z), columns);
+      if (is_empty(wanted[z])) continue;
+      fetch_ahead(to, y, z, columns);
+      sheet.get_row(z, Direction::inverse, to.row(y, z), columns);
+    }
+  });
+}
+
+void Transform::forward_along_z(const Rows& nonzero, Extent extent, Spectrum& spectrum) {
+  parallel_for(box_, threads(), [&](int y, int worker) {
+    cpu::Sheet& sheet = sheets_[worker][0];
+    const int columns = columns_of(extent, y, 0);
+    for (int z = 0; z < box_; ++z) {
+      if (!is_empty(nonzero[z])) fetch_ahead(spectrum, y, z, columns);
+      sheet.set_row(z, is_empty(nonzero[z]) ? nullptr : spectrum.row(y, z), columns);
+    }
+    sheet.transform(columns);
+    for (int z = 0; z < box_; ++z) {
+      const int kept = columns_of(extent, y, z);
+      fetch_ahead(spectrum, y, z, kept);
+      sheet.get_row(z, Direction::forward, spectrum.row(y, z), kept);
     }
   });
 }
@@ -122,41 +172,48 @@ void Transform::inverse_along_y(const Spectrum& spectrum, int z, int reach, cpu:
   sheet.transform(reach + 1);
 }
 
-void Transform::forward_along_y(cpu::Sheet& sheet, int z, Spectrum& spectrum) const {
+void Transform::forward_along_y(cpu::Sheet& sheet, int z, std::pair<int, int> nonzero, Extent extent,
+                                Spectrum& spectrum) const {
+  for (int y = 0; y < box_; ++y) {
+    if (y < nonzero.first || y >= nonzero.second) sheet.set_row(y, nullptr, box_ / 2 + 1);
+  }
   sheet.transform(box_ / 2 + 1);
-  for (int y = 0; y < box_; ++y) sheet.get_row(y, Direction::forward, spectrum.row(y, z), box_ / 2 + 1);
+  for (int y = 0; y < box_; ++y) sheet.get_row(y, Direction::forward, spectrum.row(y, z), columns_of(extent, y, 0));
 }
 
-void Transform::forward(const RowVisitor& fill, Spectrum& spectrum) {
+void Transform::forward(const RowVisitor& fill, Spectrum& spectrum, Extent extent, const RowRange& nonzero) {
+  const Rows rows = rows_of(nonzero);
   parallel_for(box_, threads(), [&](int z, int worker) {
+    if (is_empty(rows[z])) return;
     cpu::Sheet& sheet = sheets_[worker][0];
-    for (int first = 0; first < box_; first += kStripRows) {
+    for (int first = rows[z].first; first < rows[z].second; first += kStripRows) {
       for (int y = first; y < std::min(first + kStripRows, box_); ++y) fill(y, z, sheet.strip_row(y - first));
       sheet.set_from_strip(first);
     }
-    forward_along_y(sheet, z, spectrum);
+    forward_along_y(sheet, z, rows[z], extent, spectrum);
   });
-  along_z({&spectrum, box_ / 2}, Direction::forward, spectrum);
+  forward_along_z(rows, extent, spectrum);
 }
 
-void Transform::forward(const Volume& map, Spectrum& spectrum, Faces faces) {
+void Transform::forward(const Volume& map, Spectrum& spectrum, Faces faces, Extent extent) {
   forward(with_faces(faces, box_, [&](int y, int z, float* row) { std::copy_n(row_of(map, y, z), box_, row); }),
-          spectrum);
+          spectrum, extent);
 }
 
-void Transform::forward(const Volume& map, const Volume& mask, Spectrum& spectrum, Faces faces) {
+void Transform::forward(const Volume& map, const BoundedMask& mask, Spectrum& spectrum, Faces faces) {
   const auto product = [&](int y, int z, float* row) {
-    std::transform(row_of(map, y, z), row_of(map, y, z) + box_, row_of(mask, y, z), row, std::multiplies{});
+    std::transform(row_of(map, y, z), row_of(map, y, z) + box_, row_of(*mask.volume, y, z), row, std::multiplies{});
   };
-  forward(with_faces(faces, box_, product), spectrum);
+  forward(with_faces(faces, box_, product), spectrum, Extent::shells, [&](int z) { return mask.rows[z]; });
 }
 
 void Transform::inverse(const Band& band, Spectrum& work, const RowVisitor& take, const RowRange& wanted) {
   const int reach = std::min(band.reach, box_ / 2);
-  along_z(band, Direction::inverse, work);
+  const Rows rows = rows_of(wanted);
+  inverse_along_z(band, rows, work);
   parallel_for(box_, threads(), [&](int z, int worker) {
-    const auto [begin, end] = wanted ? wanted(z) : std::pair(0, box_);
-    if (begin >= end) return;
+    if (is_empty(rows[z])) return;
+    const auto [begin, end] = rows[z];
     cpu::Sheet& sheet = sheets_[worker][0];
     inverse_along_y(work, z, reach, sheet);
     for (int first = begin; first < end; first += kStripRows) {
@@ -175,16 +232,18 @@ Volume Transform::inverse(const Band& band, Spectrum& work, double voxel_angstro
   return map;
 }
 
-void Transform::multiply(Spectrum& spectrum, const Filter& filter, const Volume& mask, Faces faces) {
+void Transform::multiply(Spectrum& spectrum, const Filter& filter, const BoundedMask& mask, Faces faces) {
   const auto scale = static_cast<float>(1 / std::pow(box_, 3));
   const RowVisitor apply = with_faces(faces, box_, [&](int y, int z, float* row) {
-    std::transform(row, row + box_, row_of(mask, y, z), row, [scale](float a, float b) { return a * (scale * b); });
+    std::transform(row, row + box_, row_of(*mask.volume, y, z), row,
+                   [scale](float a, float b) { return a * (scale * b); });
   });
-  along_z({&spectrum, box_ / 2, filter}, Direction::inverse, spectrum);
+  inverse_along_z({&spectrum, box_ / 2, filter}, mask.rows, spectrum);
   parallel_for(box_, threads(), [&](int z, int worker) {
+    if (is_empty(mask.rows[z])) return;
     auto& [from, to] = sheets_[worker];
     inverse_along_y(spectrum, z, box_ / 2, from);
-    for (int first = 0; first < box_; first += kStripRows) {
+    for (int first = mask.rows[z].first; first < mask.rows[z].second; first += kStripRows) {
       from.get_into_strip(first, box_ / 2 + 1);
       for (int i = 0; i < std::min(kStripRows, box_ - first); ++i) {
         std::copy_n(from.strip_row(i), box_, to.strip_row(i));
@@ -192,9 +251,9 @@ void Transform::multiply(Spectrum& spectrum, const Filter& filter, const Volume&
       }
       to.set_from_strip(first);
     }
-    forward_along_y(to, z, spectrum);
+    forward_along_y(to, z, mask.rows[z], Extent::shells, spectrum);
   });
-  along_z({&spectrum, box_ / 2}, Direction::forward, spectrum);
+  forward_along_z(mask.rows, Extent::shells, spectrum);
 }
 
 std::vector<int> shell_table(int box) {

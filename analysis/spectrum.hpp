@@ -35,12 +35,15 @@ class Spectrum {
   static std::size_t bytes(int box, int reach);
 
   int box() const { return box_; }
-  Complex* row(int y, int z) { return &values_[(static_cast<std::size_t>(z) * box_ + y) * row_length_]; }
-  const Complex* row(int y, int z) const { return &values_[(static_cast<std::size_t>(z) * box_ + y) * row_length_]; }
+  Complex* row(int y, int z) { return &values_[z * plane_length_ + static_cast<std::size_t>(y) * row_length_]; }
+  const Complex* row(int y, int z) const {
+    return &values_[z * plane_length_ + static_cast<std::size_t>(y) * row_length_];
+  }
 
  private:
   int box_;
   int row_length_;
+  std::size_t plane_length_;
   HostArray<Complex> values_;
 };
 
@@ -50,6 +53,18 @@ using Filter = std::function<void(int y, int z, const Complex* from, Complex* to
 Filter radial_filter(int box, std::vector<float> gains);
 /// Turns every coefficient at |k| >= first_shell by a uniform phase that depends only on k and `seed`.
 Filter random_phases(int box, int first_shell, int seed);
+
+/// What a forward transform gives: every value, or only those of shell_table(), which leaves the corners undefined.
+enum class Extent { whole, shells };
+
+/// A mask, and in each of its planes the first y and the end of the rows that are not all 0. Transforms skip the rest.
+struct BoundedMask {
+  /// The volume must outlive it.
+  BoundedMask(const Volume& mask, int threads);
+
+  const Volume* volume;
+  std::vector<std::pair<int, int>> rows;
+};
 
 /// Maps and spectra enter and leave a row at a time, so that products, filters and statistics need neither a volume nor
 /// a pass through memory of their own. One thread handles all the rows of a map's plane, in order.
@@ -65,10 +80,10 @@ class Transform {
   int threads() const { return static_cast<int>(sheets_.size()); }
 
   /// The spectrum must have the full reach.
-  void forward(const RowVisitor& fill, Spectrum& spectrum);
-  void forward(const Volume& map, Spectrum& spectrum, Faces faces = Faces::kept);
-  /// Of the two maps' product.
-  void forward(const Volume& map, const Volume& mask, Spectrum& spectrum, Faces faces);
+  void forward(const RowVisitor& fill, Spectrum& spectrum, Extent extent, const RowRange& nonzero = {});
+  void forward(const Volume& map, Spectrum& spectrum, Faces faces = Faces::kept, Extent extent = Extent::whole);
+  /// Of the two maps' product, with Extent::shells.
+  void forward(const Volume& map, const BoundedMask& mask, Spectrum& spectrum, Faces faces);
 
   /// A spectrum, filtered unless the filter is empty, and taken to be 0 where a component of k exceeds `reach`.
   struct Band {
@@ -84,15 +99,21 @@ class Transform {
   Volume inverse(Spectrum& spectrum, int reach, double voxel_angstrom) {
     return inverse({&spectrum, reach}, spectrum, voxel_angstrom);
   }
-  /// Becomes the transform of its filtered map times `mask`.
-  void multiply(Spectrum& spectrum, const Filter& filter, const Volume& mask, Faces faces);
+  /// Becomes the transform of its filtered map times `mask`, with Extent::shells.
+  void multiply(Spectrum& spectrum, const Filter& filter, const BoundedMask& mask, Faces faces);
 
  private:
   using Direction = cpu::Sheet::Direction;
+  using Rows = std::vector<std::pair<int, int>>;  ///< A RowRange's, for each plane.
 
-  void along_z(const Band& band, Direction direction, Spectrum& to);
+  Rows rows_of(const RowRange& range) const;
+  /// How many values of a spectrum's row the extent has.
+  int columns_of(Extent extent, int y, int z) const;
+  void inverse_along_z(const Band& band, const Rows& wanted, Spectrum& to);
+  void forward_along_z(const Rows& nonzero, Extent extent, Spectrum& spectrum);
   void inverse_along_y(const Spectrum& spectrum, int z, int reach, cpu::Sheet& sheet) const;
-  void forward_along_y(cpu::Sheet& sheet, int z, Spectrum& spectrum) const;
+  /// The sheet's rows outside `nonzero` need not be set.
+  void forward_along_y(cpu::Sheet& sheet, int z, std::pair<int, int> nonzero, Extent extent, Spectrum& spectrum) const;
 
   int box_;
   std::vector<std::array<cpu::Sheet, 2>> sheets_;  ///< For each thread. Only multiply() uses the second.

@@ -51,10 +51,11 @@ class HalfSpectra {
   }
 
   /// Adds the other curves to the unmasked one, and leaves the spectra of the masked halves.
-  void apply(const Volume& mask, FscCurves& curves) {
+  void apply(const Volume& volume, FscCurves& curves) {
+    const BoundedMask mask(volume, transform.threads());
     const int first_shell = last_shell_above(curves.unmasked, kRandomizeBelowFsc) + 1;
     const int last_shell = curves.shells.last;
-    if (first_shell <= std::min(last_shell, mask.box / 2)) {
+    if (first_shell <= std::min(last_shell, volume.box / 2)) {
       curves.randomized = randomized_fsc(mask, first_shell, last_shell);
       curves.randomized_from_shell = first_shell;
     }
@@ -76,7 +77,7 @@ class HalfSpectra {
       const float* one = row_of(*half1_, y, z);
       std::transform(one, one + half1_->box, row_of(*half2_, y, z), row, [](float a, float b) { return (a + b) / 2; });
     };
-    transform.forward(mean_row, first);
+    transform.forward(mean_row, first, Extent::shells);
   }
 
   Transform transform;
@@ -86,14 +87,15 @@ class HalfSpectra {
 
  private:
   /// Small shells make a noisy curve, so a small box takes the mean of several draws, which costs it little.
-  std::vector<double> randomized_fsc(const Volume& mask, int first_shell, int last_shell) {
-    const int draws = static_cast<int>(std::clamp(std::pow(160.0 / mask.box, 3), 1.0, 8.0));
-    std::vector<double> mean(mask.box / 2 + 1);
+  std::vector<double> randomized_fsc(const BoundedMask& mask, int first_shell, int last_shell) {
+    const int box = half1_->box;
+    const int draws = static_cast<int>(std::clamp(std::pow(160.0 / box, 3), 1.0, 8.0));
+    std::vector<double> mean(box / 2 + 1);
     for (int draw = 0; draw < draws; ++draw) {
       load(Faces::kept);  // The fading is a part of the mask, so it comes after the random phases.
       loaded_.reset();
-      transform.multiply(first, random_phases(mask.box, first_shell, 2 * draw), mask, faces_);
-      transform.multiply(second, random_phases(mask.box, first_shell, 2 * draw + 1), mask, faces_);
+      transform.multiply(first, random_phases(box, first_shell, 2 * draw), mask, faces_);
+      transform.multiply(second, random_phases(box, first_shell, 2 * draw + 1), mask, faces_);
       const std::vector<double> fsc = fsc_of(shell_cross_power(first, second, transform.threads()), last_shell);
       std::ranges::transform(mean, fsc, mean.begin(), std::plus{});
     }

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <future>
+
 #include "io/image_file.hpp"
 #include "io/map_labels.hpp"
 #include "recfourier/core/error.hpp"
@@ -135,18 +138,26 @@ std::optional<VolumeName> parse_volume_name(std::string_view name) {
 void write_volume(StagedFile& file, FileFormat format, const Volume& volume, const MapRecord& record, int threads) {
   if (volume.voxels.empty()) throw Error(fmt::format("cannot write {}: the map is empty", file.path()));
   if (format == FileFormat::imagic) throw Error(fmt::format("cannot write {} as IMAGIC", file.path()));
-  const Statistics stats = statistics(volume, threads);
   const auto voxels = std::as_bytes(std::span(volume.voxels.data(), volume.voxels.size()));
-  if (format == FileFormat::hdf5) return file.write_at(write_hdf5_structure(file, volume, stats, record), voxels);
+  if (format == FileFormat::hdf5)
+    return file.write_at(write_hdf5_structure(file, volume, statistics(volume, threads), record), voxels);
 
   const std::string label = fmt::format("{} {}", kProgramName, record.program_version);
-  std::vector<std::byte> header =
-      format == FileFormat::mrc ? make_mrc_header({volume.box, volume.box, false, volume.voxel_angstrom, stats, label})
-                                : make_spider_header(volume.box, volume.voxel_angstrom, stats);
-  put_labels(header, format, record);
-  file.reserve(header.size() + voxels.size());
-  file.write_at(0, header);
-  file.write_at(header.size(), voxels);
+  const auto header_with = [&](const Statistics& stats) {
+    std::vector<std::byte> header =
+        format == FileFormat::mrc
+            ? make_mrc_header({volume.box, volume.box, false, volume.voxel_angstrom, stats, label})
+            : make_spider_header(volume.box, volume.voxel_angstrom, stats);
+    put_labels(header, format, record);
+    return header;
+  };
+  // A file takes one writer at a time, so the header comes last, and two other threads keep ahead of that one.
+  auto stats = std::async(threads > 1 ? std::launch::async : std::launch::deferred,
+                          [&] { return statistics(volume, std::min(threads, 2)); });
+  const std::size_t header_bytes = header_with({}).size();
+  file.reserve(header_bytes + voxels.size());
+  file.write_at(header_bytes, voxels);
+  file.write_at(0, header_with(stats.get()));
 }
 
 void write_volume(const std::string& name, const Volume& volume, const MapRecord& record, int threads) {

@@ -75,8 +75,9 @@ std::optional<Reference> make_reference(const Volume& half1, const Volume& half2
 
   // Without the solvent's noise the FSC stays high for longer.
   if (const Volume mask = automatic_mask(transform, first, second, fsc, half1.voxel_angstrom, false); mask.box > 0) {
-    transform.forward(half1, mask, first, Faces::kept);
-    transform.forward(half2, mask, second, Faces::kept);
+    const BoundedMask bounded(mask, transform.threads());
+    transform.forward(half1, bounded, first, Faces::kept);
+    transform.forward(half2, bounded, second, Faces::kept);
     fsc = fsc_of(shell_cross_power(first, second, threads), last_shell);
   }
   const int last = last_trusted_shell(fsc);

@@ -158,17 +158,18 @@ std::string ImageFindings::describe_constant(const ImageNames& names) const {
 }
 
 ImageFindings survey_images(std::size_t count, const std::function<SurveyedImage(std::size_t)>& image) {
+  std::vector<SurveyedImage> images(count);
+  for (std::size_t i = 0; i < count; ++i) images[i] = image(i);
   Peers all;
   std::vector<Peers> groups;
-  for (std::size_t i = 0; i < count; ++i) {
-    const SurveyedImage own = image(i);
+  for (const SurveyedImage& own : images) {
     if (own.optics >= groups.size()) groups.resize(own.optics + 1);
     if (own.contrast.is_constant() || !own.is_peer) continue;
     groups[own.optics].count();
     all.count();
   }
   for (std::size_t i = 0; i < count; ++i) {
-    const SurveyedImage own = image(i);
+    const SurveyedImage& own = images[i];
     if (own.contrast.is_constant() || !own.is_peer) continue;
     groups[own.optics].sample(i, own.contrast);
     all.sample(i, own.contrast);
@@ -177,8 +178,7 @@ ImageFindings survey_images(std::size_t count, const std::function<SurveyedImage
   all.find_usual();
 
   ImageFindings findings;
-  for (std::size_t i = 0; i < count; ++i) {
-    const SurveyedImage own = image(i);
+  for (const SurveyedImage& own : images) {
     if (!own.is_judged) continue;
     ++findings.judged;
     if (own.contrast.is_constant()) {

@@ -43,6 +43,38 @@ TEST(RandomPhases, KeepEveryAmplitudeOfARealMap) {
   }
 }
 
+TEST(BoundedMask, GivesTheShellsOfTheWholeProduct) {
+  for (const int box : {48, 45}) {
+    const Volume map = noise(box, 1);
+    Volume mask(box, 2);
+    Volume product(box, 2);
+    // Planes without any, with one row, with more than a strip, and with the last row.
+    for (int z = 3; z < box - 1; ++z) {
+      for (int y = z; y <= std::min(4 * z - 9, box - 1); y += 1 + z % 2) {
+        for (int x = 5; x < box; ++x) product.at(x, y, z) = map.at(x, y, z) * (mask.at(x, y, z) = 0.5F);
+      }
+      for (int x = 0; z == 20 && x < box; ++x) product.at(x, 1, z) = map.at(x, 1, z) * (mask.at(x, 1, z) = 1);
+    }
+    Transform transform(box, 2);
+    Spectrum expected(box);
+    transform.forward(product, expected);
+    const auto check = [&](const Spectrum& found) {
+      for (const CrossPower& shell : shell_cross_power(found, expected, 1)) {
+        EXPECT_NEAR(shell.power_a + shell.power_b - 2 * shell.cross, 0, 1e-9 * shell.power_b);
+      }
+    };
+
+    const BoundedMask bounded(mask, 2);
+    Spectrum spectrum(box);
+    transform.forward(map, spectrum);
+    transform.multiply(spectrum, {}, bounded, Faces::kept);
+    check(spectrum);
+    transform.forward(map, spectrum);  // What is skipped must not be taken for zeros.
+    transform.forward(map, bounded, spectrum, Faces::kept);
+    check(spectrum);
+  }
+}
+
 TEST(Regions, AreJoinedByFacesAndNotByEdges) {
   // A marked bar, a leg that hangs on it, one that hangs on that in the next plane, and three that only meet edges.
   Runs planes{{{0, 0, 6, true}, {1, 5, 8, false}, {2, 0, 5, false}, {2, 8, 9, false}},
