@@ -45,14 +45,21 @@ report::MapSection report_section(const Reconstruction& maps, const Options& opt
   report::MapSection section;
   if (maps.class_number != 0) section.title = fmt::format("Class {}", maps.class_number);
   section.file = map_names(options, maps.class_number).map.path;
-  section.pictures = report::take_pictures(maps.map, options.threads);
+  // Much of each part is serial, and the run ends with the last of them.
+  auto pictures = std::async(std::launch::async, [&] { return report::take_pictures(maps.map, options.threads); });
+  auto views = std::async(std::launch::async, [&] {
+    report::ViewHistogram histogram;
+    for (EulerAngles angles : source.views(maps.class_number)) {
+      if (options.flip_hand) angles.rot_deg += 180;
+      histogram.add(angles);
+    }
+    return histogram;
+  });
   if (!maps.fsc.empty() && maps.independent_halves)
     section.fsc = {maps.map.box, maps.map.voxel_angstrom, maps.fsc, maps.last_shell, maps.copies};
   if (maps.validation) section.validation = report::take_pictures(*maps.validation, options.threads);
-  for (EulerAngles angles : source.views(maps.class_number)) {
-    if (options.flip_hand) angles.rot_deg += 180;
-    section.views.add(angles);
-  }
+  section.pictures = pictures.get();
+  section.views = views.get();
   return section;
 }
 
