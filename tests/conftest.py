@@ -147,6 +147,17 @@ def relion(tmp_path):
     return relion_map
 
 
+@pytest.fixture
+def measured(request):
+    """measured(name, value) returns the value, and prints it for `pytest -rP`."""
+
+    def record(name, value):
+        print(f"{request.node.name}: {name} {value:.4g}")
+        return value
+
+    return record
+
+
 @pytest.fixture(scope="session")
 def small_set(tmp_path_factory):
     """A phantom.DataSet of 200 images of box 24, with shifts and no CTF. Tests share it, so leave it unchanged."""

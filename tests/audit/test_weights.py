@@ -26,24 +26,26 @@ def test_sound_particles_lose_nothing(reconstruct, tmp_path, snr, preferred):
     assert verdicts(tmp_path / "map1_micrographs.star") == {}
 
 
-def test_weak_realistic_particles_gain(reconstruct, weak):
-    assert gain(reconstruct(weak.table, "--reweight"), reconstruct(weak.table), weak.truth, weak.mask) > 1.15
+def test_weak_realistic_particles_gain(reconstruct, weak, measured):
+    weighted, plain = reconstruct(weak.table, "--reweight"), reconstruct(weak.table)
+    assert measured("gain", gain(weighted, plain, weak.truth, weak.mask)) > 1.15
 
 
-def test_realistic_junk_and_bad_micrographs_are_found(run, usual, tmp_path):
+def test_realistic_junk_and_bad_micrographs_are_found(run, usual, tmp_path, measured):
     run("-i", usual.table, "-o", "map.mrc", "--audit", "--strict")
-    assert area_under_curve(column(tmp_path / "map_particles.star", "rfScale"), usual.is_junk) > 0.98
+    scales = column(tmp_path / "map_particles.star", "rfScale")
+    assert measured("area under the ROC curve", area_under_curve(scales, usual.is_junk)) > 0.98
     named = {Path(name).stem for name in verdicts(tmp_path / "map_micrographs.star")}
-    assert len(named) <= 10
-    assert len(named & usual.bad_micrographs) >= 6
+    assert measured("named", len(named)) <= 10
+    assert measured("rightly named", len(named & usual.bad_micrographs)) >= 6
 
 
-def test_real_halves_agree_no_worse(run, shared, tmp_path):
+def test_real_halves_agree_no_worse(run, shared, tmp_path, measured):
     curves = []
     for option in ("--half_maps", "--reweight"):
         run("-i", shared / "realdata/betagal/refined.star", "--sym", "d2", "-o", "map.mrc", "--strict", option)
         curves.append(column(tmp_path / "map_fsc.star", "rlnFourierShellCorrelation", "fsc")[1:])
-    assert curves[1].mean() >= curves[0].mean()
+    assert measured("mean FSC with weights", curves[1].mean()) >= measured("without", curves[0].mean())
     assert np.all(curves[1] > curves[0] - 0.01)
     assert verdicts(tmp_path / "map_micrographs.star") == {}
 
