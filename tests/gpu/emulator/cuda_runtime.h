@@ -165,10 +165,11 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, 
 // Where everything is done at once, these have nothing to do.
 inline constexpr auto kNothingToDo = [](auto... /*arguments*/) { return cudaSuccess; };
 inline constexpr auto cudaFuncSetAttribute = kNothingToDo, cudaGetLastError = kNothingToDo,
-                      cudaGetDevice = kNothingToDo, cudaDeviceSynchronize = kNothingToDo, cudaDeviceReset = kNothingToDo, cudaSetDevice = kNothingToDo,
-                      cudaHostRegister = kNothingToDo, cudaHostUnregister = kNothingToDo,
-                      cudaStreamCreateWithFlags = kNothingToDo, cudaStreamSynchronize = kNothingToDo,
-                      cudaStreamDestroy = kNothingToDo, cudaStreamWaitEvent = kNothingToDo,
-                      cudaEventCreateWithFlags = kNothingToDo, cudaEventRecord = kNothingToDo,
-                      cudaEventSynchronize = kNothingToDo, cudaEventQuery = kNothingToDo,
-                      cudaEventElapsedTime = kNothingToDo, cudaEventDestroy = kNothingToDo;
+                      cudaGetDevice = kNothingToDo, cudaDeviceSynchronize = kNothingToDo,
+                      cudaDeviceReset = kNothingToDo, cudaSetDevice = kNothingToDo, cudaHostRegister = kNothingToDo,
+                      cudaHostUnregister = kNothingToDo, cudaStreamCreateWithFlags = kNothingToDo,
+                      cudaStreamSynchronize = kNothingToDo, cudaStreamDestroy = kNothingToDo,
+                      cudaStreamWaitEvent = kNothingToDo, cudaEventCreateWithFlags = kNothingToDo,
+                      cudaEventRecord = kNothingToDo, cudaEventSynchronize = kNothingToDo,
+                      cudaEventQuery = kNothingToDo, cudaEventElapsedTime = kNothingToDo,
+                      cudaEventDestroy = kNothingToDo;
