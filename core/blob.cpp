@@ -1,6 +1,7 @@
 #include "recfourier/core/blob.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <span>

@@ -1,13 +1,10 @@
-// Polynomials that follow the blob, for the backends' inner loops.
+#include "recfourier/core/blob_fits.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numbers>
 #include <span>
-
-#include "recfourier/core/blob.hpp"
-#include "recfourier/core/nested_squares.hpp"
 
 namespace recfourier {
 namespace {

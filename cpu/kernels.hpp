@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "recfourier/core/blob_fits.hpp"
 #include "recfourier/core/levels.hpp"
-#include "recfourier/core/nested_squares.hpp"
 #include "recfourier/core/regrid.hpp"
 #include "recfourier/core/samples.hpp"
 #include "recfourier/core/slices.hpp"

@@ -10,7 +10,7 @@
 
 #include "gpu/insert/spectra/spectrum_layout.hpp"
 #include "gpu/runtime/cuda_support.hpp"
-#include "recfourier/core/blob.hpp"
+#include "recfourier/core/blob_fits.hpp"
 #include "recfourier/core/nearest.hpp"
 
 namespace recfourier::gpu {

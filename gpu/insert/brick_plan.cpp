@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "recfourier/core/nested_squares.hpp"
+#include "recfourier/core/blob_fits.hpp"
 
 namespace recfourier::gpu {
 namespace {

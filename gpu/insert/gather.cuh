@@ -4,7 +4,7 @@
 
 #include "gpu/insert/brick_kernels.hpp"
 #include "gpu/insert/packed_sample.cuh"
-#include "recfourier/core/nested_squares.hpp"
+#include "recfourier/core/blob_fits.hpp"
 
 namespace recfourier::gpu {
 

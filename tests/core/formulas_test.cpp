@@ -5,9 +5,8 @@
 #include <cstring>
 #include <numbers>
 
-#include "recfourier/core/blob.hpp"
+#include "recfourier/core/blob_fits.hpp"
 #include "recfourier/core/ctf.hpp"
-#include "recfourier/core/nested_squares.hpp"
 #include "recfourier/core/pixels.hpp"
 #include "recfourier/core/volume.hpp"
 

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "recfourier/core/blob_fits.hpp"
 #include "recfourier/core/plan.hpp"
 
 namespace recfourier {
