@@ -93,7 +93,19 @@ std::array<double, kCount> weighted_sums(const Volume& map, const Volume& refere
   return total;
 }
 
-bool faces_share_signal(const Volume& half1, const Volume& half2, int threads) {
+}  // namespace
+
+FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads, Faces faces, int last_shell) {
+  check_same_box(a, b);
+  analysis::Transform transform(a.box, threads);
+  analysis::Spectrum spectrum_a(a.box);
+  analysis::Spectrum spectrum_b(a.box);
+  transform.forward(a, spectrum_a, faces, analysis::Extent::shells);
+  transform.forward(b, spectrum_b, faces, analysis::Extent::shells);
+  return {a.box, a.voxel_angstrom, fsc_of(shell_cross_power(spectrum_a, spectrum_b, threads), last_shell), last_shell};
+}
+
+bool faces_cut_density(const Volume& half1, const Volume& half2, int threads) {
   // The covariance of the halves is the power of their signal.
   struct Sums {
     double count = 0, first = 0, second = 0;
@@ -144,22 +156,8 @@ bool faces_share_signal(const Volume& half1, const Volume& half2, int threads) {
          on_faces.correlation() * std::sqrt(faces.count) > 4;
 }
 
-}  // namespace
-
-FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads, Faces faces, int last_shell) {
-  check_same_box(a, b);
-  analysis::Transform transform(a.box, threads);
-  analysis::Spectrum spectrum_a(a.box);
-  analysis::Spectrum spectrum_b(a.box);
-  transform.forward(a, spectrum_a, faces, analysis::Extent::shells);
-  transform.forward(b, spectrum_b, faces, analysis::Extent::shells);
-  return {a.box, a.voxel_angstrom, fsc_of(shell_cross_power(spectrum_a, spectrum_b, threads), last_shell), last_shell};
-}
-
-bool faces_cut_density(const Volume& half1, const Volume& half2) { return faces_share_signal(half1, half2, 1); }
-
 Faces faces_for(const Volume& half1, const Volume& half2, int threads, int last_shell) {
-  if (!faces_share_signal(half1, half2, threads)) return Faces::kept;
+  if (!faces_cut_density(half1, half2, threads)) return Faces::kept;
   const FscCurve kept = fourier_shell_correlation(half1, half2, threads, Faces::kept, last_shell);
   const FscCurve faded = fourier_shell_correlation(half1, half2, threads, Faces::faded, last_shell);
   // The window leaves less noise, so an honest curve crosses later under it, and is near 0 from there on.

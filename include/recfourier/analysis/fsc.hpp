@@ -46,7 +46,7 @@ FscCurve fourier_shell_correlation(const Volume& a, const Volume& b, int threads
                                    int last_shell = kEveryShell);
 
 /// Whether the halves share density on the faces of their box, as when a crop cuts through the particle.
-bool faces_cut_density(const Volume& half1, const Volume& half2);
+bool faces_cut_density(const Volume& half1, const Volume& half2, int threads);
 /// `faded` if they do, and that is seen to raise their FSC.
 Faces faces_for(const Volume& half1, const Volume& half2, int threads = 1, int last_shell = kEveryShell);
 

@@ -127,7 +127,7 @@ class GivenVolumes final : public ClassVolumes {
     for (Volume& half : read_.halves) half = frame.apply(std::move(half));
     if (!frame.crops()) {
       read_.faces = faces_for(read_.halves[0], read_.halves[1], threads_);
-    } else if (faces_cut_density(read_.halves[0], read_.halves[1])) {
+    } else if (faces_cut_density(read_.halves[0], read_.halves[1], threads_)) {
       read_.faces = Faces::faded;
     }
   }

@@ -52,7 +52,7 @@ Reconstruction VolumesOfSums::halves() {
   if (!options_.half_maps || maps.halves.empty()) return maps;
   if (!form_.moves_faces()) {
     maps.faces = faces_for(maps.halves[0], maps.halves[1], thread_count(options_), maps.last_shell);
-  } else if (faces_cut_density(maps.halves[0], maps.halves[1])) {
+  } else if (faces_cut_density(maps.halves[0], maps.halves[1], thread_count(options_))) {
     maps.faces = Faces::faded;
   }
   return maps;
