@@ -9,6 +9,7 @@
 #include "cpu/insert/inserter.hpp"
 #include "cpu/insert/spectra.hpp"
 #include "cpu/instruction_set.hpp"
+#include "cpu/parallel.hpp"
 #include "recfourier/core/scoped_timer.hpp"
 #include "recfourier/core/sums.hpp"
 
@@ -148,8 +149,8 @@ class CpuBackend final : public Backend {
     if (sums.den.empty()) {
       const std::size_t voxels = plan_.grid().plane_voxels() * held_.count;
       sums.grid = plan_.grid();
-      sums.num = HostArray<std::complex<float>>(voxels);
-      sums.den = HostArray<float>(voxels);
+      sums.num = claimed_array<std::complex<float>>(voxels, threads_);
+      sums.den = claimed_array<float>(voxels, threads_);
     }
     return sums;
   }

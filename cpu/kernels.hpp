@@ -156,6 +156,8 @@ struct BrickLattice {
 /// that a sample's voxels in each plane fill one patch (or, for a wide blob, a square of them). With 3 taps a patch
 /// starts at every second x and y, and is aligned. It has its own four rows only if they are one vector, and otherwise
 /// shares the last two with the next patch. With more taps it starts at every x, and shares all its rows.
+/// The planes are a ring, in which kz lies at kz mod extent[2], so the brick above can go on with those that both
+/// have. A sample that starts near the ring's end runs on into taps - 1 spare planes, which belong to its start.
 struct BrickShape {
   int taps;
   int starts[3];  ///< How many places along each axis a sample's first voxel can have.
@@ -232,8 +234,8 @@ inline constexpr int kSliceScratchFloats = 72;
 struct Kernels {
   int lanes;
 
-  /// `mask` is 1 on the background. Both arrays go on to a multiple of kMaxLanes, and `pixels` is changed there.
-  PixelTotals (*pixel_totals)(float* pixels, const float* mask, int count);
+  /// `mask` is 1 on the background, and goes on to a multiple of kMaxLanes.
+  PixelTotals (*pixel_totals)(const float* pixels, const float* mask, int count);
   /// spectrum = FFT(real - background).
   void (*forward_plane)(const PlaneShape& shape, const float* real, float background, float* spectrum, float* scratch);
   /// The same, but it stays in `columns`.
@@ -251,8 +253,9 @@ struct Kernels {
   /// Adds samples to a brick whose first voxel is at the frequency `corner`.
   void (*scatter)(const BrickShape& shape, const BlobWindow& blob, const Tiles& tiles, const Placement* placements,
                   const Visit* visits, std::size_t count, const int* corner, float* brick);
-  /// Adds the brick's voxels from `skip` on to `sums`, and zeroes the brick.
-  void (*drain)(const BrickShape& shape, float* brick, const int* skip, const SumsWindow& sums, float* scratch);
+  /// Adds the voxels of the brick's lowest `planes`, from `skip` on, to `sums`, and zeroes those planes.
+  void (*drain)(const BrickShape& shape, float* brick, const int* corner, int planes, const int* skip,
+                const SumsWindow& sums, float* scratch);
   /// Adds one slice to a --fast brick.
   void (*gather_nearest)(const Slice& slice, const Tiles& tiles, const Spectrum& spectrum, const int* corner,
                          float* brick);

@@ -95,10 +95,17 @@ std::size_t HostVolumes::bytes(const Plan& plan, int workers) {
   const std::size_t map = std::size_t{1} * plan.map_box() * plan.map_box() * plan.map_box();
   std::size_t floats = map;
   if (refines(plan)) {
-    // Two slots are in use when num goes, and T comes after it.
-    const std::size_t at_the_end = kSlotCount * map + normal_floats(grid.size);
-    const std::size_t freed = 2 * grid.voxels();
-    floats = std::max(2 * map + freed, at_the_end) - freed;
+    // Two slots are in use when num is spent. T and the other slots then take its place, as far as they fit.
+    floats += map;
+    std::size_t spent = 2 * grid.voxels();
+    for (int i = 1; i < kSlotCount; ++i) {
+      const std::size_t count = Scratch::aligned(i == 1 ? normal_floats(grid.size) : map);
+      if (count <= spent) {
+        spent -= count;
+      } else {
+        floats += count;
+      }
+    }
   }
   floats += stack_planes(plan) * stack_plane_floats(grid.size);
   if (plan.imposes()) {
@@ -151,18 +158,27 @@ void HostVolumes::average() { symmetrize(own_total(), plan_.symmetry().grid_oper
 
 void HostVolumes::convolve() { cpu::convolve(own_total(), plan_.blob(), workers_); }
 
-float* HostVolumes::slot(Slot which) {
-  HostArray<float>& voxels = slots_.at(static_cast<std::size_t>(which));
-  if (voxels.empty()) voxels = HostArray<float>(map_plane_voxels_ * box_);
-  return voxels.data();
+float* HostVolumes::take_floats(std::size_t count) {
+  count = Scratch::aligned(count);
+  if (spent_floats_taken_ + count > 2 * spent_num_.size())
+    return new_floats_.emplace_back(claimed_array<float>(count, workers_)).data();
+  return reinterpret_cast<float*>(spent_num_.data()) + std::exchange(spent_floats_taken_, spent_floats_taken_ + count);
 }
 
-HostArray<float> HostVolumes::take_map() { return std::move(slots_[static_cast<std::size_t>(Slot::map)]); }
+float* HostVolumes::slot(Slot which) {
+  float*& voxels = slots_.at(static_cast<std::size_t>(which));
+  if (voxels != nullptr) return voxels;
+  if (which == Slot::map) map_ = claimed_array<float>(map_plane_voxels_ * box_, workers_);
+  voxels = which == Slot::map ? map_.data() : take_floats(map_plane_voxels_ * box_);
+  return voxels;
+}
+
+HostArray<float> HostVolumes::take_map() { return std::move(map_); }
 
 PlaneStack HostVolumes::stack(int box, int first_z, int planes) {
   const PlaneShape shape{fft_.tables(), box, size_, size_ / 2 / kernels_.lanes + 1};
   const std::size_t floats_each = stack_plane_floats(size_, kernels_.lanes);
-  if (planes_.empty()) planes_ = HostArray<float>(std::max(planes, stack_planes(plan_)) * floats_each);
+  if (planes_.empty()) planes_ = claimed_array<float>(std::max(planes, stack_planes(plan_)) * floats_each, workers_);
   return {shape, first_z, planes, floats_each, planes_.data()};
 }
 
@@ -240,16 +256,16 @@ void HostVolumes::scale_in_real_space(const PlaneStack& planes, const SpaceFacto
 
 void HostVolumes::prepare_normal(const SpaceFactor& factor) {
   const float* den = total().den.data();
-  own_.num = {};
+  spent_num_ = std::move(own_.num);
   // den is real and even, and so is its transform: the planes z >= 0 are enough.
   const PlaneStack half = stack(size_, 0, size_ / 2 + 1);
   parallel_for(size_, workers_, [&](int row, int worker) {
     kernels_.synthesize_row(half, row, nullptr, den, nullptr, scratch_.of(worker));
   });
   scale_in_real_space(half, factor);
-  normal_ = HostArray<float>(normal_floats(size_, kernels_.lanes));
+  normal_ = take_floats(normal_floats(size_, kernels_.lanes));
   parallel_for(size_, workers_,
-               [&](int row, int worker) { kernels_.normal_row(half, row, normal_.data(), scratch_.of(worker)); });
+               [&](int row, int worker) { kernels_.normal_row(half, row, normal_, scratch_.of(worker)); });
 }
 
 void HostVolumes::filter(const float* values, const ShellDivisor* divisor, const float* offset, Slot in, Slot out) {
@@ -266,7 +282,7 @@ void HostVolumes::filter(const float* values, const ShellDivisor* divisor, const
 }
 
 void HostVolumes::apply_normal(std::span<const double> offset, Slot in, Slot out) {
-  filter(normal_.data(), nullptr, shell_table(offset, size_).data(), in, out);
+  filter(normal_, nullptr, shell_table(offset, size_).data(), in, out);
 }
 
 void HostVolumes::divide(const Divisor& divisor, Slot in, Slot out) {

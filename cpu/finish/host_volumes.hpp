@@ -42,6 +42,8 @@ class HostVolumes final : public VolumeOps {
   /// The total to read, and the total to change.
   Sums& total();
   Sums& own_total();
+  /// Memory that lasts as long as this does. It is num's once that is spent, since new pages have to be cleared.
+  float* take_floats(std::size_t count);
   float* slot(Slot which);
   PlaneStack stack(int box, int first_z, int planes);
   PlaneStack map_stack() { return stack(box_, -(box_ / 2), box_); }
@@ -60,8 +62,12 @@ class HostVolumes final : public VolumeOps {
   std::size_t map_plane_voxels_;
   FftPlan fft_;
   HostArray<float> planes_;
-  HostArray<float> normal_;
-  std::array<HostArray<float>, kSlotCount> slots_;
+  HostArray<float> map_;
+  HostArray<std::complex<float>> spent_num_;
+  std::size_t spent_floats_taken_ = 0;
+  std::vector<HostArray<float>> new_floats_;
+  float* normal_ = nullptr;
+  std::array<float*, kSlotCount> slots_{};
   Scratch scratch_;
 };
 

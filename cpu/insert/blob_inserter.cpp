@@ -56,19 +56,39 @@ struct Spread {
   bool whole_tiles;
 };
 
-/// The bricks that have visits. The busiest come first, so that none holds up the end. The others go layer by layer,
-/// so that the voxels and the pages of samples that neighbours share are still in the caches.
-std::vector<int> order_bricks(const BrickGrid& grid, const std::vector<std::size_t>& starts) {
+/// Bricks above one another, which one worker fills from the lowest up. It drains the planes that they share only once.
+struct Tower {
+  int lowest;
+  int highest;
+  std::size_t visits;
+  int round;  ///< Towers of one round do not touch, and so seldom wait for each other.
+};
+
+/// Of the bricks that have visits, round by round. The busiest bricks come first, so that none holds up the end.
+std::vector<Tower> order_towers(const BrickGrid& grid, const std::vector<std::size_t>& starts) {
+  // A taller tower saves little more, and many workers need many towers. Their number must not change the bits.
+  constexpr std::size_t kUsualHeight = 12;
   const std::size_t busy_visits = starts.back() / 256;
-  const auto load = [&](int brick) { return starts[brick + 1] - starts[brick]; };
-  std::vector<int> order;
-  for (int brick = 0; brick < grid.count(); ++brick) {
-    if (load(brick) > 0) order.push_back(brick);
+  const std::size_t usual_visits = 2 * starts.back() / grid.count();  // The sphere fills half of the bricks.
+  const std::size_t most_visits = std::min(busy_visits, kUsualHeight * usual_visits);
+  std::vector<Tower> towers;
+  for (int foot = 0; foot < grid.per_layer(); ++foot) {
+    for (int brick = foot; brick < grid.count(); brick += grid.per_layer()) {
+      const std::size_t visits = starts[brick + 1] - starts[brick];
+      if (visits == 0) continue;
+      const bool on_top = !towers.empty() && towers.back().highest + grid.per_layer() == brick;
+      if (!on_top || towers.back().visits + visits > most_visits) {
+        const bool later = on_top && towers.back().round < BrickGrid::kColours;
+        towers.push_back({brick, brick, 0, grid.colour(brick) + (later ? BrickGrid::kColours : 0)});
+      }
+      towers.back().highest = brick;
+      towers.back().visits += visits;
+    }
   }
-  std::ranges::stable_sort(order, {}, [&](int brick) {
-    return load(brick) > busy_visits ? -static_cast<std::ptrdiff_t>(load(brick)) : grid.round(brick);
+  std::ranges::stable_sort(towers, {}, [&](const Tower& tower) {
+    return tower.visits > busy_visits ? -static_cast<std::ptrdiff_t>(tower.visits) : tower.round;
   });
-  return order;
+  return towers;
 }
 
 class BlobInserter final : public Inserter {
@@ -137,7 +157,7 @@ class BlobInserter final : public Inserter {
     }
     if (total > visits_.size()) {
       visits_ = {};
-      visits_ = HostArray<Visit>(total + total / 16);
+      visits_ = claimed_array<Visit>(total + total / 16, workers_);
     }
     parallel_for(workers_, workers_, [&](int part, int /*worker*/) {
       for_each_visit(tiles, grid, part, workers_,
@@ -152,29 +172,35 @@ class BlobInserter final : public Inserter {
 
   void fill_bricks(const Tiles& tiles, const BrickLayout& layout, const BrickGrid& grid,
                    const std::vector<std::size_t>& starts, const SumsView& sums) {
-    // Bricks that overlap add to the sums in the order in which they start, which fixes the bits and needs no lock. A
-    // brick waits only for ones that have already started.
-    const auto load = [&](int brick) { return starts[brick + 1] - starts[brick]; };
-    const std::vector<int> order = order_bricks(grid, starts);
+    // Towers that overlap add to the sums in the order in which they start, which fixes the bits and needs no lock. A
+    // brick waits only for towers that have already started.
+    const std::vector<Tower> towers = order_towers(grid, starts);
+    const int up = grid.per_layer();
     std::vector<int> turn_of(grid.count(), grid.count());
-    for (int turn = 0; turn < std::ssize(order); ++turn) turn_of[order[turn]] = turn;
+    for (int turn = 0; turn < std::ssize(towers); ++turn) {
+      for (int brick = towers[turn].lowest; brick <= towers[turn].highest; brick += up) turn_of[brick] = turn;
+    }
 
     std::vector<std::atomic<int>> drained(grid.count());
-    parallel_for(static_cast<int>(order.size()), workers_, [&](int turn, int worker) {
-      const int brick = order[turn];
-      const Index3 corner = grid.corner(brick);
+    parallel_for(static_cast<int>(towers.size()), workers_, [&](int turn, int worker) {
       float* voxels = bricks_.of(worker);
-      kernels_.scatter(layout.shape(), window_.view(), tiles, placements_.data(), visits_.data() + starts[brick],
-                       load(brick), corner.data(), voxels);
-      grid.for_each_neighbour(brick, [&](int other) {
-        if (turn_of[other] < turn) drained[other].wait(0);
-      });
-      Index3 skip{};
-      SumsWindow window = sums.window(corner, layout.extent(), skip);
-      window.mirrored = grid.mirrored_voxels(brick);
-      kernels_.drain(layout.shape(), voxels, skip.data(), window, voxels + layout.brick_floats());
-      drained[brick] = 1;
-      drained[brick].notify_all();
+      for (int brick = towers[turn].lowest; brick <= towers[turn].highest; brick += up) {
+        const Index3 corner = grid.corner(brick);
+        kernels_.scatter(layout.shape(), window_.view(), tiles, placements_.data(), visits_.data() + starts[brick],
+                         starts[brick + 1] - starts[brick], corner.data(), voxels);
+        grid.for_each_neighbour(brick, [&](int other) {
+          if (turn_of[other] < turn) drained[other].wait(0);
+        });
+        Index3 done = layout.extent();
+        if (brick < towers[turn].highest) done[2] = layout.core()[2];
+        Index3 skip{};
+        SumsWindow window = sums.window(corner, done, skip);
+        window.mirrored = grid.mirrored_voxels(brick);
+        kernels_.drain(layout.shape(), voxels, corner.data(), done[2], skip.data(), window,
+                       voxels + layout.brick_floats());
+        drained[brick] = 1;
+        drained[brick].notify_all();
+      }
     });
   }
 

@@ -50,7 +50,7 @@ BlobWindow Window::view() const {
 
 BrickLayout::BrickLayout(int taps, float spread_voxels, int lanes) : margin_voxels_(spread_voxels + 0.5F * taps - 1) {
   // A larger brick spends less on its margin, and a smaller one stays in the second-level cache. With AVX-512 this one
-  // takes 0.9 MB.
+  // takes 1 MB.
   const Index3 starts{30, 22, 22};
   const int spare = static_cast<int>(std::ceil(2 * spread_voxels));
   const int footprint = taps == 3 ? 3 : (taps + kTileEdge - 1) / kTileEdge * kTileEdge;
@@ -73,7 +73,9 @@ BrickLayout::BrickLayout(int taps, float spread_voxels, int lanes) : margin_voxe
   }
 }
 
-std::size_t BrickLayout::brick_floats() const { return std::size_t{1} * shape_.extent[2] * shape_.stride[2]; }
+std::size_t BrickLayout::brick_floats() const {
+  return std::size_t{1} * (shape_.extent[2] + shape_.taps - 1) * shape_.stride[2];
+}
 
 std::size_t BrickLayout::worker_floats() const {
   return brick_floats() + std::size_t{3} * shape_.extent[1] * (shape_.extent[0] + kMaxLanes);
@@ -103,9 +105,9 @@ Index3 BrickGrid::corner(int brick) const {
   return result;
 }
 
-int BrickGrid::round(int brick) const {
-  const auto [x, y, z] = index(brick);
-  return 4 * z + 2 * (y % 2) + x % 2;
+int BrickGrid::colour(int brick) const {
+  const Index3 at = index(brick);
+  return 2 * (at[1] % 2) + at[0] % 2;
 }
 
 BrickLattice BrickGrid::lattice(const float (&reach_voxels)[3], bool mirror_image) const {

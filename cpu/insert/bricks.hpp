@@ -70,9 +70,12 @@ class BrickGrid {
   BrickGrid(const BrickLayout& layout, const Index3& low, const Index3& high);
 
   int count() const { return count_[0] * count_[1] * count_[2]; }
+  /// The bricks of one layer along z, and so the step from a brick to the one above it.
+  int per_layer() const { return count_[0] * count_[1]; }
   Index3 corner(int brick) const;
-  /// Each layer along z has four rounds, whose bricks are not side by side, and so seldom wait for each other.
-  int round(int brick) const;
+  /// Below kColours. Bricks of one colour are never side by side.
+  int colour(int brick) const;
+  static constexpr int kColours = 4;
   /// For points whose samples touch voxels up to `reach_voxels` away along each axis.
   BrickLattice lattice(const float (&reach_voxels)[3], bool mirror_image) const;
   /// SumsWindow::mirrored.

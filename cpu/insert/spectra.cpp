@@ -88,6 +88,7 @@ std::vector<ImageLevels> SpectrumStore::append(const Batch& batch, std::size_t f
   }
   starts.push_back(terms.size());
 
+  claim_pages(std::span(spectra_).subspan(size_ * spectrum_floats_, terms.size() * spectrum_floats_), workers_);
   std::vector<ImageLevels> levels(terms.size());
   std::vector<std::optional<std::uint32_t>> bad_ids(workers);
   parallel_for(static_cast<int>(starts.size()) - 1, static_cast<int>(workers), [&](int task, int worker) {
@@ -116,10 +117,11 @@ std::vector<ImageLevels> SpectrumStore::append(const Batch& batch, std::size_t f
 
 PixelTotals SpectrumStore::transform_image(const std::byte* stored, PixelFormat format, const Workspace& space) const {
   const int count = frame_.box_px * frame_.box_px;
-  decode_pixels(stored, format, {space.pixels, static_cast<std::size_t>(count)});
-  const PixelTotals totals = kernels_.pixel_totals(space.pixels, background_mask_.data(), count);
-  kernels_.forward_image(image_.shape(), space.pixels, totals.background(background_pixels_), space.transform,
-                         space.scratch);
+  const bool is_native = format.type == PixelType::float32 && !format.swapped;
+  if (!is_native) decode_pixels(stored, format, {space.pixels, static_cast<std::size_t>(count)});
+  const float* pixels = is_native ? reinterpret_cast<const float*>(stored) : space.pixels;
+  const PixelTotals totals = kernels_.pixel_totals(pixels, background_mask_.data(), count);
+  kernels_.forward_image(image_.shape(), pixels, totals.background(background_pixels_), space.transform, space.scratch);
   return totals;
 }
 

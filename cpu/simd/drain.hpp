@@ -9,6 +9,31 @@ namespace recfourier::cpu::RECFOURIER_SIMD {
 /// With 3 taps, the floats from one of a patch's channels to the next.
 inline constexpr int kPairedChannelStride = kLanes == kTileSamples ? kTileSamples : kTileSamples / 2;
 
+/// The place of the plane kz in a brick's ring.
+RECFOURIER_INLINE int ring_plane(const BrickShape& shape, int kz) {
+  return (kz % shape.extent[2] + shape.extent[2]) % shape.extent[2];
+}
+
+/// For whole cache lines. Unlike a call of memset, it costs nothing to start.
+RECFOURIER_INLINE void zero_lines(float* begin, const float* end) {
+  for (; begin < end; begin = opaque(begin + kLineFloats)) {
+    RECFOURIER_UNROLL
+    for (int i = 0; i < kLineFloats; i += kLanes) store(begin + i, Floats{});
+  }
+}
+
+/// The plane kz of a brick, with what ran over the ring's end added to it.
+RECFOURIER_INLINE float* whole_plane(const BrickShape& shape, float* brick, int kz) {
+  const std::ptrdiff_t place = ring_plane(shape, kz);
+  float* plane = brick + place * shape.stride[2];
+  float* spare = plane + std::ptrdiff_t{shape.extent[2]} * shape.stride[2];
+  for (int i = 0; place < shape.taps - 1 && i < shape.stride[2]; i += kLanes) {
+    store(plane + i, load(plane + i) + load(spare + i));
+    store(spare + i, Floats{});
+  }
+  return plane;
+}
+
 /// Adds up the four copies of the voxels in one row of a plane, with 4 taps or more.
 RECFOURIER_INLINE void fold_row(const BrickShape& shape, const float* plane, int y, float* out, int out_stride) {
   const float* row = plane + y * shape.stride[1];
@@ -74,8 +99,8 @@ RECFOURIER_INLINE void fold_row_pair(const BrickShape& shape, const float* chann
   }
 }
 
-inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, const SumsWindow& window,
-                  float* scratch) {
+inline void drain(const BrickShape& brick_shape, float* brick, const int* corner, int planes, const int* skip,
+                  const SumsWindow& window, float* scratch) {
   const BrickShape shape = brick_shape;  // Copies that no store can alias.
   const SumsWindow sums = window;
   const int width = shape.extent[0] + kMaxLanes;
@@ -103,8 +128,9 @@ inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, 
     }
   };
   for (int z = 0; z < sums.count[2]; ++z) fetch_pages(z);
-  for (int z = -skip[2]; z < shape.extent[2] - skip[2]; ++z) {
-    float* plane = brick + static_cast<std::size_t>(z + skip[2]) * shape.stride[2];
+  for (int z = -skip[2]; z < planes - skip[2]; ++z) {
+    float* plane = whole_plane(shape, brick, corner[2] + skip[2] + z);
+    float* zeroed = plane;
     const bool wanted = z >= 0 && z < sums.count[2];
     for (int y = 0; wanted && y < skip[1] + sums.count[1]; ++y) {
       fetch_num(y - skip[1], z + 1);
@@ -115,9 +141,13 @@ inline void drain(const BrickShape& brick_shape, float* brick, const int* skip, 
         for (int channel = 0; channel < 3; ++channel) {
           fold_row_pair(shape, plane + channel * kPairedChannelStride, y, out + channel * width, 3 * width);
         }
+        // The patches before these are done with, and still in the first-level cache.
+        float* patches = plane + y / 2 * shape.stride[1];
+        zero_lines(zeroed, patches);
+        zeroed = patches;
       }
     }
-    __builtin_memset(plane, 0, sizeof(float) * shape.stride[2]);
+    zero_lines(zeroed, plane + shape.stride[2]);
     if (!wanted) continue;
     for (int y = 0; y < sums.count[1]; ++y) {
       fetch_rest(y, z + 1);

@@ -6,10 +6,9 @@
 
 namespace recfourier::cpu::RECFOURIER_SIMD {
 
-inline PixelTotals pixel_totals(float* pixels, const float* mask, int count) {
+inline PixelTotals pixel_totals(const float* pixels, const float* mask, int count) {
   constexpr int kRunPixels = 64 * kLanes;  // Short enough to add up in float32.
   PixelTotals totals{pixels[0], pixels[0], pixels[0], 0, 0, 0};
-  for (int i = count; i % kLanes != 0; ++i) pixels[i] = totals.origin;
   Floats least = splat(totals.origin);
   Floats most = least;
   for (int first = 0; first < count; first += kRunPixels) {
@@ -17,7 +16,8 @@ inline PixelTotals pixel_totals(float* pixels, const float* mask, int count) {
     Floats sum_sq{};
     Floats background_sum{};
     for (int i = first; i < smaller(first + kRunPixels, count); i += kLanes) {
-      const Floats value = load(pixels + i);
+      Floats value = load_first(pixels + i, count - i);
+      if (count - i < kLanes) value = lane_numbers() < count - i ? value : splat(totals.origin);
       const Floats excess = value - totals.origin;
       least = smaller(least, value);
       most = larger(most, value);

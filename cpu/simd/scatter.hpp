@@ -74,6 +74,10 @@ struct PatchFinder {
       last[axis] = static_cast<float>(last_patch);
       stride[axis] = static_cast<float>(shape.stride[axis]);
     }
+    const int first_plane = ring_plane(shape, first_voxel[2]);
+    planes_to_end = static_cast<float>(shape.extent[2] - first_plane);
+    offset_before_end = static_cast<float>(first_plane) * stride[2];
+    offset_after_end = -planes_to_end * stride[2];
   }
   static constexpr int kSteps[3] = {Step, Step, 1};
   static constexpr float step(int axis) { return static_cast<float>(kSteps[axis]); }
@@ -82,11 +86,12 @@ struct PatchFinder {
   RECFOURIER_INLINE Ints find(Floats (&position)[3]) const {
     Floats offset{};
     RECFOURIER_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
+    for (int axis = 2; axis >= 0; --axis) {
       const Floats local = position[axis] - corner[axis];
       // Only samples that the visit leaves out can be outside the brick.
       const Floats patch = rounded(smaller(larger(local * (1 / step(axis)) - bias[axis], Floats{}), splat(last[axis])));
       position[axis] = local - patch * step(axis);
+      if (axis == 2) offset = patch < planes_to_end ? splat(offset_before_end) : splat(offset_after_end);
       offset += patch * stride[axis];
     }
     return truncated(offset);
@@ -96,6 +101,9 @@ struct PatchFinder {
   float bias[3];
   float last[3];
   float stride[3];
+  float planes_to_end;  ///< Of the ring.
+  float offset_before_end;
+  float offset_after_end;
 };
 
 /// `Planes` of SampleGroup::room are filled.
@@ -132,13 +140,16 @@ RECFOURIER_INLINE void prepare_tile(const PatchFinder<Step>& patches, const Blob
   }
 }
 
-RECFOURIER_INLINE void add_to_patch(float* patch, int channel_stride, Floats weight, const Floats (&value)[3]) {
+/// `values_go_on` says that the caller uses them again.
+RECFOURIER_INLINE void add_to_patch(float* patch, int channel_stride, Floats weight, const Floats (&value)[3],
+                                    [[maybe_unused]] bool values_go_on = true) {
   RECFOURIER_UNROLL
   for (int channel = 0; channel < 3; ++channel) {
     float* at = patch + channel * channel_stride;
     Floats sum = load(at);
 #if RECFOURIER_LANES > 4
-    asm("" : "+v"(sum));  // Or the compiler copies a factor for each product, to add it straight from memory.
+    // A product that is added straight from memory overwrites a factor. While both are needed, that takes a copy.
+    if (values_go_on && channel < 2) asm("" : "+v"(sum));
 #endif
     store(at, sum + weight * value[channel]);
   }
@@ -196,7 +207,7 @@ __attribute__((noinline)) void spread_narrow(const BrickShape& shape, const Blob
     const Floats value[3] = {splat(group.value[0][i]), splat(group.value[1][i]), splat(group.value[2][i])};
     RECFOURIER_UNROLL
     for (int plane = 0; plane < Taps; ++plane, patch += plane_stride) {
-      add_to_patch(opaque(patch), channel_stride, weights.of_plane[plane], value);
+      add_to_patch(opaque(patch), channel_stride, weights.of_plane[plane], value, plane + 1 < Taps);
     }
   };
   // Each part's weights are found while those of the part before are added, since their chain of operations is long.

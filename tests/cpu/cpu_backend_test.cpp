@@ -40,6 +40,10 @@ std::vector<Scenario> own_scenarios() {
       with_settings("NarrowBlobThatFallsToZero", {.blob = BlobShape{1.5, 2, 7}, .refine_steps = 0}, 16, 6, false),
       with_settings("FlatBlob", {.blob = BlobShape{1.2, 0, 0}, .refine_steps = 0}, 16, 2, false),
       with_settings("WidestBlob", {.blob = BlobShape{8, 2, 60}}, 16, 2, false),
+      // On these grids a worker fills several bricks above one another, and goes round its ring of planes.
+      with_settings("Towers", {}, 72, 40, false),
+      with_settings("TowersXmipp", {.method = Method::xmipp}, 63, 20, false),
+      with_settings("TowersWideBlob", {.blob = BlobShape{3.2, 0, 22}}, 60, 8, false),
       with_settings("FastManyBricks", {.fast = true}, 45, 10, false),
       with_settings("FastWideBlob", {.blob = BlobShape{3.2, 0, 22}, .fast = true}, 10, 100, true),
   };
@@ -75,7 +79,7 @@ TEST(CpuBackend, BitsDoNotDependOnHowBatchesAreCut) {
 }
 
 TEST(CpuBackend, BitsDoNotDependOnThreadsWhereBricksOverlap) {
-  const ImageSet set = gaussian_set(48, 20, 1);
+  const ImageSet set = gaussian_set(72, 20, 1);
   for (const Settings& settings : {Settings{}, Settings{.method = Method::xmipp}, Settings{.fast = true}}) {
     const Plan plan(settings, set.optics);
     EXPECT_TRUE(same_bits(*inserted(plan, set, {.threads = 7}), *inserted(plan, set, {}), plan));
