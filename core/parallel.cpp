@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <mutex>
@@ -30,6 +31,14 @@ void parallel_for(int count, int workers, const std::function<void(int index, in
     }
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void touch_pages(std::span<std::byte> zeros, int workers, std::size_t step_bytes) {
+  const auto count = static_cast<int>((zeros.size() + kHugePageBytes - 1) / kHugePageBytes);
+  parallel_for(count, workers, [&](int page, int /*worker*/) {
+    const std::size_t end = std::min((page + 1) * kHugePageBytes, zeros.size());
+    for (std::size_t i = page * kHugePageBytes; i < end; i += step_bytes) zeros[i] = std::byte{0};
+  });
 }
 
 }  // namespace recfourier

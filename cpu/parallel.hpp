@@ -8,13 +8,10 @@
 
 namespace recfourier::cpu {
 
-/// Has the system clear the huge pages of an array that holds nothing yet, each by one worker. Otherwise all the
-/// workers that first reach a page together clear a copy of it, and only one is kept.
+/// For memory that holds nothing yet. One write is enough for a huge page, and small ones can wait.
 template <class T>
 void claim_pages(std::span<T> unused, int workers) {
-  constexpr std::size_t kStep = (std::size_t{2} << 20) / sizeof(T);
-  parallel_for(static_cast<int>(unused.size() / kStep), workers,
-               [&](int page, int /*worker*/) { unused[page * kStep] = {}; });
+  touch_pages(std::as_writable_bytes(unused), workers, kHugePageBytes);
 }
 
 template <class T>

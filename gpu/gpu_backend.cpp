@@ -7,6 +7,7 @@
 #include "gpu/finish/device_finish.hpp"
 #include "gpu/finish/volume_kernels.hpp"
 #include "gpu/insert/inserter.hpp"
+#include "recfourier/core/parallel.hpp"
 #include "recfourier/core/scoped_timer.hpp"
 #include "recfourier/core/sums.hpp"
 #include "recfourier/gpu/plane_copy.hpp"

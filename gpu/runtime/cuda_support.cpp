@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "recfourier/core/error.hpp"
+#include "recfourier/core/parallel.hpp"
 
 namespace recfourier::gpu {
 namespace {
@@ -80,13 +81,6 @@ void* allocate_device(std::size_t bytes) {
   }
   check(status);
   return memory;
-}
-
-void touch_pages(std::span<std::byte> zeros, int threads) {
-  constexpr std::size_t kPageBytes = 4096;
-  constexpr std::size_t kPagesInHugePage = 512;
-#pragma omp parallel for schedule(dynamic, kPagesInHugePage) num_threads(threads) if (threads > 1)
-  for (std::size_t i = 0; i < zeros.size(); i += kPageBytes) zeros[i] = std::byte{0};
 }
 
 HostArray<std::byte> touched_pages(std::size_t bytes, int threads) {

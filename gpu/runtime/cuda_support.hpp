@@ -83,8 +83,7 @@ class DeviceArray {
   std::size_t size_ = 0;
 };
 
-/// Has `threads` take the page faults of fresh memory now, so that whatever fills or pins it need not.
-void touch_pages(std::span<std::byte> zeros, int threads);
+/// Fresh memory whose page faults `threads` have taken, so that whatever fills or pins it need not.
 HostArray<std::byte> touched_pages(std::size_t bytes, int threads);
 
 /// Page-locked host memory. It is made of huge pages where the system has them, which are quicker to pin.
