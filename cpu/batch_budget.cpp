@@ -22,7 +22,7 @@ BatchCosts::BatchCosts(const Plan& plan, const Frame& frame)
   const std::size_t step = row_step(sample_rule(plan, frame));
   const std::size_t pass_slices = std::max<std::size_t>(plan.grid().size * step * step, 256) / 2;
   pass_images_ = static_cast<double>(pass_slices) / static_cast<double>(std::min(slices, 4 * spectra));
-  const std::size_t most_bytes = std::max(std::size_t{3} << 30, 3 * sizeof(float) * plan.grid().voxels() / 2);
+  const std::size_t most_bytes = std::max(std::size_t{6} << 30, 3 * sizeof(float) * plan.grid().voxels() / 2);
   good_images_ =
       std::max<std::size_t>(std::min(static_cast<std::size_t>(16 * pass_images_), most_bytes / image_bytes_), 1);
 }
@@ -37,9 +37,9 @@ std::size_t BatchCosts::good_bytes(int threads) const {
 BatchBudget BatchCosts::fit(std::size_t bytes, int threads, std::size_t expected_images) const {
   const std::size_t spare = bytes - std::min(bytes, least_bytes());
   const std::size_t expected = std::max<std::size_t>(expected_images, 1);
-  // In a virtual machine, the first touch of an image's memory can cost as much as inserting it. A job of n images
-  // then takes least with batches of √(n · pass).
-  const auto balanced = static_cast<std::size_t>(std::sqrt(static_cast<double>(expected) * pass_images_));
+  // In a virtual machine, the first touch of an image's memory costs about a third as much as inserting it. A job of n
+  // images then takes least with batches of √(3 n · pass).
+  const auto balanced = static_cast<std::size_t>(std::sqrt(3 * static_cast<double>(expected) * pass_images_));
   const std::size_t wanted = std::clamp(balanced, (good_images_ + 1) / 2, good_images_);
   // Equal batches are no more than full ones, and take less memory.
   const std::size_t batches = (expected - 1) / std::min(1 + spare / 4 * 3 / image_bytes_, wanted) + 1;

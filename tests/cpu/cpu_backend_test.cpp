@@ -113,7 +113,8 @@ TEST(CpuBackend, CutsTheExpectedImagesIntoEqualBatches) {
   };
   EXPECT_EQ(batch_size(5), 5U);
   EXPECT_EQ(batch_size(20 * full), full);
-  EXPECT_EQ(batch_size(3 * full), full / 2);
+  EXPECT_EQ(batch_size(3 * full), full / 4 * 3);
+  EXPECT_EQ(batch_size(full), full / 2);
   EXPECT_EQ(batch_size(full / 2 + 1), full / 4 + 1);
 }
 
