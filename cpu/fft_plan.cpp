@@ -1,6 +1,7 @@
 #include "cpu/fft_plan.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <complex>
 #include <cstdint>
 #include <numbers>
@@ -14,10 +15,14 @@ namespace {
 /// The passes for a length, or none if it has a prime factor above `largest_prime`.
 std::vector<int> radices(int length, int largest_prime = 13) {
   std::vector<int> found;
-  for (const int radix : {8, 4, 2, 3, 5, 7, 11, 13}) {
-    if (radix % 2 == 1 && radix > largest_prime) break;
-    // 4 · 4 is faster than 8 · 2.
-    for (; length % radix == 0 && !(radix == 8 && length % 32 == 16); length /= radix) found.push_back(radix);
+  // The fewest passes for the powers of two, with radix 16 only where it saves one. Any multiple of 8 starts with 8
+  // or 16.
+  while (length % 2 == 0) {
+    const int bits = std::countr_zero(static_cast<unsigned>(length));
+    length /= found.emplace_back(bits % 4 == 0 ? 16 : 1 << std::min(bits, 3));
+  }
+  for (const int radix : {3, 5, 7, 11, 13}) {
+    for (; radix <= largest_prime && length % radix == 0; length /= radix) found.push_back(radix);
   }
   if (length > 1) found.clear();
   return found;
@@ -30,6 +35,8 @@ int chirp_length(int size) {
   while (radices(length, 7).empty()) length += 16;
   return length;
 }
+
+int whole_vectors(int count) { return (count + kMaxLanes - 1) / kMaxLanes * kMaxLanes; }
 
 /// exp(-2πi numerator / denominator).
 std::complex<double> root(std::int64_t numerator, std::int64_t denominator) {
@@ -107,8 +114,19 @@ std::size_t column_scratch_floats(int size) {
 }
 
 std::size_t transform_scratch_floats(int size) {
-  // A filter along z uses two sets of column buffers.
-  return column_scratch_floats(size) + column_floats(size, std::max(size / 2 + 1, 2 * kChunkColumns));
+  return column_scratch_floats(size) + column_floats(size, std::max(size / 2 + 1, kChunkColumns));
+}
+
+std::size_t layer_part_floats(int box) {
+  // An odd number of blocks keeps the layers out of each other's cache sets.
+  constexpr std::size_t kBlock = 2 * kMaxLanes;
+  return (((static_cast<std::size_t>(whole_vectors(box)) * box + kMaxLanes) / kBlock + 1) | 1) * kBlock;
+}
+
+std::size_t layer_scratch_floats(int size, int box) {
+  // A layer takes a line, and the columns on both sides of kx = 0.
+  const std::size_t of_layer = column_floats(whole_vectors(box), kMaxLanes + 2 * whole_vectors(size - size / 2));
+  return column_scratch_floats(size) + std::max(of_layer, column_floats(size, kLayerChunk));
 }
 
 }  // namespace recfourier::cpu

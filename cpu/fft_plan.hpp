@@ -38,7 +38,11 @@ std::size_t plane_floats(int rows, int columns, int lanes = kMaxLanes);
 std::size_t column_floats(int size, int columns);
 /// The scratch that it needs, with any instruction set.
 std::size_t column_scratch_floats(int size);
-/// The scratch for any transform.
+/// The scratch for any transform of a plane or a PlaneStack.
 std::size_t transform_scratch_floats(int size);
+/// Layers::part_floats, which has room for whole vectors of rows and columns.
+std::size_t layer_part_floats(int box);
+/// The scratch for any transform of Layers.
+std::size_t layer_scratch_floats(int size, int box);
 
 }  // namespace recfourier::cpu

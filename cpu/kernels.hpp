@@ -64,12 +64,27 @@ struct PlaneStack {
   float* data;
 };
 
-/// A Divisor in float32. `offset` goes on for 2 · kMaxLanes entries past the grid's last shell.
-struct ShellDivisor {
-  const float* offset;
-  int radius_sq;
-  float least_den;
-  const float* lift;  ///< May be null.
+/// A volume of the map's box that is transformed in z only, for kz from 0 to P / 2. That takes half the memory of a
+/// PlaneStack, and each layer goes along x and y, through a filter and back while it is in the cache.
+struct Layers {
+  FftTables fft;
+  int box;
+  std::size_t part_floats;  ///< See layer_part_floats().
+  float* data;              ///< [kz][real, imaginary][y][x].
+};
+
+/// The transforms along z take this many adjacent voxels of a plane together.
+inline constexpr int kLayerChunk = 2 * kChunkColumns;
+
+/// A real and even factor on the grid: values + offset[shell], or that of a Divisor whose den is `values`. Without
+/// values it is 1. The tables go on for 2 · kMaxLanes entries past the grid's last shell.
+struct ShellFactor {
+  const float* values = nullptr;
+  const float* offset = nullptr;
+  bool divides = false;
+  int radius_sq = __INT_MAX__;
+  float least_den = 0;
+  const float* lift = nullptr;
 };
 
 // Spectra. The half plane px >= 0 is cut into tiles of 4 × 4 samples, px fastest. They are stored in strips along py,
@@ -99,13 +114,19 @@ struct Tiles {
   int weight_stride;
 };
 
+/// exp(-2πi y (sheet + odd) / P) for one sheet and y, where `odd` is 0 at an even px and then 1 at an odd one.
+struct SheetTurn {
+  float re[2];
+  float im[2];
+};
+
 /// An image's transform as Kernels::forward_image() leaves it: see kSpareBlocks. On the checkerboard, each half of a
 /// column holds a sheet, and only what is kept of the odd sheet is transformed.
 struct ImageShape {
   PlaneShape plane;
-  const int* row_position;  ///< Of the row that starts at py, for py from -reach - 1 to reach.
-  FftTables sheet_fft;      ///< Of half the size.
-  const float* roots;       ///< exp(-2πi y / P) as pairs, for y from -box to box. Null without the checkerboard.
+  const int* row_position;  ///< Of the row that starts at py, for every row of Tiles.
+  FftTables sheet_fft;      ///< Of half the size on the checkerboard.
+  const SheetTurn* turns;   ///< [sheet][y mod box]. Null without the checkerboard.
   int odd_blocks;
 };
 
@@ -127,7 +148,7 @@ struct Spectrum {
 /// Sample p of a spectrum lies at px · along_x + py · along_y + (the slice's metric form in p) · bend.
 struct Placement {
   Spectrum spectrum;
-  float weight;
+  float weight;            ///< The slice's, times the leading coefficient of the blob's polynomial.
   float imaginary_weight;  ///< Negated for the Hermitian mirror image.
   float along_x[3];
   float along_y[3];
@@ -172,7 +193,6 @@ struct BlobWindow {
   float rim;   ///< Unless it is 0, it is such that the second-highest power has no term, which saves an operation.
   int degree;  ///< Or kNestedSquares.
   const float* monic;  ///< Coefficients from the constant up, divided by the leading one.
-  float scale;         ///< The leading one.
   const float* table;  ///< blob_table(), or null.
   int table_intervals;
 };
@@ -262,17 +282,25 @@ struct Kernels {
 
   // Transforms along z, for the ky at `row` of the Grid. Those to real space divide by P³.
 
-  /// stack = IFFT(num · divisor), or IFFT(num) without a divisor, or IFFT(den) without num.
-  void (*synthesize_row)(const PlaneStack& stack, int row, const float* num, const float* den,
-                         const ShellDivisor* divisor, float* scratch);
-  /// normal = Re FFT(stack), for an even volume held from z = 0. It is [row][block][kz][lane].
+  /// stack = IFFT(num), or IFFT(den) without num.
+  void (*synthesize_row)(const PlaneStack& stack, int row, const float* num, const float* den, float* scratch);
+  /// normal = Re FFT(stack), for an even volume held from z = 0. It is laid out like den.
   void (*normal_row)(const PlaneStack& stack, int row, float* normal, float* scratch);
   /// num = FFT(stack), and 0 beyond the grid's reach.
   void (*analyze_row)(const PlaneStack& stack, int row, float* num, float* scratch);
-  /// stack = IFFT(FFT(stack) · filter). The filter is the divisor's factor for den = `values`, or without a divisor it
-  /// is offset[shell] + `values`, a `normal`. `offset` is padded like a ShellDivisor's.
-  void (*filter_row)(const PlaneStack& stack, int row, const float* values, const ShellDivisor* divisor,
-                     const float* offset, float* scratch);
+
+  /// Adds the share of the planes kz and -kz in VolumeOps::shell_totals() to `totals`, [shell][den, power, variance].
+  /// `divisor` has den as its values, also if it does not divide.
+  void (*add_shell_totals)(const float* num, const ShellFactor& divisor, int size, int kz, int shell_count,
+                           double* totals);
+
+  /// From a volume to its layers and back, for one kLayerChunk of a plane's voxels. Neither divides.
+  void (*split_lines)(const Layers& layers, int chunk, const float* volume, float* scratch);
+  void (*join_lines)(const Layers& layers, int chunk, float* volume, float* scratch);
+  /// Sets one layer of IFFT(num · factor).
+  void (*synthesize_layer)(const Layers& layers, int kz, const float* num, const ShellFactor& factor, float* scratch);
+  /// Turns one layer of a volume into that of IFFT(FFT(volume) · factor).
+  void (*filter_layer)(const Layers& layers, int kz, const ShellFactor& factor, float* scratch);
 
   /// Adds what one turn brings from `source` to a row of voxels.
   void (*regrid_row)(const RegridSource& source, const RegridTurn& turn, const float* phases, int ky, int kz,

@@ -14,16 +14,29 @@ namespace {
 bool refines(const Plan& plan) { return plan.settings().refine_steps > 0; }
 
 /// One spare block keeps the planes out of each other's cache sets.
-std::size_t stack_plane_floats(int size, int lanes = kMaxLanes) {
-  const std::size_t block = 2 * lanes;
-  return (plane_floats(size, size / 2 + 1, lanes) / block | 1) * block;
+std::size_t stack_plane_floats(int size) {
+  constexpr std::size_t kBlock = 2 * kMaxLanes;
+  return (plane_floats(size, size / 2 + 1) / kBlock | 1) * kBlock;
 }
 
-/// The map's planes, or for the normal operator half of the padded box.
-int stack_planes(const Plan& plan) { return std::max(plan.map_box(), refines(plan) ? plan.grid().row_length() : 0); }
+/// The map's layers, or for the normal operator the planes of half of the padded box.
+std::size_t transformed_floats(const Plan& plan) {
+  const Grid grid = plan.grid();
+  return grid.row_length() *
+         std::max(2 * layer_part_floats(plan.map_box()), refines(plan) ? stack_plane_floats(grid.size) : 0);
+}
 
-std::size_t normal_floats(int size, int lanes = kMaxLanes) {
-  return size * plane_floats(size, size / 2 + 1, lanes) / 2;
+std::size_t map_floats(const Plan& plan) {
+  return Scratch::aligned(std::size_t{1} * plan.map_box() * plan.map_box() * plan.map_box());
+}
+
+/// The slots from this one on are first used when num is spent.
+constexpr int kFirstLateSlot = static_cast<int>(Slot::search);
+
+/// T takes half of the place of num, and this many of those slots fit in the rest. New pages would have to be cleared.
+int slots_in_num(const Plan& plan) {
+  const std::size_t room = plan.grid().voxels() / kMaxLanes * kMaxLanes;
+  return static_cast<int>(std::min<std::size_t>(room / map_floats(plan), kSlotCount - kFirstLateSlot));
 }
 
 /// On a small grid, waking a thread for each step costs more than it saves.
@@ -33,7 +46,8 @@ int useful_workers(const Plan& plan, int workers) {
 
 std::size_t worker_floats(const Plan& plan) {
   const int size = plan.grid().size;
-  return transform_scratch_floats(size) + Scratch::aligned(std::size_t{1} * size * size);
+  return std::max(transform_scratch_floats(size) + Scratch::aligned(std::size_t{1} * size * size),
+                  layer_scratch_floats(size, plan.map_box()));
 }
 
 /// A table by shell as the kernels read it.
@@ -43,17 +57,21 @@ std::vector<float> shell_table(std::span<const double> values, int size) {
   return table;
 }
 
-/// Owns the table of a ShellDivisor.
+/// Owns the tables of a Divisor's ShellFactor.
 struct FloatDivisor {
-  FloatDivisor(const Divisor& divisor, int size)
-      : offset(shell_table(divisor.offset, size)),
-        lift(shell_table(divisor.lift, size)),
-        view{offset.data(), divisor.radius_sq, static_cast<float>(divisor.least_den),
-             divisor.lift.empty() ? nullptr : lift.data()} {}
+  FloatDivisor(const Divisor& divisor, const Sums& sums)
+      : offset(shell_table(divisor.offset, sums.grid.size)),
+        lift(shell_table(divisor.lift, sums.grid.size)),
+        factor{.values = sums.den.data(),
+               .offset = offset.data(),
+               .divides = true,
+               .radius_sq = divisor.radius_sq,
+               .least_den = static_cast<float>(divisor.least_den),
+               .lift = divisor.lift.empty() ? nullptr : lift.data()} {}
 
   std::vector<float> offset;
   std::vector<float> lift;
-  ShellDivisor view;
+  ShellFactor factor;
 };
 
 /// Multiplies the centred plane at height z.
@@ -92,22 +110,8 @@ HostVolumes::HostVolumes(const Plan& plan, const Kernels& kernels, std::vector<S
 
 std::size_t HostVolumes::bytes(const Plan& plan, int workers) {
   const Grid grid = plan.grid();
-  const std::size_t map = std::size_t{1} * plan.map_box() * plan.map_box() * plan.map_box();
-  std::size_t floats = map;
-  if (refines(plan)) {
-    // Two slots are in use when num is spent. T and the other slots then take its place, as far as they fit.
-    floats += map;
-    std::size_t spent = 2 * grid.voxels();
-    for (int i = 1; i < kSlotCount; ++i) {
-      const std::size_t count = Scratch::aligned(i == 1 ? normal_floats(grid.size) : map);
-      if (count <= spent) {
-        spent -= count;
-      } else {
-        floats += count;
-      }
-    }
-  }
-  floats += stack_planes(plan) * stack_plane_floats(grid.size);
+  std::size_t floats =
+      (refines(plan) ? kSlotCount - slots_in_num(plan) : 1) * map_floats(plan) + transformed_floats(plan);
   if (plan.imposes()) {
     const std::size_t regridding = 3 * grid.voxels() + std::size_t{kFlatScratchFloats} * useful_workers(plan, workers);
     floats = std::max({floats, regridding, grid.size * stack_plane_floats(grid.size)});
@@ -137,14 +141,13 @@ Sums& HostVolumes::own_total() {
 
 void HostVolumes::apodise(const SpaceFactor& factor) {
   auto* num = reinterpret_cast<float*>(own_total().num.data());
-  const PlaneStack whole = stack(size_, -(size_ / 2), size_);
-  parallel_for(size_, workers_, [&](int row, int worker) {
-    kernels_.synthesize_row(whole, row, num, nullptr, nullptr, scratch_.of(worker));
-  });
+  const PlaneStack whole = stack(-(size_ / 2), size_);
+  parallel_for(size_, workers_,
+               [&](int row, int worker) { kernels_.synthesize_row(whole, row, num, nullptr, scratch_.of(worker)); });
   scale_in_real_space(whole, factor);
   parallel_for(size_, workers_,
                [&](int row, int worker) { kernels_.analyze_row(whole, row, num, scratch_.of(worker)); });
-  planes_ = {};
+  transformed_ = {};
 }
 
 void HostVolumes::regrid() {
@@ -158,89 +161,69 @@ void HostVolumes::average() { symmetrize(own_total(), plan_.symmetry().grid_oper
 
 void HostVolumes::convolve() { cpu::convolve(own_total(), plan_.blob(), workers_); }
 
-float* HostVolumes::take_floats(std::size_t count) {
-  count = Scratch::aligned(count);
-  if (spent_floats_taken_ + count > 2 * spent_num_.size())
-    return new_floats_.emplace_back(claimed_array<float>(count, workers_)).data();
-  return reinterpret_cast<float*>(spent_num_.data()) + std::exchange(spent_floats_taken_, spent_floats_taken_ + count);
-}
-
 float* HostVolumes::slot(Slot which) {
-  float*& voxels = slots_.at(static_cast<std::size_t>(which));
-  if (voxels != nullptr) return voxels;
-  if (which == Slot::map) map_ = claimed_array<float>(map_plane_voxels_ * box_, workers_);
-  voxels = which == Slot::map ? map_.data() : take_floats(map_plane_voxels_ * box_);
-  return voxels;
+  const int late = static_cast<int>(which) - kFirstLateSlot;
+  HostArray<float>& own = slots_.at(static_cast<std::size_t>(which));
+  if (own.empty() && !spent_num_.empty() && late >= 0 && late < slots_in_num(plan_))
+    return reinterpret_cast<float*>(spent_num_.data()) + late * map_floats(plan_);
+  if (own.empty()) own = claimed_array<float>(map_plane_voxels_ * box_, workers_);
+  return own.data();
 }
 
-HostArray<float> HostVolumes::take_map() { return std::move(map_); }
+HostArray<float> HostVolumes::take_map() { return std::move(slots_.at(static_cast<std::size_t>(Slot::map))); }
 
-PlaneStack HostVolumes::stack(int box, int first_z, int planes) {
-  const PlaneShape shape{fft_.tables(), box, size_, size_ / 2 / kernels_.lanes + 1};
-  const std::size_t floats_each = stack_plane_floats(size_, kernels_.lanes);
-  if (planes_.empty()) planes_ = claimed_array<float>(std::max(planes, stack_planes(plan_)) * floats_each, workers_);
-  return {shape, first_z, planes, floats_each, planes_.data()};
+float* HostVolumes::transformed(std::size_t floats) {
+  floats = std::max(floats, transformed_floats(plan_));
+  if (transformed_.size() < floats) transformed_ = claimed_array<float>(floats, workers_);
+  return transformed_.data();
 }
+
+PlaneStack HostVolumes::stack(int first_z, int planes) {
+  const PlaneShape shape{fft_.tables(), size_, size_, size_ / 2 / kernels_.lanes + 1};
+  const std::size_t floats_each = stack_plane_floats(size_);
+  return {shape, first_z, planes, floats_each, transformed(planes * floats_each)};
+}
+
+Layers HostVolumes::layers() { return {fft_.tables(), box_, layer_part_floats(box_), transformed(0)}; }
+
+int HostVolumes::chunk_count() const { return (box_ * box_ + kLayerChunk - 1) / kLayerChunk; }
 
 std::vector<ShellTotals> HostVolumes::shell_totals(int shell_count, const Divisor* divisor) {
   const Sums& sums = total();
   const int reach = sums.grid.reach();
-  std::vector<std::vector<ShellTotals>> by_plane(reach + 1);
+  const FloatDivisor divide_by(divisor != nullptr ? *divisor : Divisor{}, sums);
+  const ShellFactor factor = divisor != nullptr ? divide_by.factor : ShellFactor{.values = sums.den.data()};
+  std::vector<std::vector<double>> by_plane(reach + 1);
   parallel_for(reach + 1, workers_, [&](int kz, int /*worker*/) {
-    std::vector<ShellTotals>& totals = by_plane[kz];
-    totals.resize(shell_count);
-    for (int ky = 0; ky <= reach; ++ky) {
-      // These four rows cross the same shells. On an axis some of them are one and the same.
-      const auto row = [&](int y, int z) { return sums.grid.index(0, y, z); };
-      const std::array rows{row(ky, kz), row(-ky, kz), row(ky, -kz), row(-ky, -kz)};
-      const double share = (ky == 0 ? 0.5 : 1) * (kz == 0 ? 0.5 : 1);
-      const int across_sq = ky * ky + kz * kz;
-      int shell = shell_of(across_sq);
-      for (int kx = 0; kx <= reach; ++kx) {
-        shell += kx * kx + across_sq > shell * shell + shell ? 1 : 0;
-        if (shell >= shell_count) break;
-        const bool divided = divisor != nullptr && kx * kx + across_sq <= divisor->radius_sq;
-        ShellTotals four;
-        for (const std::size_t start : rows) {
-          const double den = sums.den[start + kx];
-          four.den += den;
-          if (!divided || !(den > divisor->least_den && den + divisor->offset[shell] > 0)) continue;
-          const double q = 1 / (den + divisor->offset[shell]);
-          const std::complex<double> num = sums.num[start + kx];
-          four.power += (num.real() * num.real() + num.imag() * num.imag()) * q;
-          four.variance += den * q * q;
-        }
-        const double count = kx == 0 ? share : 2 * share;
-        totals[shell] += {count * four.den, count * four.power, count * four.variance};
-      }
-    }
+    by_plane[kz].resize(std::size_t{3} * shell_count);
+    kernels_.add_shell_totals(as_floats(sums.num).data(), factor, size_, kz, shell_count, by_plane[kz].data());
   });
   std::vector<ShellTotals> totals(shell_count);
-  for (const std::vector<ShellTotals>& plane : by_plane) {
-    for (int shell = 0; shell < shell_count; ++shell) totals[shell] += plane[shell];
+  for (const std::vector<double>& plane : by_plane) {
+    for (std::size_t s = 0; s < totals.size(); ++s) totals[s] += {plane[3 * s], plane[3 * s + 1], plane[3 * s + 2]};
   }
   return totals;
 }
 
-void HostVolumes::to_real_space(const SpaceFactor& factor, Slot out) {
-  const PlaneStack planes = map_stack();
+void HostVolumes::join(const Layers& from, Slot out) {
   float* voxels = slot(out);
-  parallel_for(box_, workers_, [&](int z, int worker) {
-    float* plane = voxels + z * map_plane_voxels_;
-    kernels_.inverse_plane(planes.shape, planes.data + z * planes.plane_floats, plane, scratch_.of(worker));
-    if (factor != SpaceFactor{}) scale_radially(plane, box_, z + planes.first_z, factor);
-  });
+  parallel_for(chunk_count(), workers_,
+               [&](int chunk, int worker) { kernels_.join_lines(from, chunk, voxels, scratch_.of(worker)); });
 }
 
 void HostVolumes::synthesize(const Divisor* divisor, const SpaceFactor& factor, Slot out) {
-  const PlaneStack planes = map_stack();
-  const FloatDivisor divide_by(divisor != nullptr ? *divisor : Divisor{}, size_);
+  const Layers result = layers();
   const Sums& sums = total();
-  parallel_for(size_, workers_, [&](int row, int worker) {
-    kernels_.synthesize_row(planes, row, as_floats(sums.num).data(), sums.den.data(),
-                            divisor != nullptr ? &divide_by.view : nullptr, scratch_.of(worker));
+  const FloatDivisor divide_by(divisor != nullptr ? *divisor : Divisor{}, sums);
+  parallel_for(size_ / 2 + 1, workers_, [&](int kz, int worker) {
+    kernels_.synthesize_layer(result, kz, as_floats(sums.num).data(),
+                              divisor != nullptr ? divide_by.factor : ShellFactor{}, scratch_.of(worker));
   });
-  to_real_space(factor, out);
+  join(result, out);
+  float* voxels = slot(out);
+  parallel_for(factor != SpaceFactor{} ? box_ : 0, workers_, [&](int z, int /*worker*/) {
+    scale_radially(voxels + z * map_plane_voxels_, box_, z - box_ / 2, factor);
+  });
 }
 
 void HostVolumes::scale_in_real_space(const PlaneStack& planes, const SpaceFactor& factor) {
@@ -258,36 +241,33 @@ void HostVolumes::prepare_normal(const SpaceFactor& factor) {
   const float* den = total().den.data();
   spent_num_ = std::move(own_.num);
   // den is real and even, and so is its transform: the planes z >= 0 are enough.
-  const PlaneStack half = stack(size_, 0, size_ / 2 + 1);
-  parallel_for(size_, workers_, [&](int row, int worker) {
-    kernels_.synthesize_row(half, row, nullptr, den, nullptr, scratch_.of(worker));
-  });
+  const PlaneStack half = stack(0, size_ / 2 + 1);
+  parallel_for(size_, workers_,
+               [&](int row, int worker) { kernels_.synthesize_row(half, row, nullptr, den, scratch_.of(worker)); });
   scale_in_real_space(half, factor);
-  normal_ = take_floats(normal_floats(size_, kernels_.lanes));
+  const std::size_t voxels = plan_.grid().voxels();
+  if (spent_num_.empty()) own_normal_ = claimed_array<float>(voxels, workers_);
+  normal_ = spent_num_.empty() ? own_normal_.data() : reinterpret_cast<float*>(spent_num_.data()) + voxels;
   parallel_for(size_, workers_,
                [&](int row, int worker) { kernels_.normal_row(half, row, normal_, scratch_.of(worker)); });
 }
 
-void HostVolumes::filter(const float* values, const ShellDivisor* divisor, const float* offset, Slot in, Slot out) {
-  const PlaneStack planes = map_stack();
+void HostVolumes::filter(const ShellFactor& factor, Slot in, Slot out) {
+  const Layers filtered = layers();
   const float* voxels = slot(in);
-  parallel_for(box_, workers_, [&](int z, int worker) {
-    kernels_.forward_plane(planes.shape, voxels + z * map_plane_voxels_, 0, planes.data + z * planes.plane_floats,
-                           scratch_.of(worker));
-  });
-  parallel_for(size_, workers_, [&](int row, int worker) {
-    kernels_.filter_row(planes, row, values, divisor, offset, scratch_.of(worker));
-  });
-  to_real_space({}, out);
+  parallel_for(chunk_count(), workers_,
+               [&](int chunk, int worker) { kernels_.split_lines(filtered, chunk, voxels, scratch_.of(worker)); });
+  parallel_for(size_ / 2 + 1, workers_,
+               [&](int kz, int worker) { kernels_.filter_layer(filtered, kz, factor, scratch_.of(worker)); });
+  join(filtered, out);
 }
 
 void HostVolumes::apply_normal(std::span<const double> offset, Slot in, Slot out) {
-  filter(normal_, nullptr, shell_table(offset, size_).data(), in, out);
+  filter({.values = normal_, .offset = shell_table(offset, size_).data()}, in, out);
 }
 
 void HostVolumes::divide(const Divisor& divisor, Slot in, Slot out) {
-  const FloatDivisor factor(divisor, size_);
-  filter(total().den.data(), &factor.view, nullptr, in, out);
+  filter(FloatDivisor(divisor, total()).factor, in, out);
 }
 
 double HostVolumes::dot(Slot a, Slot b) {

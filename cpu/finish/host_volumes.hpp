@@ -12,8 +12,7 @@
 
 namespace recfourier::cpu {
 
-/// The finish's operations in host memory. No padded volume ever exists: only the planes of the map's box are held,
-/// transformed in x and y, and each column goes forward along z, through its filter and back while it is in cache.
+/// The finish's operations in host memory. The map is never padded as a whole: see Layers.
 class HostVolumes final : public VolumeOps {
  public:
   /// It works on the total of `pairs`, and empties them unless the request keeps them. The arguments must outlive it.
@@ -42,14 +41,15 @@ class HostVolumes final : public VolumeOps {
   /// The total to read, and the total to change.
   Sums& total();
   Sums& own_total();
-  /// Memory that lasts as long as this does. It is num's once that is spent, since new pages have to be cleared.
-  float* take_floats(std::size_t count);
   float* slot(Slot which);
-  PlaneStack stack(int box, int first_z, int planes);
-  PlaneStack map_stack() { return stack(box_, -(box_ / 2), box_); }
+  /// A stack and the layers take turns in this memory, which has at least `floats`.
+  float* transformed(std::size_t floats);
+  PlaneStack stack(int first_z, int planes);
+  Layers layers();
+  int chunk_count() const;
   void scale_in_real_space(const PlaneStack& planes, const SpaceFactor& factor);
-  void filter(const float* values, const ShellDivisor* divisor, const float* offset, Slot in, Slot out);
-  void to_real_space(const SpaceFactor& factor, Slot out);
+  void filter(const ShellFactor& factor, Slot in, Slot out);
+  void join(const Layers& from, Slot out);
 
   const Plan& plan_;
   const Kernels& kernels_;
@@ -61,13 +61,11 @@ class HostVolumes final : public VolumeOps {
   int size_;
   std::size_t map_plane_voxels_;
   FftPlan fft_;
-  HostArray<float> planes_;
-  HostArray<float> map_;
-  HostArray<std::complex<float>> spent_num_;
-  std::size_t spent_floats_taken_ = 0;
-  std::vector<HostArray<float>> new_floats_;
+  HostArray<float> transformed_;
+  HostArray<std::complex<float>> spent_num_;  ///< Empty if num is kept.
+  HostArray<float> own_normal_;
   float* normal_ = nullptr;
-  std::array<float*, kSlotCount> slots_{};
+  std::array<HostArray<float>, kSlotCount> slots_;  ///< Those that are not in `spent_num_`.
   Scratch scratch_;
 };
 

@@ -22,12 +22,13 @@ Direction cross(const float* a, const float* b) {
 }
 
 /// Inverts k → (u·k, v·k, n·k). A `sign` of -1 gives the Hermitian mirror image.
-Placement place(const Slice& slice, const Spectrum& spectrum, float sign) {
+Placement place(const Slice& slice, const Spectrum& spectrum, float blob_scale, float sign) {
   const Direction x = cross(slice.v, slice.n);
   const Direction y = cross(slice.n, slice.u);
   const Direction z = cross(slice.u, slice.v);
   const double scale = sign / (slice.u[0] * x[0] + slice.u[1] * x[1] + slice.u[2] * x[2]);
-  Placement result{spectrum,        slice.weight,    sign * slice.weight, {}, {}, slice.curvature != 0, {},
+  const float weight = blob_scale * slice.weight;
+  Placement result{spectrum,        weight,          sign * weight,  {}, {}, slice.curvature != 0, {},
                    slice.metric_xx, slice.metric_xy, slice.metric_yy};
   for (int axis = 0; axis < 3; ++axis) {
     result.along_x[axis] = static_cast<float>(scale * x[axis]);
@@ -101,7 +102,7 @@ class BlobInserter final : public Inserter {
     placements_.clear();
     for (const Slice& slice : slices) {
       for (const float sign : {1.0F, -1.0F})
-        placements_.push_back(place(slice, spectra.spectrum(slice.spectrum), sign));
+        placements_.push_back(place(slice, spectra.spectrum(slice.spectrum), window_.scale(), sign));
       spread_voxels = std::max(spread_voxels, Spread(placements_.back(), spectra.tiles()).largest());
     }
     const BrickLayout layout(window_.taps(), spread_voxels, kernels_.lanes);

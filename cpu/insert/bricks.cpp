@@ -43,7 +43,6 @@ BlobWindow Window::view() const {
           .rim = rim_,
           .degree = degree_,
           .monic = monic_.data(),
-          .scale = scale_,
           .table = table_.empty() ? nullptr : table_.data(),
           .table_intervals = static_cast<int>(table_.size()) - 2};
 }

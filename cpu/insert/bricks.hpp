@@ -29,6 +29,8 @@ class Window {
   BlobWindow view() const;
   /// The voxels along an axis that the kernels visit for a sample.
   int taps() const { return taps_; }
+  /// What the view's values have to be multiplied by.
+  float scale() const { return scale_; }
 
  private:
   float support_sq_;

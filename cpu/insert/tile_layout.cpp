@@ -90,19 +90,27 @@ ImagePlan::ImagePlan(const Frame& frame, const SampleRule& rule, int lanes)
     : fft_(frame.padded_px), sheet_fft_(frame.padded_px / row_step(rule)) {
   const int size = frame.padded_px;
   const int step = row_step(rule);
-  for (int py = -frame.reach - 1; py <= frame.reach; ++py) {
-    const int index = (py + size) % size;
+  const int extent = half_rows(rule) * kTileEdge * step;
+  for (int py = -extent; py < extent; ++py) {
+    // A row past the reach has no density, so any other can stand in for it.
+    const int index = (std::clamp(py, -frame.reach - 1, frame.reach) + size) % size;
     row_position_.push_back(index % step * frame.box_px + sheet_fft_.tables().position[index / step]);
   }
-  for (int y = -frame.box_px; step == 2 && y <= frame.box_px; ++y) {
-    const double angle_rad = -2 * std::numbers::pi * y / size;
-    roots_.push_back(static_cast<float>(std::cos(angle_rad)));
-    roots_.push_back(static_cast<float>(std::sin(angle_rad)));
+  const int box = frame.box_px;
+  for (int i = 0; step == 2 && i < 2 * box; ++i) {
+    const int sheet = i / box;
+    const int y = (i + box / 2) % box - box / 2;
+    SheetTurn& turn = turns_.emplace_back();
+    for (int odd_px = 0; odd_px < 2; ++odd_px) {
+      const double angle_rad = -2 * std::numbers::pi * y * (sheet + odd_px) / size;
+      turn.re[odd_px] = static_cast<float>(std::cos(angle_rad));
+      turn.im[odd_px] = static_cast<float>(std::sin(angle_rad));
+    }
   }
   shape_ = {.plane = {fft_.tables(), frame.box_px, 2 * frame.reach + 1, frame.reach / lanes + 1},
-            .row_position = row_position_.data() + frame.reach + 1,
+            .row_position = row_position_.data() + extent,
             .sheet_fft = sheet_fft_.tables(),
-            .roots = roots_.empty() ? nullptr : roots_.data() + 2 * frame.box_px,
+            .turns = turns_.empty() ? nullptr : turns_.data(),
             .odd_blocks = (rule.handover.end - 1) / lanes + 1};
 }
 

@@ -50,7 +50,7 @@ class ImagePlan {
   FftPlan fft_;
   FftPlan sheet_fft_;
   std::vector<int> row_position_;
-  std::vector<float> roots_;
+  std::vector<SheetTurn> turns_;
   ImageShape shape_{};
 };
 

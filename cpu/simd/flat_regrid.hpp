@@ -70,7 +70,7 @@ class FlatBlock {
     int low[2];
     int high[2];
     if (!any || !find_window(turn, low, high)) return;
-    if (empty_) __builtin_memset(totals_, 0, sizeof(Pillar) * kFlatEdge * kFlatEdge);
+    if (empty_) __builtin_memset(static_cast<void*>(totals_), 0, sizeof(Pillar) * kFlatEdge * kFlatEdge);
     empty_ = false;
     for (int y = low[1]; y < high[1]; ++y) {
       const std::ptrdiff_t at = (y + source_.size / 2) * row_voxels + low[0];

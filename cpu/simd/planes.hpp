@@ -88,13 +88,18 @@ RECFOURIER_INLINE Floats& part_of(Block& block, int part) { return part == 0 ? b
 
 // Two real rows A and B, kLanes apart, go through one complex transform as Z = A + iB.
 
-/// Leaves the input of the columns' transforms. `Whole` says that no vector crosses the box's centre or its edge.
+/// Leaves the input of the columns' transforms, with y at y mod `column_period`. `Whole` says that no vector crosses
+/// the box's centre or its edge. The pixels are halved, since A's transform is (Z(k) + conj Z(-k)) / 2.
 template <bool Whole>
-void transform_rows(const PlaneShape shape, const Fft fft, const float* real, float background, Block* columns) {
+void transform_rows(const PlaneShape shape, const Fft fft, const float* real, float background, int column_period,
+                    Block* columns) {
   const int box = shape.box;
   const auto inside = [&](int i) { return Whole || i < box; };
-  const auto index = [&](int first, int i) {
-    return Whole ? std::ptrdiff_t{fft.index(first - box / 2)} + i : fft.index(first + i - box / 2);
+  const auto index = [&](int first, int i, int period) {
+    const auto wrapped = [&](int coordinate) {
+      return std::ptrdiff_t{coordinate < 0 ? coordinate + period : coordinate};
+    };
+    return Whole ? wrapped(first - box / 2) + i : wrapped(first + i - box / 2);
   };
   Block* data = fft.free_blocks();
   for (int y0 = 0; y0 < box; y0 += 2 * kLanes) {
@@ -103,11 +108,12 @@ void transform_rows(const PlaneShape shape, const Fft fft, const float* real, fl
       for (int x = 0; x < box; x += kLanes) {
         transpose(
             [&](int i) {
-              return inside(y + i) ? load_first(real + (y + i) * box + x, Whole ? kLanes : box - x) - background
-                                   : Floats{};
+              return inside(y + i)
+                         ? 0.5F * load_first(real + (y + i) * box + x, Whole ? kLanes : box - x) - 0.5F * background
+                         : Floats{};
             },
             [&](int i, Floats column) {
-              if (inside(x + i)) part_of(data[index(x, i)], part) = column;
+              if (inside(x + i)) part_of(data[index(x, i, fft.tables.size)], part) = column;
             });
       }
     }
@@ -116,8 +122,8 @@ void transform_rows(const PlaneShape shape, const Fft fft, const float* real, fl
       Block spectra[2][kLanes];
       for (int i = 0; i < kLanes; ++i) {
         const int k = smaller(block * kLanes + i, fft.tables.size / 2);
-        const Block plus = data[fft.position(k)] * 0.5F;
-        const Block minus = data[fft.position(-k)] * 0.5F;
+        const Block plus = data[fft.position(k)];
+        const Block minus = data[fft.position(-k)];
         spectra[0][i] = {plus.re + minus.re, plus.im - minus.im};
         spectra[1][i] = {plus.im + minus.im, minus.re - plus.re};
       }
@@ -126,15 +132,17 @@ void transform_rows(const PlaneShape shape, const Fft fft, const float* real, fl
         const int y = y0 + piece / 2 * kLanes;
         transpose([&](int i) { return part_of(spectra[piece / 2][i], piece % 2); },
                   [&](int i, Floats row) {
-                    if (inside(y + i)) part_of(column[index(y, i)], piece % 2) = row;
+                    if (inside(y + i)) part_of(column[index(y, i, column_period)], piece % 2) = row;
                   });
       }
     }
   }
 }
 
-inline void forward_rows(const PlaneShape& shape, const Fft& fft, const float* real, float background, Block* columns) {
-  (shape.box % (2 * kLanes) == 0 ? transform_rows<true> : transform_rows<false>)(shape, fft, real, background, columns);
+inline void forward_rows(const PlaneShape& shape, const Fft& fft, const float* real, float background,
+                         int column_period, Block* columns) {
+  (shape.box % (2 * kLanes) == 0 ? transform_rows<true> : transform_rows<false>)(shape, fft, real, background,
+                                                                                 column_period, columns);
 }
 
 inline void inverse_rows(const PlaneShape shape, const Fft fft, Block* columns, float* real) {
@@ -175,40 +183,27 @@ inline void inverse_rows(const PlaneShape shape, const Fft fft, Block* columns, 
   }
 }
 
-/// The odd frequencies of a column that is padded twice are the transform of the bare column times exp(-2πi y / P).
-/// `column` has y at its index in the padded size, and `to` receives it at its index in the box.
-RECFOURIER_INLINE void start_sheet(const ImageShape& shape, int sheet, const Block* column, Block* to) {
-  const int box = shape.plane.box;
-  const Ints odd_px = lane_numbers() & 1;
-  const auto turn = [&](int y, int from, int at) __attribute__((always_inline)) {
-    const float* even = shape.roots + 2 * y * sheet;
-    const float* odd = even + 2 * y;
-    to[at] =
-        times(column[from], odd_px != 0 ? splat(odd[0]) : splat(even[0]), odd_px != 0 ? splat(odd[1]) : splat(even[1]));
-  };
-  for (int y = 0; y < box - box / 2; ++y) turn(y, y, y);
-  for (int y = -(box / 2); y < 0; ++y) turn(y, 2 * box + y, box + y);
-}
-
 inline void forward_image(const ImageShape& image_shape, const float* real, float background, float* columns,
                           float* scratch) {
   const ImageShape shape = image_shape;  // A copy that no store can alias.
   const int box = shape.plane.box;
   const Fft fft(shape.plane.fft, scratch);
   const Fft sheet_fft(shape.sheet_fft, scratch);
-  forward_rows(shape.plane, fft, real, background, as_blocks(columns));
+  forward_rows(shape.plane, fft, real, background, shape.sheet_fft.size, as_blocks(columns));
   for (int block = 0; block < shape.plane.blocks; ++block) {
     Block* column = as_blocks(columns) + block * fft.column_blocks();
-    if (shape.roots == nullptr) {
+    if (shape.turns == nullptr) {
       fft.run_padded(column, -(box / 2), box);
       continue;
     }
-    if (block < shape.odd_blocks) start_sheet(shape, 1, column, fft.free_blocks());
-    start_sheet(shape, 0, column, column);
-    sheet_fft.run(column);
-    if (block >= shape.odd_blocks) continue;
-    sheet_fft.run(fft.free_blocks());
-    __builtin_memcpy(column + box, fft.free_blocks(), box * sizeof(Block));
+    // The odd frequencies of a column that is padded twice are the transform of the bare column times exp(-2πi y / P).
+    for (int sheet = block < shape.odd_blocks ? 1 : 0; sheet >= 0; --sheet) {
+      const SheetTurn* turns = shape.turns + sheet * box;
+      const auto turned = [=](std::ptrdiff_t i) __attribute__((always_inline)) {
+        return times(column[i], splat_pair(turns[i].re), splat_pair(turns[i].im));
+      };
+      sheet_fft.run_from(turned, column + sheet * box);
+    }
   }
 }
 
@@ -218,7 +213,7 @@ inline void forward_plane(const PlaneShape& shape, const float* real, float back
                           float* scratch) {
   const Fft fft(shape.fft, scratch);
   Block* buffers = fft.free_blocks() + fft.column_blocks();
-  forward_rows(shape, fft, real, background, buffers);
+  forward_rows(shape, fft, real, background, shape.fft.size, buffers);
   for (int block = 0; block < shape.blocks; block += kChunkBlocks) {
     const Columns columns(fft, buffers + block * fft.column_blocks(), block, shape.blocks);
     columns.transform(-(shape.box / 2), shape.box);

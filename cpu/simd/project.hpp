@@ -195,7 +195,7 @@ class SliceReader {
                  .phase_turns = x * terms.shift_x_turns + y * terms.shift_y_turns,
                  .weight = kept};
     if (source_.rule.ctf == CtfMode::weighted) {
-      apply_ctf<Plain>(source_, x, y, Plain ? sine(plain_chi_turns(terms, x, y)) : Floats{}, unit);
+      apply_ctf<Plain>(source_, x, y, unit);
       if (!Plain && source_.optics->premultiplied) unit.gain *= unit.weight;
     }
     const Block turned = phase_factor(-unit.phase_turns) * unit.gain;

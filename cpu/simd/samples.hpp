@@ -6,38 +6,6 @@
 
 namespace recfourier::cpu::RECFOURIER_SIMD {
 
-inline PixelTotals pixel_totals(const float* pixels, const float* mask, int count) {
-  constexpr int kRunPixels = 64 * kLanes;  // Short enough to add up in float32.
-  PixelTotals totals{pixels[0], pixels[0], pixels[0], 0, 0, 0};
-  Floats least = splat(totals.origin);
-  Floats most = least;
-  for (int first = 0; first < count; first += kRunPixels) {
-    Floats sum{};
-    Floats sum_sq{};
-    Floats background_sum{};
-    for (int i = first; i < smaller(first + kRunPixels, count); i += kLanes) {
-      Floats value = load_first(pixels + i, count - i);
-      if (count - i < kLanes) value = lane_numbers() < count - i ? value : splat(totals.origin);
-      const Floats excess = value - totals.origin;
-      least = smaller(least, value);
-      most = larger(most, value);
-      sum += excess;
-      sum_sq += excess * excess;
-      background_sum += excess * load(mask + i);
-    }
-    for (int lane = 0; lane < kLanes; ++lane) {
-      totals.sum += sum[lane];
-      totals.sum_sq += sum_sq[lane];
-      totals.background_sum += background_sum[lane];
-    }
-  }
-  for (int lane = 0; lane < kLanes; ++lane) {
-    totals.minimum = smaller(totals.minimum, least[lane]);
-    totals.maximum = larger(totals.maximum, most[lane]);
-  }
-  return totals;
-}
-
 /// Replaces turns by sin(2π turns), good to 2e-7. The vectors go in step, since the chain of operations is long.
 template <int Count>
 RECFOURIER_INLINE void take_sines(Floats (&turns)[Count]) {
@@ -108,20 +76,6 @@ RECFOURIER_INLINE Floats log_dose_weight(float dose_per_angstrom2, Floats k2) {
   return -dose_per_angstrom2 * power / (0.49F + 5.62F * power);
 }
 
-/// Four floats from each of a part's rows.
-RECFOURIER_INLINE Floats load_rows(const float* const* rows, std::ptrdiff_t offset) {
-#if RECFOURIER_LANES == 4
-  return load(rows[0] + offset);
-#else
-  const auto two_rows = [&](int i) { return _mm256_loadu2_m128(rows[i + 1] + offset, rows[i] + offset); };
-#if RECFOURIER_LANES == 8
-  return two_rows(0);
-#else
-  return _mm512_insertf32x8(_mm512_maskz_broadcast_f32x8(0xFF, two_rows(0)), two_rows(2), 1);
-#endif
-#endif
-}
-
 RECFOURIER_INLINE Floats aberration_turns(const float* coefficients, int lowest, int degree, Floats x, Floats y) {
   Floats total{};
   for (int n = lowest; n <= degree; n += 2) {
@@ -177,16 +131,10 @@ RECFOURIER_INLINE Floats plain_chi_turns(const SpectrumTerms& t, Floats x, Float
   return t.chi_0 + t.chi_4 * k2 * k2 + (t.chi_xx * x + t.chi_xy * y) * x + t.chi_yy * y * y;
 }
 
-/// The caller finds `sin_chi` if the terms are plain.
-template <bool Plain>
-RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y, Floats sin_chi, Samples& samples) {
-  const SpectrumTerms& t = source.terms;
-  const Floats k2 = frequency_sq(t, x, y);
-  Floats chi_turns{};
-  if constexpr (!Plain) {
-    chi_turns = plain_chi_turns(t, x, y) + apply_optics(source, x, y, k2, samples);
-    sin_chi = sine(chi_turns);
-  }
+RECFOURIER_INLINE bool fades(const SpectrumTerms& t) { return t.dose_per_angstrom2 != 0 || t.decay_angstrom2 != 0; }
+
+/// The CTF without its sine. It is 0 where `weight` is, since it may overflow at a frequency that is not kept.
+RECFOURIER_INLINE Floats ctf_envelope(const SpectrumTerms& t, Floats k2, Floats weight) {
   Floats envelope = splat(t.ctf.scale);
   if (t.dose_per_angstrom2 != 0) {
     // The floor keeps the weight at k = 0, which is 1, from passing through subnormal numbers, which are slow.
@@ -194,6 +142,17 @@ RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y,
   } else if (t.decay_angstrom2 != 0) {
     envelope *= exponential(t.decay_angstrom2 * k2);
   }
+  return weight > 0 ? envelope : Floats{};
+}
+
+template <bool Plain>
+RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y, Samples& samples) {
+  const SpectrumTerms& t = source.terms;
+  const Floats k2 = frequency_sq(t, x, y);
+  Floats chi_turns = plain_chi_turns(t, x, y);
+  if constexpr (!Plain) chi_turns += apply_optics(source, x, y, k2, samples);
+  Floats sin_chi = sine(chi_turns);
+  Floats envelope = ctf_envelope(t, k2, samples.weight);
   if constexpr (!Plain) {
     if (source.rule.intact_first_peak) sin_chi = magnitude(chi_turns) < 0.25F ? splat(1) : sin_chi;
     if (source.rule.only_flip_phases) {
@@ -201,8 +160,6 @@ RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y,
       envelope = splat(t.ctf.scale);
     }
   }
-  // It may overflow at a frequency that is not kept.
-  envelope = samples.weight > 0 ? envelope : Floats{};
   const Floats c = envelope * sin_chi;
   if (Plain || t.side_band == 0) {
     if (Plain || !source.optics->premultiplied) samples.gain *= source.rule.phase_flipped ? magnitude(c) : c;
@@ -216,77 +173,6 @@ RECFOURIER_INLINE void apply_ctf(const SampleSource& source, Floats x, Floats y,
   samples.weight *= 0.5F * envelope * envelope * (0.5F * (1 - coherence) + coherence * sin_chi * sin_chi);
   samples.gain *= 0.5F * envelope;
   if (source.rule.phase_flipped) samples.gain = c < 0 ? -samples.gain : samples.gain;
-}
-
-/// The arguments are copies, so that no store can alias them.
-template <bool Plain>
-void fill_tiles(const SampleSource source, const ImageShape shape, const float* columns, const Tiles tiles,
-                float* values, float* weights) {
-  const SpectrumTerms& terms = source.terms;
-  const std::ptrdiff_t block_floats = std::ptrdiff_t{2} * kLanes * (shape.plane.fft.size + kSpareBlocks);
-  const bool weighted = source.rule.ctf == CtfMode::weighted;
-  const Block next_tile = phase_factor(splat(kTileEdge * terms.shift_x_turns));
-  for (int run = 0; run < tiles.runs; ++run) {
-    const int first = tiles.run_start[run];
-    if (first == tiles.run_start[run + 1]) continue;
-    const int py = static_cast<int>(tiles.py[first]);
-    const float* rows[kTileEdge];
-    for (int i = 0; i < kTileEdge; ++i) {
-      // A row past the reach has no density, so any other can stand in for it.
-      const int row = larger(smaller(py + i * tiles.row_step, tiles.reach), -tiles.reach - 1);
-      rows[i] = columns + shape.row_position[row] * 2 * kLanes;
-    }
-    // With plain terms, the shift's factor goes from one tile to the next by a multiplication.
-    Block shift[kParts];
-    Floats sin_chi[kParts][kRunTiles];
-    RECFOURIER_UNROLL
-    for (int part = 0; Plain && part < kParts; ++part) {
-      const Floats x = part_columns() + tiles.px[first];
-      const Floats y = load(tiles.sample_dy + part * kLanes) + tiles.py[first];
-      shift[part] = phase_factor(x * terms.shift_x_turns + y * terms.shift_y_turns);
-      RECFOURIER_UNROLL
-      for (int i = 0; i < kRunTiles; ++i)
-        sin_chi[part][i] = weighted ? plain_chi_turns(terms, x + static_cast<float>(i * kTileEdge), y) : Floats{};
-      if (weighted) take_sines(sin_chi[part]);
-    }
-    for (int tile = first; tile < tiles.run_start[run + 1]; ++tile) {
-      const auto px = static_cast<unsigned>(tiles.px[tile]);
-      const std::ptrdiff_t offset = px / kLanes * block_floats + px % kLanes;
-      Block tile_values[kParts];
-      Floats tile_weights[kParts];
-      RECFOURIER_UNROLL
-      for (int part = 0; part < kParts; ++part) {
-        const Floats x = part_columns() + tiles.px[tile];
-        const Floats y = load(tiles.sample_dy + part * kLanes) + tiles.py[tile];
-        const Floats density = x * x + y * y <= static_cast<float>(terms.radius_sq)
-                                   ? load(tiles.density + tile * kTileSamples + part * kLanes)
-                                   : Floats{};
-        const float* const* own_rows = rows + part * kLanes / kTileEdge;
-        Samples samples{.value = {load_rows(own_rows, offset), load_rows(own_rows, offset + kLanes)},
-                        .gain = density * terms.value_scale,
-                        .phase_turns = x * terms.shift_x_turns + y * terms.shift_y_turns,
-                        .weight = density};
-        if (weighted) apply_ctf<Plain>(source, x, y, Plain ? sin_chi[part][tile - first] : Floats{}, samples);
-        tile_values[part] =
-            times(samples.value, Plain ? shift[part] : phase_factor(samples.phase_turns)) * samples.gain;
-        if constexpr (Plain) shift[part] = times(shift[part], next_tile);
-        tile_weights[part] = samples.weight;
-      }
-      // Streaming stores are fast only when they fill one cache line after another.
-      float* out = values + tile * tiles.value_stride;
-      for (int part = 0; part < kParts; ++part) stream(out + part * kLanes, tile_values[part].re);
-      for (int part = 0; part < kParts; ++part) stream(out + kTileSamples + part * kLanes, tile_values[part].im);
-      if (weights == nullptr) continue;
-      for (int part = 0; part < kParts; ++part)
-        stream(weights + tile * tiles.weight_stride + part * kLanes, tile_weights[part]);
-    }
-  }
-  finish_streaming();
-}
-
-inline void make_samples(const SampleSource& source, const ImageShape& shape, const float* columns, const Tiles& tiles,
-                         float* values, float* weights) {
-  (source.terms.plain ? fill_tiles<true> : fill_tiles<false>)(source, shape, columns, tiles, values, weights);
 }
 
 }  // namespace recfourier::cpu::RECFOURIER_SIMD

@@ -21,10 +21,23 @@ inline constexpr int kLanes = RECFOURIER_LANES;
 
 using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
 using Ints = int __attribute__((vector_size(kLanes * sizeof(int))));
+using Doubles = double __attribute__((vector_size(kLanes * sizeof(double))));
 using Quad = float __attribute__((vector_size(4 * sizeof(float))));
 
 /// One complex number in each lane.
 struct __attribute__((may_alias)) Block {
+  Block() = default;
+  RECFOURIER_INLINE Block(Floats real, Floats imaginary) : re(real), im(imaginary) {}
+  // GCC's own copies of a structure that may alias go through memory.
+  // NOLINTBEGIN(modernize-use-equals-default)
+  RECFOURIER_INLINE Block(const Block& other) : re(other.re), im(other.im) {}
+  RECFOURIER_INLINE Block& operator=(Block other) {
+    re = other.re;
+    im = other.im;
+    return *this;
+  }
+  // NOLINTEND(modernize-use-equals-default)
+
   Floats re, im;
 };
 
@@ -119,6 +132,11 @@ RECFOURIER_INLINE Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b)
 #endif
 
 RECFOURIER_INLINE Floats splat(float value) { return value - Floats{}; }
+/// Two floats, again and again.
+RECFOURIER_INLINE Floats splat_pair(const float* pair) {
+  using Pairs = std::uint64_t __attribute__((vector_size(sizeof(Floats))));
+  return reinterpret_cast<Floats>(Pairs{} | load<std::uint64_t>(pair));
+}
 RECFOURIER_INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
 RECFOURIER_INLINE Ints truncated(Floats value) { return __builtin_convertvector(value, Ints); }
 RECFOURIER_INLINE Floats magnitude(Floats value) { return larger(value, -value); }
@@ -274,6 +292,21 @@ inline constexpr int kParts = kTileSamples / kLanes;
 /// The column and the row of each lane in one part of a tile or patch.
 RECFOURIER_INLINE Floats part_columns() { return to_floats(lane_numbers() & 3); }
 RECFOURIER_INLINE Floats part_rows(int part) { return to_floats((lane_numbers() + part * kLanes) >> 2); }
+
+/// Four floats from each of a part's rows.
+RECFOURIER_INLINE Floats load_rows(const float* const* rows, std::ptrdiff_t offset) {
+#if RECFOURIER_LANES == 4
+  return load(rows[0] + offset);
+#elif RECFOURIER_LANES == 8
+  return _mm256_loadu2_m128(rows[1] + offset, rows[0] + offset);
+#else
+  Floats value = _mm512_maskz_broadcast_f32x4(0xFFFF, load<Quad>(rows[0] + offset));
+  RECFOURIER_UNROLL
+  for (int i = 1; i < kTileEdge; ++i)
+    value = _mm512_mask_broadcast_f32x4(value, 0xF << 4 * i, load<Quad>(rows[i] + offset));
+  return value;
+#endif
+}
 
 RECFOURIER_INLINE Block operator+(Block a, Block b) { return {a.re + b.re, a.im + b.im}; }
 RECFOURIER_INLINE Block operator-(Block a) { return {-a.re, -a.im}; }

@@ -54,7 +54,7 @@ std::pair<double, double> transform_errors(const cpu::Kernels& kernels, int box,
 }
 
 TEST_P(Transforms, MatchTheDirectSumAtEverySize) {
-  std::vector<std::pair<int, int>> shapes{{70, 256}, {33, 692}, {20, 800}, {9, 1001}, {8, 1021}, {8, 2048}};
+  std::vector<std::pair<int, int>> shapes{{70, 256}, {64, 128}, {33, 692}, {20, 800}, {9, 1001}, {8, 1021}, {8, 2048}};
   for (int size = 4; size <= 70; ++size) {
     shapes.emplace_back(size, size);
     shapes.emplace_back(std::max(size / 2, 4), size);
@@ -64,6 +64,99 @@ TEST_P(Transforms, MatchTheDirectSumAtEverySize) {
     // A few dozen roundings in float32.
     EXPECT_LT(forward_error, 5e-6) << box << " in " << size;
     EXPECT_LT(inverse_error, 5e-6) << box << " in " << size;
+  }
+}
+
+/// A volume's way through its Layers. All memory starts as NaN, so that whatever is read before it is written shows.
+class LayerTrip {
+ public:
+  static constexpr int kMove[3] = {1, -1, 1};
+
+  LayerTrip(const cpu::Kernels& kernels, int box, int size)
+      : kernels_(kernels),
+        grid_{size},
+        plan_(size),
+        data_(2 * cpu::layer_part_floats(box) * grid_.row_length()),
+        scratch_(cpu::layer_scratch_floats(size, box)),
+        layers_{plan_.tables(), box, cpu::layer_part_floats(box), data_.data()} {
+    std::ranges::fill(data_, NAN);
+    std::ranges::fill(scratch_, NAN);
+    for (std::size_t i = 0; i < grid_.voxels(); ++i) {
+      const int row = static_cast<int>(i / grid_.row_length());
+      const int phase = kMove[0] * static_cast<int>(i % grid_.row_length()) + kMove[1] * (row % size - size / 2) +
+                        kMove[2] * (row / size - size / 2);
+      ramp_.emplace_back(std::polar(1.0, -2 * std::numbers::pi * phase / size));
+      cosine_.push_back(ramp_.back().real());
+    }
+  }
+
+  /// The inverse transform of a phase ramp, which is a point at kMove.
+  std::vector<float> point() {
+    for (int kz = 0; kz < grid_.row_length(); ++kz)
+      kernels_.synthesize_layer(layers_, kz, reinterpret_cast<const float*>(ramp_.data()), {}, scratch_.data());
+    return joined();
+  }
+
+  /// Filtered by the ramp's real part, which gives the mean of two copies moved by ±kMove.
+  std::vector<float> doubled(const std::vector<float>& volume) {
+    for (int chunk = 0; chunk < chunks(); ++chunk) kernels_.split_lines(layers_, chunk, volume.data(), scratch_.data());
+    for (int kz = 0; kz < grid_.row_length(); ++kz)
+      kernels_.filter_layer(layers_, kz, {.values = cosine_.data()}, scratch_.data());
+    return joined();
+  }
+
+ private:
+  int chunks() const { return (layers_.box * layers_.box - 1) / cpu::kLayerChunk + 1; }
+  std::vector<float> joined() {
+    std::vector<float> volume(std::size_t{1} * layers_.box * layers_.box * layers_.box, NAN);
+    for (int chunk = 0; chunk < chunks(); ++chunk) kernels_.join_lines(layers_, chunk, volume.data(), scratch_.data());
+    return volume;
+  }
+
+  const cpu::Kernels& kernels_;
+  Grid grid_;
+  cpu::FftPlan plan_;
+  HostArray<float> data_;
+  HostArray<float> scratch_;
+  cpu::Layers layers_;
+  std::vector<std::complex<float>> ramp_;
+  std::vector<float> cosine_;
+};
+
+TEST_P(Transforms, LayersMoveAVolumeAsAPhaseRampSays) {
+  std::vector<std::pair<int, int>> shapes{{64, 128}, {72, 144}, {17, 136}, {50, 75}};
+  for (int size = 4; size <= 50; ++size) {
+    shapes.emplace_back(size, size);
+    shapes.emplace_back(std::max(size / 2, 4), size);
+  }
+  for (const auto& shape : shapes) {
+    const int box = shape.first;
+    const int size = shape.second;
+    std::mt19937 random(size);
+    std::vector<float> volume(std::size_t{1} * box * box * box);
+    for (float& voxel : volume) voxel = std::uniform_real_distribution<float>(-1, 1)(random);
+    // The index of the voxel that lies `steps` moves from another in the padded box, or -1 if that is outside the box.
+    const auto moved = [&](int from, int steps) {
+      int to = 0;
+      for (int axis = 0, stride = 1; axis < 3; ++axis, stride *= box) {
+        const int at = (from / stride % box + steps * LayerTrip::kMove[axis] + size) % size;
+        if (at >= box) return -1;
+        to += at * stride;
+      }
+      return to;
+    };
+    LayerTrip trip(cpu::kernels_for(GetParam()), box, size);
+    const std::vector<float> doubled = trip.doubled(volume);
+    const std::vector<float> point = trip.point();
+    const int peak = moved(box / 2 * (box * box + box + 1), 1);
+    int wrong = 0;
+    for (int i = 0; i < box * box * box; ++i) {
+      float mean = 0;
+      for (const int other : {moved(i, 1), moved(i, -1)}) mean += other < 0 ? 0 : volume[other] / 2;
+      const bool is_right = std::abs(doubled[i] - mean) < 5e-6 && std::abs(point[i] - (i == peak ? 1.0F : 0.0F)) < 5e-6;
+      wrong += is_right ? 0 : 1;
+    }
+    EXPECT_EQ(wrong, 0) << box << " in " << size;
   }
 }
 
