@@ -37,7 +37,7 @@ class RowFactor {
     const Floats total = value + offset_;
     if (!factor_.divides) return scale_ * total;
     const Floats dividend = factor_.lift != nullptr ? (value + lift_) * scale_ : splat(scale_);
-    return (value > least_) & (total >= __FLT_MIN__) ? dividend / total : Floats{};
+    return ((value > least_) & (total >= __FLT_MIN__)) ? dividend / total : Floats{};
   }
 
  private:

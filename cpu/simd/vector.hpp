@@ -29,14 +29,12 @@ struct __attribute__((may_alias)) Block {
   Block() = default;
   RECFOURIER_INLINE Block(Floats real, Floats imaginary) : re(real), im(imaginary) {}
   // GCC's own copies of a structure that may alias go through memory.
-  // NOLINTBEGIN(modernize-use-equals-default)
   RECFOURIER_INLINE Block(const Block& other) : re(other.re), im(other.im) {}
   RECFOURIER_INLINE Block& operator=(Block other) {
     re = other.re;
     im = other.im;
     return *this;
   }
-  // NOLINTEND(modernize-use-equals-default)
 
   Floats re, im;
 };
